@@ -1,0 +1,37 @@
+"""Array types, and the few operations that must serve both NumPy and JAX."""
+
+import sys
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""A NumPy array, a JAX array or a JAX tracer."""
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any value is inside `jax.jit`, `jax.grad` or `jax.vmap`. Never imports JAX."""
+    jax = sys.modules.get("jax")
+    return jax is not None and any(
+        isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)
+    )
+
+
+def namespace(*values: Any) -> ModuleType:
+    """`jax.numpy` for traced values, and NumPy otherwise, which has nothing to compile."""
+    return sys.modules["jax.numpy"] if is_traced(*values) else np
+
+
+def row_blocks(rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def pad_to(array: Array, size: int, axis: int = 0, mode: str = "constant") -> Array:
+    """Lengthen one axis at its end."""
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, size - array.shape[axis])
+    return namespace(array).pad(array, widths, mode=mode) if widths[axis][1] else array

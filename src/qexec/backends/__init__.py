@@ -1,0 +1,1 @@
+"""Backends turn angles into tallies. They never see labels, costs or weights."""

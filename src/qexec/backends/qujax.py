@@ -1,0 +1,85 @@
+"""Exact statetensor simulation in JAX, or shots drawn from its probabilities."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import jax
+import numpy as np
+
+from qexec.arrays import Array, Floats, is_traced, pad_to, row_blocks
+from qexec.backends.base import Backend
+from qexec.backends.sharing import share_out
+from qexec.backends.tally import Batch, Tally, sample
+from qexec.circuits.template import Template
+from qexec.errors import InputError
+from qexec.options import BackendOptions
+from qexec.randomness import Key
+from qexec.simulation.program import check_fits, joint_probabilities
+
+_BLOCK_AMPLITUDES = 1 << 19
+_MOST_BLOCK_ROWS = 1 << 13
+
+
+class QujaxBackend(Backend):
+    name = "qujax"
+
+    def __init__(self, options: BackendOptions) -> None:
+        super().__init__(options)
+        self.exact = options.shots is None
+
+    @property
+    def _float64(self) -> bool:
+        asked = self.options.precision
+        return bool(jax.enable_x64.value) if asked is None else asked == "float64"
+
+    def precision(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.options.precision is None else jax.enable_x64(self._float64)
+
+    def check(self, templates: Sequence[Template]) -> None:
+        for template in templates:
+            check_fits(template, 8 if self._float64 else 4)
+
+    def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
+        if is_traced(batch.shapes, batch.angles):
+            if self._float64 != jax.enable_x64.value:
+                raise InputError(
+                    f"Inside JAX's transformations, precision={self.options.precision!r} must be "
+                    f"JAX's own. Call them under `with jax.enable_x64({self._float64}):`."
+                )
+            return Tally(joint_probabilities(*batch))
+        joint = self._in_blocks(batch)
+        if self.exact:
+            return Tally(joint)
+        lossless = np.array([not template.postselect for template in batch.templates])
+        return Tally(
+            sample(joint, shots, key.generator(), lossless[batch.shapes]),
+            np.full(len(joint), shots),
+        )
+
+    def _in_blocks(self, batch: Batch) -> Floats:
+        """Blocks bound the memory, and their few sizes bound the number of compilations."""
+        widest = max(self.rewrite(template).template.n_qubits for template in batch.templates)
+        most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
+        shapes, angles = np.asarray(batch.shapes, np.int32), np.asarray(batch.angles)
+        size = min(most, _round_up(len(shapes)))
+        blocks = [
+            (batch.templates, shapes[rows], angles[rows], size, self._float64)
+            for rows in row_blocks(len(shapes), size)
+        ]
+        return np.concatenate(share_out(_block, blocks, self.options.scheduler, threads=True))
+
+
+def _round_up(rows: int) -> int:
+    """To one of four sizes in each doubling."""
+    unit = 1 << max(rows.bit_length() - 3, 0)
+    return -(-rows // unit) * unit
+
+
+def _block(
+    templates: tuple[Template, ...], shapes: Array, angles: Array, size: int, float64: bool
+) -> Floats:
+    # Every gate repeats after four half-turns. Reducing first keeps float32 right for big angles.
+    reduced = (angles - 4 * np.rint(angles / 4)).astype(np.float64 if float64 else np.float32)
+    with jax.enable_x64(float64), jax.core.eval_context():
+        joint = joint_probabilities(templates, pad_to(shapes, size), pad_to(reduced, size))
+    return np.asarray(joint)[: len(shapes)]

@@ -1,0 +1,34 @@
+"""Using a backend for the length of one call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qexec.backends.base import DEFAULT_SHOTS, Backend
+from qexec.backends.registry import open_backend
+from qexec.errors import InputError, listing
+from qexec.options import BackendOptions
+
+# These apply to one call. All others were fixed when a backend instance was made.
+_PER_CALL = {"backend", "shots", "eval_shots", "extra_shots", "seed"}
+
+
+@contextmanager
+def using(options: BackendOptions) -> Iterator[Backend]:
+    """Open and close the named backend, or borrow the user's instance and leave it open."""
+    backend = options.backend
+    if not isinstance(backend, Backend):
+        with open_backend(options) as backend, backend.precision():
+            yield backend
+        return
+    fixed = options.model_fields_set & set(BackendOptions.model_fields) - _PER_CALL
+    if fixed or (backend.exact and options.shots):
+        raise InputError(
+            f"{listing(sorted(fixed) or ['shots'])} cannot change a backend that already exists. "
+            "Pass it to qexec.backend() instead."
+        )
+    with backend.precision():
+        yield backend
+
+
+def shots_for(backend: Backend, options: BackendOptions) -> int:
+    return 0 if backend.exact else options.shots or backend.options.shots or DEFAULT_SHOTS

@@ -1,0 +1,1 @@
+"""Circuits in the one form that every backend shares."""

@@ -1,0 +1,84 @@
+"""Affine maps between slots: how merged and decomposed gates get their angles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from qexec.arrays import Array, is_traced, pad_to
+
+
+@dataclass(frozen=True)
+class Affine:
+    """One angle: a constant plus a weighted sum of slots."""
+
+    constant: float = 0.0
+    terms: dict[int, float] = field(default_factory=dict)
+
+    @classmethod
+    def slot(cls, index: int) -> Self:
+        return cls(0.0, {index: 1.0})
+
+    @classmethod
+    def total(cls, parts: Sequence["Affine"]) -> Self:
+        terms: dict[int, float] = {}
+        for part in parts:
+            for slot, weight in part.terms.items():
+                terms[slot] = terms.get(slot, 0.0) + weight
+        constant = sum(part.constant for part in parts)
+        return cls(constant, {slot: weight for slot, weight in terms.items() if weight})
+
+    def scaled(self, factor: float) -> "Affine":
+        terms = {slot: weight * factor for slot, weight in self.terms.items()}
+        return Affine(self.constant * factor, terms)
+
+    def substituted(self, slots: Sequence["Affine"]) -> "Affine":
+        parts = [slots[slot].scaled(weight) for slot, weight in self.terms.items()]
+        return Affine.total([Affine(self.constant), *parts])
+
+
+class AngleMap(NamedTuple):
+    """Many affine angles as sparse arrays: `out[targets] += weights * slots[sources]`."""
+
+    targets: Array
+    sources: Array
+    weights: Array
+    constants: Array
+
+    @classmethod
+    def of(cls, angles: Sequence[Affine]) -> Self:
+        entries = [(at, *term) for at, angle in enumerate(angles) for term in angle.terms.items()]
+        targets, sources, weights = np.array(entries, float).reshape(-1, 3).T
+        constants = np.array([angle.constant for angle in angles], float)
+        return cls(targets.astype(np.int32), sources.astype(np.int32), weights, constants)
+
+    @classmethod
+    def stack(cls, maps: Sequence["AngleMap"]) -> Self:
+        """One map per shape along a new first axis, padded with zero weights."""
+        columns = zip(*maps, strict=True)
+        return cls(*(_stack_padded(column) for column in columns))
+
+    def __call__(self, slots: Array) -> Array:
+        """(rows, slots) to (rows, angles)."""
+        terms = (slots[:, self.sources] * self.weights).T
+        if is_traced(terms):
+            import jax
+
+            sums = jax.ops.segment_sum(terms, self.targets, len(self.constants))
+            return sums.T + self.constants
+        sums = np.zeros((len(self.constants), len(slots)))
+        np.add.at(sums, self.targets, terms)
+        return sums.T + self.constants
+
+    def by_shape(self, shapes: Array, slots: Array) -> Array:
+        """Apply a stack of maps under JAX, each row by the map of its own shape."""
+        import jax
+
+        chosen = AngleMap(*(jax.numpy.asarray(column)[shapes] for column in self))
+        return jax.vmap(lambda mapping, row: mapping(row[None])[0])(chosen, slots)
+
+
+def _stack_padded(arrays: Sequence[Array]) -> Array:
+    longest = max(len(array) for array in arrays)
+    return np.stack([pad_to(array, longest) for array in arrays])

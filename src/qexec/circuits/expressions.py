@@ -1,0 +1,116 @@
+"""Angle expressions as plain data, evaluated for many rows without `eval`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from qexec.arrays import Array, namespace
+from qexec.errors import InputError
+
+Expression: TypeAlias = float | str | Sequence[Any]
+"""A number, a symbol's name, or an operation's name followed by its arguments."""
+
+# sympy's name for each operation, and NumPy's and JAX's.
+OPERATIONS = {
+    "Add": "add", "Mul": "multiply", "Pow": "power", "Abs": "abs", "Mod": "mod",
+    "Max": "maximum", "Min": "minimum", "sign": "sign", "floor": "floor", "ceiling": "ceil",
+    "exp": "exp", "log": "log", "sin": "sin", "cos": "cos", "tan": "tan",
+    "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2",
+    "sinh": "sinh", "cosh": "cosh", "tanh": "tanh",
+    "asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh",
+}  # fmt: skip
+_RECIPROCALS = {"cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh", "sech": "cosh"}
+_COMMUTATIVE = {"Add", "Mul", "Max", "Min"}
+
+
+def from_sympy(expression: Any) -> Expression:
+    if isinstance(expression, int | float) or not expression.free_symbols:
+        try:
+            return float(expression)
+        except TypeError:
+            raise InputError(f"The angle {expression} is not a real number.") from None
+    if expression.is_Symbol:
+        return str(expression.name)
+    name = type(expression).__name__
+    arguments = [from_sympy(argument) for argument in expression.args]
+    if name in _RECIPROCALS:
+        return "Pow", (_RECIPROCALS[name], *arguments), -1.0
+    if name not in OPERATIONS:
+        raise InputError(f"An angle uses {name}. Angles may use: {', '.join(OPERATIONS)}.")
+    return name, *arguments
+
+
+def symbols_of(expression: Expression) -> Iterator[str]:
+    if isinstance(expression, str):
+        yield expression
+    elif not isinstance(expression, int | float):
+        for argument in expression[1:]:
+            yield from symbols_of(argument)
+
+
+class Formulas:
+    """Evaluates expressions of per-row symbols and of symbols that all rows share.
+
+    Expressions of the same form, such as every `b + w*x`, become one array operation. So the
+    time to compile them does not grow with their number.
+    """
+
+    def __init__(
+        self, expressions: Sequence[Expression], per_row: Sequence[str], shared: Sequence[str]
+    ) -> None:
+        self._leaves = {name: ("row", at) for at, name in enumerate(per_row)}
+        self._leaves |= {name: ("shared", at) for at, name in enumerate(shared)}
+        members: dict[Any, list[tuple[int, list[float]]]] = defaultdict(list)
+        for position, expression in enumerate(expressions):
+            form, leaves = self._split(expression)
+            members[form].append((position, leaves))
+        self._groups = [
+            (form, np.array([leaves for _, leaves in group]).T) for form, group in members.items()
+        ]
+        self._order = np.argsort([position for group in members.values() for position, _ in group])
+
+    def __call__(self, per_row: Array, shared: Array) -> Array:
+        """(rows, per-row symbols) and (shared symbols,) to (rows, expressions)."""
+        xp = namespace(per_row, shared)
+        if not self._groups:
+            return np.zeros((len(per_row), 0))
+        tables = {"row": xp.asarray(per_row), "shared": xp.asarray(shared)}
+        with np.errstate(all="ignore"):  # Callers name the row of any angle that is not finite.
+            parts = [
+                xp.broadcast_to(
+                    _evaluate(form, iter(leaves), tables, xp), (len(per_row), leaves.shape[1])
+                )
+                for form, leaves in self._groups
+            ]
+        return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)[:, self._order]
+
+    def _split(self, expression: Expression) -> tuple[Any, list[float]]:
+        """An expression's form, and the constants and symbol positions that fill it."""
+        if isinstance(expression, int | float):
+            return "constant", [expression]
+        if isinstance(expression, str):
+            table, position = self._leaves[expression]
+            return table, [position]
+        name, *arguments = expression
+        if name not in OPERATIONS or not arguments:
+            raise InputError(f"Unknown operation {name!r} in an angle.")
+        parts = [self._split(argument) for argument in arguments]
+        if name in _COMMUTATIVE:
+            parts.sort(key=lambda part: repr(part[0]))
+        return (name, *(form for form, _ in parts)), [at for _, leaves in parts for at in leaves]
+
+
+def _evaluate(form: Any, leaves: Iterator[Array], tables: dict[str, Array], xp: Any) -> Array:
+    if form == "constant":
+        return next(leaves)
+    if isinstance(form, str):
+        positions = next(leaves).astype(int)
+        if np.array_equal(positions, np.arange(tables[form].shape[-1])):
+            return tables[form]
+        return tables[form][..., positions]
+    operation = getattr(xp, OPERATIONS[form[0]])
+    values = [_evaluate(part, leaves, tables, xp) for part in form[1:]]
+    return operation(values[0]) if len(values) == 1 else reduce(operation, values)

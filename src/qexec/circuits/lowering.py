@@ -1,0 +1,115 @@
+"""Every gate as rotations about Pauli axes, CX and CZ, with angles affine in the gate's own."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qexec.circuits.angles import Affine
+from qexec.circuits.single_qubit import euler_angles
+from qexec.circuits.template import Gate, Template
+from qexec.errors import InputError
+
+ROTATIONS = frozenset({"Rx", "Ry", "Rz", "ZZPhase"})
+_KEPT = ROTATIONS | {"CX", "CZ", "SWAP", "Measure", "Reset"}
+_QUJAX_CONSTANTS = {"X", "Y", "Z", "H", "S", "Sdg", "T", "Tdg", "V", "Vdg", "SX", "SXdg"}
+
+
+class Op(NamedTuple):
+    """A basic gate. Only rotations use `angle`."""
+
+    name: str
+    qubits: tuple[int, ...]
+    angle: Affine = Affine()
+    bit: int | None = None
+    condition: tuple[tuple[int, int], ...] = ()
+
+
+class Rewritten(NamedTuple):
+    """A template, and each of its slots in terms of those of the template it came from."""
+
+    template: Template
+    angles: tuple[Affine, ...]
+
+
+def gate_angles(template: Template) -> Iterator[tuple[Gate, list[Affine]]]:
+    slots = count()
+    for gate in template.gates:
+        yield gate, [Affine.slot(next(slots)) if a is None else Affine(a) for a in gate.angles]
+
+
+def lower(template: Template) -> Iterator[Op]:
+    """The same circuit up to a global phase, without barriers."""
+    for gate, angles in gate_angles(template):
+        for op in decomposition(gate.name, len(gate.qubits), len(angles)):
+            qubits = tuple(gate.qubits[position] for position in op.qubits)
+            yield Op(op.name, qubits, op.angle.substituted(angles), gate.bit, gate.condition)
+
+
+def rewritten(template: Template, ops: Iterable[Op], **changes: Any) -> Rewritten:
+    """`template` with `ops` for its gates, each variable angle in a fresh slot."""
+    gates, angles = [], []
+    for op in ops:
+        value = None if op.angle.terms else op.angle.constant
+        values = (value,) if op.name in ROTATIONS else ()
+        gates.append(Gate(op.name, op.qubits, values, op.bit, op.condition))
+        angles += [op.angle] * (value is None)
+    return Rewritten(replace(template, gates=tuple(gates), **changes), tuple(angles))
+
+
+@cache
+def decomposition(name: str, n_qubits: int, n_angles: int) -> Sequence[Op]:
+    """One gate on qubits 0, 1, ... as basic gates. Slot `i` is the gate's angle `i`."""
+    first = Affine.slot(0)
+    if name == "Barrier":
+        return []
+    if name in _KEPT:
+        return [Op(name, tuple(range(n_qubits)), first if n_angles else Affine())]
+    if name in _QUJAX_CONSTANTS:
+        return _from_qujax(name)
+    if name == "CRz":
+        return [Op("Rz", (1,), first.scaled(0.5)), Op("ZZPhase", (0, 1), first.scaled(-0.5))]
+    if name == "CRx":
+        before, after = (Op("Ry", (1,), Affine(angle)) for angle in (-0.5, 0.5))
+        return [before, *decomposition("CRz", 2, 1), after]
+    return _from_pytket(name, n_qubits, n_angles)
+
+
+def _from_qujax(name: str) -> list[Op]:
+    import jax
+
+    # qujax builds its constants on import. Inside a trace they would become tracers.
+    with jax.ensure_compile_time_eval():
+        from qujax import gates
+
+    # They may be float32, but their Euler angles are exact multiples of an eighth.
+    angles = np.round(8 * np.array(euler_angles(np.asarray(getattr(gates, name), complex)))) / 8
+    axes = "Rz", "Ry", "Rz"
+    return [Op(axis, (0,), Affine(float(a))) for axis, a in zip(axes, angles, strict=True) if a]
+
+
+def _from_pytket(name: str, n_qubits: int, n_angles: int) -> list[Op]:
+    import sympy
+    from pytket.circuit import Circuit, OpType
+    from pytket.passes import AutoRebase
+
+    symbols = [sympy.Symbol(f"a{position}") for position in range(n_angles)]
+    circuit = Circuit(n_qubits)
+    try:
+        circuit.add_gate(OpType[name], symbols, list(range(n_qubits)))
+        AutoRebase({OpType[kind] for kind in ROTATIONS | {"CX", "CZ"}}).apply(circuit)
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise InputError(f"The gate {name!r} on {n_qubits} qubits is not supported.") from error
+    ops = []
+    for command in circuit.get_commands():
+        angle = Affine()
+        for parameter in command.op.params:
+            expression = sympy.expand(parameter)
+            weights = {at: float(expression.coeff(symbol)) for at, symbol in enumerate(symbols)}
+            constant = float(expression.subs(dict.fromkeys(symbols, 0)))
+            angle = Affine.total([Affine(constant, weights)])
+        ops.append(Op(command.op.type.name, tuple(q.index[0] for q in command.qubits), angle))
+    return ops

@@ -1,0 +1,88 @@
+"""A circuit's shape: everything about it but the values of its variable angles."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from qexec.errors import InputError
+from qexec.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
+
+
+class Gate(NamedTuple):
+    name: str
+    """The name of a pytket `OpType`."""
+    qubits: tuple[int, ...]
+    angles: tuple[float | None, ...] = ()
+    """In half-turns. `None` is a variable angle, which takes the template's next slot."""
+    bit: int | None = None
+    """Where a mid-circuit `Measure` writes."""
+    condition: tuple[tuple[int, int], ...] = ()
+    """Pairs of a bit and the value that it must hold for the gate to act."""
+
+
+@dataclass(frozen=True)
+class Template:
+    """Flat qubits, no boxes, no implicit swaps, and one fresh slot per variable angle.
+
+    `readout` and `postselect` name distinct wires. Wire `w < n_qubits` is qubit `w`, measured at
+    the end. Wire `n_qubits + b` is bit `b`, written by a mid-circuit measurement.
+    """
+
+    n_qubits: int
+    gates: tuple[Gate, ...]
+    readout: tuple[int, ...]
+    postselect: tuple[tuple[int, int], ...] = ()
+    n_bits: int = 0
+    simplified: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")
+        check_limit(len(self.gates), MAX_GATES, "gates")
+        check_limit(len(self.readout), MAX_READOUT_QUBITS, "readout qubits")
+        wires = self.measured
+        if len(set(wires)) < len(wires) or not set(wires) <= set(
+            range(self.n_qubits + self.n_bits)
+        ):
+            raise InputError(f"The measured wires {wires} are repeated or outside the circuit.")
+        if any(not 0 <= qubit < self.n_qubits for gate in self.gates for qubit in gate.qubits):
+            raise InputError(f"A gate lies outside the circuit's {self.n_qubits} qubits.")
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type["Template"], tuple[object, ...]]:
+        # String hashes differ between processes, so the cached one must not travel to a worker.
+        fields = self.gates, self.readout, self.postselect, self.n_bits, self.simplified
+        return Template, (self.n_qubits, *fields)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.n_qubits, self.gates, self.readout, self.postselect))
+
+    @cached_property
+    def n_slots(self) -> int:
+        return sum(gate.angles.count(None) for gate in self.gates)
+
+    @property
+    def n_outcomes(self) -> int:
+        return 1 << len(self.readout)
+
+    @property
+    def measured(self) -> tuple[int, ...]:
+        """The readout wires and then the post-selected ones, most significant first."""
+        return self.readout + tuple(wire for wire, _ in self.postselect)
+
+    @property
+    def accepted(self) -> int:
+        """The required values of the post-selected wires, as one binary number."""
+        return sum(value << place for place, (_, value) in enumerate(reversed(self.postselect)))
+
+    @cached_property
+    def dynamic_features(self) -> tuple[str, ...]:
+        """The names of what this circuit does that is not unitary."""
+        found = {
+            "mid-circuit Measure": any(gate.name == "Measure" for gate in self.gates),
+            "Reset": any(gate.name == "Reset" for gate in self.gates),
+            "Conditional": any(gate.condition for gate in self.gates),
+        }
+        return tuple(name for name, present in found.items() if present)

@@ -1,0 +1,54 @@
+"""The errors and the warning that qexec raises on purpose."""
+
+import importlib
+import warnings
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class QexecError(Exception):
+    """Base of every deliberate error. The message names the cause and the remedy."""
+
+    exit_status = 1
+
+
+class InputError(QexecError, ValueError):
+    """Bad usage or input, found before anything runs."""
+
+    exit_status = 2
+
+
+class ExecutionError(QexecError):
+    """A backend, a training step or the disk failed."""
+
+
+class BudgetError(QexecError):
+    """Going on would pass a cap. Nothing is lost, and a higher cap continues the work."""
+
+    exit_status = 3
+
+
+class QexecWarning(UserWarning):
+    """Something that the user should know about a result."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, QexecWarning, stacklevel=3)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Items for a message: quoted, so that control characters stay text, and cut short."""
+    shown = [repr(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the {extra} extra ({error}). "
+            f'In the qexec source folder, run: pip install ".[{extra}]"'
+        ) from error

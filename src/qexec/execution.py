@@ -1,0 +1,165 @@
+"""`qexec.run`: one pytket circuit, for many rows of symbol values."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from pytket.circuit import Circuit
+
+from qexec.arrays import Array, is_traced, namespace
+from qexec.backends.forecast import Forecast, forecast_once
+from qexec.backends.session import shots_for, using
+from qexec.backends.tally import Batch, Tally, warn_of_empty_rows
+from qexec.circuits.expressions import Formulas
+from qexec.circuits.normalise import Normalised, QubitLike, normalise
+from qexec.errors import InputError, listing
+from qexec.limits import MAX_ROWS, check_limit, check_memory
+from qexec.options import BackendOptions
+from qexec.randomness import Key, seed_or_fresh
+
+
+class Result(NamedTuple):
+    probabilities: Array
+    """(rows, outcomes), conditional on post-selection. The first readout is the highest bit."""
+    survival: Array
+    """(rows,), the share that passed post-selection."""
+    counts: Array | None
+    """(rows, outcomes) surviving shots; `None` when exact."""
+
+
+def run(
+    circuit: Circuit,
+    values: Mapping[Any, Any] | None = None,
+    *,
+    readout: Sequence[QubitLike] | None = None,
+    postselect: Mapping[QubitLike, int] | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> Result | Forecast:
+    """Execute `circuit` once for each row of `values`.
+
+    `values` maps each symbol, or its name, to one value per row, or to one number for all rows.
+    A tuple of symbols may map to a (rows, symbols) array. `options` are the backend options.
+    """
+    chosen = BackendOptions.parse(**options)
+    normal = _normalised(circuit, readout, postselect)
+    batch = _batch(normal, values if values is not None else {})
+    rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
+    with using(chosen) as backend:
+        backend.check(batch.templates)
+        shots = shots_for(backend, chosen)
+        if dry_run:
+            return forecast_once(backend, batch.templates, batch.shapes, shots)
+        what = f"A result of {rows:,} rows and {outcomes:,} outcomes"
+        check_memory(24 * rows * outcomes, what, "Read fewer qubits, or run fewer rows.")
+        tally = _as_requested(
+            normal, backend.run(batch, shots, Key(seed_or_fresh(chosen.seed), "run"))
+        )
+    if not is_traced(tally):
+        warn_of_empty_rows(tally.empty)
+    return Result(tally.probabilities, tally.survival, None if backend.exact else tally.counts)
+
+
+_recent: deque[tuple[Circuit, str, Normalised]] = deque(maxlen=16)
+
+
+def _normalised(circuit: Circuit, readout: Any, postselect: Any) -> Normalised:
+    """Circuits can change, so they are recognised by content. Comparing beats normalising."""
+    readout = readout if readout is None or np.ndim(readout) == 0 else list(readout)
+    measurement = repr((readout, postselect))
+    for known, known_measurement, normal in tuple(_recent):
+        if known_measurement == measurement and isinstance(circuit, Circuit) and known == circuit:
+            return normal
+    normal = normalise(circuit, readout, postselect)
+    _recent.appendleft((Circuit.copy(circuit), measurement, normal))
+    return normal
+
+
+def _batch(normal: Normalised, values: Mapping[Any, Any]) -> Batch:
+    per_row, shared = _columns(values)
+    row_names, shared_names = (
+        tuple(n for names in part for n in names) for part in (per_row, shared)
+    )
+    _check_names(row_names + shared_names, normal.symbols)
+    lengths = {names[0]: len(array) for names, array in per_row.items()}
+    rows = next(iter(lengths.values()), 1)
+    if odd := [name for name, length in lengths.items() if length != rows]:
+        raise InputError(
+            f"Symbol {next(iter(lengths))!r} has {rows} values, but {odd[0]!r} has "
+            f"{lengths[odd[0]]}. Give each symbol one value per row, or one number for all."
+        )
+    if not rows:
+        raise InputError("The values hold no rows.")
+    check_limit(rows, MAX_ROWS, "rows")
+    formulas = _formulas(normal, row_names, shared_names)
+    angles = formulas(_joined(per_row, (rows, 0)), _joined(shared, (0,)))
+    return Batch((normal.template,), np.zeros(rows, np.int32), angles)
+
+
+_Columns = dict[tuple[str, ...], Array]
+
+
+def _columns(values: Mapping[Any, Any]) -> tuple[_Columns, _Columns]:
+    """The (rows, symbols) arrays and the (symbols,) arrays, each under its symbols' names."""
+    if not hasattr(values, "items"):
+        raise InputError(
+            f"values must map each symbol to its values, not be a {type(values).__name__}."
+        )
+    per_row: _Columns = {}
+    shared: _Columns = {}
+    for symbols, given in values.items():
+        several = isinstance(symbols, tuple)
+        names = tuple(str(getattr(s, "name", s)) for s in (symbols if several else [symbols]))
+        array = _numbers(given, names)
+        array = array if several else array[..., None]
+        if array.ndim not in (1, 2) or array.shape[-1] != len(names):
+            raise InputError(f"The values of {listing(names)} have the shape {np.shape(given)}.")
+        if names in per_row or names in shared:
+            raise InputError(f"Values for {listing(names)} are given twice.")
+        (per_row if array.ndim == 2 else shared)[names] = array
+    return per_row, shared
+
+
+def _numbers(given: Any, names: tuple[str, ...]) -> Array:
+    if is_traced(given):
+        return namespace(given).asarray(given)
+    array = np.asarray(given)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"The values of {listing(names)} must be real numbers.")
+    if not np.isfinite(array).all():
+        row = f" in row {np.argwhere(~np.isfinite(array))[0, 0]}" if array.ndim else ""
+        raise InputError(f"A value of {listing(names)}{row} is NaN or infinite.")
+    return array.astype(float, copy=False)
+
+
+def _check_names(given: tuple[str, ...], symbols: tuple[str, ...]) -> None:
+    if missing := sorted(set(symbols) - set(given)):
+        raise InputError(f"No values for the symbols {listing(missing)}.")
+    if unknown := sorted(set(given) - set(symbols)):
+        raise InputError(
+            f"The circuit has no symbol {listing(unknown)}. It has {listing(symbols) or 'none'}."
+        )
+    if len(given) > len(symbols):
+        raise InputError(f"Values for {max(given, key=given.count)!r} are given twice.")
+
+
+def _joined(columns: _Columns, empty: tuple[int, ...]) -> Array:
+    arrays = list(columns.values()) or [np.zeros(empty)]
+    return arrays[0] if len(arrays) == 1 else namespace(arrays).concatenate(arrays, axis=-1)
+
+
+@lru_cache(maxsize=16)
+def _formulas(normal: Normalised, per_row: tuple[str, ...], shared: tuple[str, ...]) -> Formulas:
+    return Formulas(normal.expressions, per_row, shared)
+
+
+def _as_requested(normal: Normalised, tally: Tally) -> Tally:
+    """Put back readout wires that were listed twice, or post-selected as well."""
+    if normal.requested == normal.template.readout:
+        return tally
+    sources = np.full(1 << len(normal.requested), normal.template.n_outcomes)
+    sources[normal.outcome_positions] = np.arange(normal.template.n_outcomes)
+    counts = namespace(tally.counts).pad(tally.counts, ((0, 0), (0, 1)))[:, sources]
+    return tally._replace(counts=counts)

@@ -1,0 +1,1 @@
+"""Models turn weights and inputs into angles."""

@@ -1,0 +1,68 @@
+"""The contract that every model meets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from qexec.arrays import Array, Floats
+from qexec.backends.tally import Batch, Tally
+from qexec.circuits.template import Template
+from qexec.datasets.dataset import Dataset
+
+
+class Rows(NamedTuple):
+    """Encoded examples. Every array has the rows on its first axis."""
+
+    shapes: Array
+    """Each row's position among the templates."""
+    data: dict[str, Array]
+    """Whatever the model's `angles` needs."""
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.shapes[rows], {name: array[rows] for name, array in self.data.items()})
+
+
+class Encoded(NamedTuple):
+    templates: tuple[Template, ...]
+    rows: Rows
+
+
+class Model(ABC):
+    """Templates, and a pure JAX function from a flat vector of weights and rows to angles.
+
+    Readout outcome `i` stands for class `i mod n_classes`. A model never changes once built.
+    """
+
+    kind: ClassVar[str]
+    """Names the class in a model file."""
+    classical: ClassVar[bool] = False
+    """Has no circuit: overrides `tally`, and trains only by autodiff."""
+    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    """Training options that this kind of model needs in place of the usual ones."""
+
+    @abstractmethod
+    def initial_weights(self, generator: np.random.Generator) -> Floats: ...
+
+    @abstractmethod
+    def encode(self, data: Dataset) -> Encoded:
+        """Raise `InputError`, naming the row, for an input that this model cannot take."""
+
+    @abstractmethod
+    def angles(self, weights: Array, rows: Rows) -> Array:
+        """(rows, the most slots of any template), in half-turns."""
+
+    def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
+        templates, rows = encoded
+        return execute(Batch(templates, rows.shapes, self.angles(weights, rows)))
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """Everything that defines the model but its weights, as plain JSON values."""
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Never evaluates or imports anything that `stored` names."""

@@ -1,0 +1,1 @@
+"""Batched, differentiable statetensor simulation in JAX."""

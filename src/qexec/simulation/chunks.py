@@ -1,0 +1,58 @@
+"""Cutting rows into chunks that fit the cache, and sharing the chunks over devices."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from qexec.arrays import Array
+from qexec.circuits.angles import AngleMap
+
+# Past this many saved numbers, the backward pass runs each chunk again in place of storing it.
+_MOST_SAVED = 1 << 25
+# Below this much work, reaching another device costs more than it saves.
+_LEAST_SHARED = 1 << 17
+_LARGEST_DENSE_MAP = 1 << 15
+
+
+def chunk_amplitudes() -> int:
+    """A CPU wants a chunk in its cache. An accelerator wants enough work to fill it."""
+    return 1 << 13 if jax.default_backend() == "cpu" else 1 << 24
+
+
+def in_chunks(
+    function: Callable[..., Array], arrays: tuple[Array, ...], size: int, saved_per_row: int
+) -> jax.Array:
+    """Apply a row-by-row function to at most `size` rows at a time."""
+    rows = len(arrays[0])
+    devices = jax.local_devices()[: rows if rows * saved_per_row >= _LEAST_SHARED else 1]
+    count = len(devices) * -(-rows // (size * len(devices)))
+    if count == 1:
+        return jnp.asarray(function(*arrays))
+    size = -(-rows // count)
+    if rows * saved_per_row > _MOST_SAVED and count > len(devices):
+        function = jax.checkpoint(function)
+    each = partial(lax.map, lambda chunk: function(*chunk))
+    if len(devices) > 1:
+        spec, mesh = PartitionSpec("rows"), Mesh(devices, ("rows",))
+        each = jax.shard_map(each, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    chunks = tuple(_padded(a, count * size).reshape(count, size, *a.shape[1:]) for a in arrays)
+    return jnp.asarray(each(chunks)).reshape(count * size, -1)[:rows]
+
+
+def _padded(array: Array, rows: int) -> jax.Array:
+    return jnp.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+def apply_map(mapping: AngleMap, slots: Array) -> jax.Array:
+    """(rows, slots) to (angles, rows). A small map is faster as a matrix than as a scatter."""
+    shape = len(mapping.constants), slots.shape[1]
+    if shape[0] * shape[1] > _LARGEST_DENSE_MAP:
+        return jnp.asarray(mapping(slots).T)
+    matrix = jnp.zeros(shape, slots.dtype).at[mapping.targets, mapping.sources].add(mapping.weights)
+    return (
+        jnp.matmul(matrix, slots.T, precision="highest") + jnp.asarray(mapping.constants)[:, None]
+    )

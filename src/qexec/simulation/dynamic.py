@@ -1,0 +1,75 @@
+"""Mid-circuit measurement, reset and conditions, on qujax's density tensors.
+
+There is one unnormalised density tensor for each value that the classical bits can hold.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qexec.arrays import Array
+from qexec.circuits.angles import AngleMap
+from qexec.circuits.lowering import ROTATIONS, Op, Rewritten, lower
+from qexec.circuits.template import Template
+from qexec.simulation.chunks import chunk_amplitudes, in_chunks
+
+_Branches = dict[tuple[int, ...], Array]
+_PROJECTORS = np.array([[[1.0, 0], [0, 0]], [[0, 0], [0, 1]]])
+_RESET = np.array([[[1.0, 0], [0, 0]], [[0, 1], [0, 0]]])
+
+
+def density_size(template: Template) -> int:
+    return 1 << (2 * template.n_qubits + template.n_bits)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class DynamicProgram:
+    circuit: Rewritten
+
+    def __call__(self, shapes: Array, slots: Array) -> jax.Array:
+        template = self.circuit.template
+        ops = list(lower(template))
+        mapping = AngleMap.of([op.angle.substituted(self.circuit.angles) for op in ops])
+        each = jax.vmap(lambda angles: _joint(template, ops, angles))
+        size = max(chunk_amplitudes() // density_size(template), 1)
+        return in_chunks(each, (mapping(slots),), size, len(ops) * density_size(template))
+
+
+def _joint(template: Template, ops: list[Op], angles: Array) -> jax.Array:
+    with jax.ensure_compile_time_eval():  # Or the constants of qujax would become tracers.
+        import qujax
+
+    start = qujax.all_zeros_densitytensor(template.n_qubits, jnp.result_type(angles, 1j))
+    branches: _Branches = {(0,) * template.n_bits: start}
+    for position, op in enumerate(ops):
+        branches = _apply(qujax, branches, op, angles[position])
+    joint = jnp.zeros((2,) * (template.n_qubits + template.n_bits), angles.dtype)
+    for bits, density in branches.items():
+        diagonal = jnp.diagonal(density.reshape(1 << template.n_qubits, -1)).real
+        joint = joint.at[(..., *bits)].set(diagonal.reshape((2,) * template.n_qubits))
+    front = jnp.moveaxis(joint, template.measured, range(len(template.measured)))
+    parts = front.reshape(template.n_outcomes, 1 << len(template.postselect), -1)
+    return parts[:, template.accepted].sum(1).clip(min=0)
+
+
+def _apply(qujax: Any, branches: _Branches, op: Op, angle: Array) -> _Branches:
+    after: _Branches = {}
+    for bits, density in branches.items():
+        if any(bits[bit] != value for bit, value in op.condition):
+            results = {bits: density}
+        elif op.bit is not None:
+            results = {
+                (*bits[: op.bit], value, *bits[op.bit + 1 :]): qujax.kraus(density, P, op.qubits)
+                for value, P in enumerate(jnp.asarray(_PROJECTORS))
+            }
+        else:
+            gate = jnp.asarray(_RESET) if op.name == "Reset" else getattr(qujax.gates, op.name)
+            operators = gate(angle) if op.name in ROTATIONS else gate
+            results = {bits: qujax.kraus(density, operators, op.qubits)}
+        for key, result in results.items():
+            after[key] = after.get(key, 0) + result
+    return after

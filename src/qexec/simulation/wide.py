@@ -1,0 +1,167 @@
+"""Circuits of many qubits, run as matrix products on blocks of a few qubits.
+
+The step kernel builds each block's matrix. A pass over the state then applies a whole block, and
+XLA's matrix routines do the arithmetic. A state is (rows, amplitudes, 2), real and imaginary.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from qexec.arrays import Array, Floats, Ints
+from qexec.circuits.angles import AngleMap
+from qexec.circuits.lowering import Op, Rewritten, lower
+from qexec.simulation.blocks import Block, group_into_blocks
+from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
+from qexec.simulation.kernel import evolve
+from qexec.simulation.table import build_table
+
+_Orders = tuple[Array, Array]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class WideProgram:
+    masks: Array
+    """(blocks, steps, 3)"""
+    angles: AngleMap
+    frames: Array
+    """(blocks, size, size): what each block's CX and CZ gates amount to."""
+    into: _Orders
+    """For each block, the gather that makes its qubits the least significant."""
+    back: _Orders
+    accepted: Array
+    n_readout: int = field(metadata={"static": True})
+    n_postselected: int = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, circuit: Rewritten) -> Self:
+        template = circuit.template
+        n = template.n_qubits
+        width = 4 if n < 16 else 5
+        blocks = group_into_blocks(lower(template), n, width)
+        orders = [[q for q in range(n) if q not in b.qubits] + b.qubits for b in blocks]
+        # A last, empty block brings the measured qubits to the front.
+        selected = template.measured[len(template.readout) :]
+        unread = [qubit for qubit in range(n) if qubit not in template.measured]
+        orders.append([*selected, *template.readout, *unread])
+        blocks.append(Block([], []))
+        tables = [build_table(block.ops, width) for block in blocks]
+        tables = [table.padded(max(len(t.masks) for t in tables)) for table in tables]
+        earlier = [orders[0], *orders[:-1]]
+        return cls(
+            # The gates act on the row index of a flattened identity matrix.
+            np.stack([table.masks for table in tables]) << width,
+            AngleMap.of([a.substituted(circuit.angles) for table in tables for a in table.angles]),
+            np.stack([_frame(block.ops, width) for block in blocks]),
+            _gathers(earlier, orders),
+            _gathers(orders, earlier),
+            np.int32(template.accepted),
+            len(template.readout),
+            len(selected),
+        )
+
+    def __call__(self, shapes: Array, slots: Array) -> jax.Array:
+        amplitudes = self.into[0].shape[1] * self.into[1].shape[1]
+        per_row = 2 * amplitudes + 6 * self.frames.size
+        return in_chunks(
+            self._joint, (slots,), max(8 * chunk_amplitudes() // amplitudes, 1), per_row
+        )
+
+    def _joint(self, slots: Array) -> jax.Array:
+        state = _apply_blocks(self._matrices(slots), self.into, self.back)
+        parts = state.reshape(len(slots), 1 << self.n_postselected, 1 << self.n_readout, -1)
+        return jnp.square(parts[:, self.accepted]).sum(-1)
+
+    def _matrices(self, slots: Array) -> jax.Array:
+        """(blocks, rows, 2 * size, 2 * size): real matrices that act from the right."""
+        blocks, size, rows = len(self.frames), self.frames.shape[1], len(slots)
+        angles = apply_map(self.angles, slots).reshape(blocks, -1, 2, rows)
+        identity = jnp.eye(size, dtype=slots.dtype).ravel()
+        parts = lax.map(lambda block: evolve(identity, *block), (self.masks, angles))
+        real, imag = (
+            jnp.einsum(
+                "bok,bkir->brio",
+                self.frames,
+                part.reshape(blocks, size, size, rows),
+                precision="highest",
+            )
+            for part in parts
+        )
+        pairs = jnp.stack([jnp.stack([real, imag], -1), jnp.stack([-imag, real], -1)], 3)
+        return pairs.reshape(blocks, rows, 2 * size, 2 * size)
+
+
+@jax.custom_vjp
+def _apply_blocks(matrices: Array, into: _Orders, back: _Orders) -> jax.Array:
+    return _forward(matrices, into, back)[0]
+
+
+def _forward(matrices: Array, into: _Orders, back: _Orders) -> tuple[Array, tuple[Array, ...]]:
+    rows, size = matrices.shape[1:3]
+    numbers = 2 * into[0].shape[1] * into[1].shape[1]
+    start = (lax.iota(jnp.int32, numbers) == 0).astype(matrices.dtype).reshape(-1, size)
+    state, _ = lax.scan(
+        lambda state, block: (_product(_reorder(state, block[1]), block[0]), None),
+        jnp.broadcast_to(start, (rows, *start.shape)),
+        (matrices, into),
+    )
+    return state, (state, matrices, back)
+
+
+def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, None, None]:
+    """Undo the blocks one by one, so that no state in between is stored."""
+    final, matrices, back = saved
+
+    def undo(carry: tuple[Array, Array], block: tuple[Array, _Orders]) -> tuple[Array, Array]:
+        inverse, order = block[0].swapaxes(1, 2), block[1]
+        state, bar = (_product(part, inverse) for part in carry)
+        gradient = _product(state.swapaxes(1, 2), carry[1])
+        return (_reorder(state, order), _reorder(bar, order)), gradient
+
+    return lax.scan(undo, (final, cotangent), (matrices, back), reverse=True)[1], None, None
+
+
+_apply_blocks.defvjp(_forward, _backward)
+
+
+def _product(left: Array, right: Array) -> jax.Array:
+    # Without this, a GPU rounds float32 factors to ten bits.
+    return jnp.matmul(left, right, precision="highest")
+
+
+def _reorder(state: Array, order: _Orders) -> Array:
+    index = (order[0][:, None] + order[1]).ravel()
+    pairs = state.reshape(len(state), -1, 2)
+    moved = pairs.at[:, index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return moved.reshape(state.shape)
+
+
+def _gathers(sources: Sequence[list[int]], targets: Sequence[list[int]]) -> _Orders:
+    """Each gather's index, as two short tables whose outer sum it is."""
+    n = len(sources[0])
+    pairs = zip(sources, targets, strict=True)
+    strides = np.array([[1 << (n - 1 - old.index(q)) for q in new] for old, new in pairs])
+    return _offsets(strides[:, : n // 2]), _offsets(strides[:, n // 2 :])
+
+
+def _offsets(strides: Ints) -> Ints:
+    width = strides.shape[1]
+    bits = np.arange(1 << width) >> np.arange(width)[::-1, None] & 1
+    return np.asarray(strides @ bits, np.int32)
+
+
+def _frame(ops: list[Op], width: int) -> Floats:
+    index, matrix = np.arange(1 << width), np.eye(1 << width)
+    for op in ops:
+        first, last = (width - 1 - op.qubits[end] for end in (0, -1))
+        if op.name == "CX":
+            matrix = matrix[index ^ (index >> first & 1) << last]
+        elif op.name == "CZ":
+            matrix = matrix * (1 - 2 * (index >> first & index >> last & 1))[:, None]
+    return matrix

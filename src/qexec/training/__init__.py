@@ -1,0 +1,1 @@
+"""Costs, gradient estimators and the training loop."""
