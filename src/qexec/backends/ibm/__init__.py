@@ -1,0 +1,1 @@
+"""IBM Quantum: the account, the limits, and the adapter."""

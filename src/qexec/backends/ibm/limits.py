@@ -1,0 +1,42 @@
+"""IBM's published limits on a job. Imports nothing heavy, so that a rehearsal can use it."""
+
+import math
+from typing import Any
+
+from qexec.backends.jobs.device import Limits
+from qexec.options import BackendOptions
+
+MAX_JOB_SECONDS = 3 * 3600
+MAX_INSTRUCTIONS = 26_800_000
+# A value takes about 10 bytes of a request, and older IBM pages limit a request to 64 MB.
+_MAX_VALUES = 4_000_000
+_INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 10, "reset": 17}
+_OTHER_GATE, _INITIALISATION = 5, 50
+
+
+def ibm_limits(options: BackendOptions) -> Limits:
+    def load(circuit: Any, shots: int) -> tuple[float, float]:
+        variants = _twirled(shots)[0] if options.twirling else 1
+        return circuit.num_parameters, variants * instructions(circuit)
+
+    return Limits(
+        executions=10_000_000,
+        seconds=MAX_JOB_SECONDS / 2,  # Leaves room for an estimate that is too low.
+        room=(_MAX_VALUES, MAX_INSTRUCTIONS),
+        load=load,
+        executed_shots=(lambda shots: math.prod(_twirled(shots))) if options.twirling else int,
+        overhead_seconds=2.0,
+        jobs_per_minute=5,
+    )
+
+
+def instructions(circuit: Any) -> int:
+    """An upper bound on the control instructions of any one qubit: those of all qubits."""
+    counts: dict[str, int] = circuit.count_ops()
+    return _INITIALISATION + sum(_INSTRUCTIONS.get(op, _OTHER_GATE) * n for op, n in counts.items())
+
+
+def _twirled(shots: int) -> tuple[int, int]:
+    """IBM's default number of randomisations, and the shots of each."""
+    each = max(64, math.ceil(shots / 32))
+    return math.ceil(shots / each), each

@@ -1,0 +1,1 @@
+"""Jobs at a provider: splitting, the journal, and the runner that joins them."""
