@@ -1,0 +1,62 @@
+"""The built-in data sets, which are generated and never downloaded."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from qexec.arrays import Floats, Ints
+from qexec.datasets.dataset import Dataset, Splits
+from qexec.errors import InputError, listing
+from qexec.randomness import Key
+
+_ROWS = {"train": 1_000, "test": 4_000}
+
+
+class _Disc(NamedTuple):
+    """Points inside get `label`, unless a later disc covers them. Points in no disc get 0."""
+
+    x: float
+    y: float
+    radius: float
+    label: int
+
+
+_DISCS = {
+    "donut": [_Disc(0, 0, 0.75, 1), _Disc(0, 0, 0.25, 0)],
+    "circle": [_Disc(0, 0, math.sqrt(2 / math.pi), 1)],
+    "three-circles": [
+        _Disc(-1, 1, 1, 1),
+        _Disc(1, 0, math.sqrt(6 / math.pi - 1), 2),
+        _Disc(-0.5, -0.5, 0.5, 3),
+    ],
+    "annulus": [_Disc(0, 0, math.sqrt(0.8), 1), _Disc(0, 0, math.sqrt(0.8 - 2 / math.pi), 2)],
+}
+NAMES = (*_DISCS, "food-it")
+
+
+def builtin(name: str) -> Splits:
+    if name == "food-it":
+        from qexec.datasets.food_it import food_it
+
+        return food_it()
+    if name not in _DISCS:
+        raise InputError(f"There is no built-in data set {name!r}. Choose from {listing(NAMES)}.")
+    return Splits(_points(name, "train"), _points(name, "test"))
+
+
+def true_circles(name: str) -> list[tuple[float, float, float]]:
+    """The centre and radius of each true class boundary, if `name` is a set of points."""
+    return [(disc.x, disc.y, disc.radius) for disc in _DISCS.get(name, [])]
+
+
+def _points(name: str, split: str) -> Dataset:
+    points = Key(0, f"{name} {split}").generator().uniform(-1, 1, (_ROWS[split], 2))
+    return Dataset(points, _labels(points, _DISCS[name]), ("x", "y"), "label", name)
+
+
+def _labels(points: Floats, discs: list[_Disc]) -> Ints:
+    labels = np.zeros(len(points), int)
+    for disc in discs:
+        labels[np.hypot(points[:, 0] - disc.x, points[:, 1] - disc.y) < disc.radius] = disc.label
+    return labels

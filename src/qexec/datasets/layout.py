@@ -1,0 +1,165 @@
+"""Where a table's title ends, which line is its header, and where its rows begin."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from qexec.datasets.cells import folded, is_number, is_value, shown
+from qexec.datasets.columns import LABEL_NAMES
+from qexec.datasets.records import SPACES, WHOLE_LINE, Records, with_quoted_lines_joined
+from qexec.datasets.sheet import Sheet
+from qexec.errors import InputError, warn
+from qexec.limits import MAX_FEATURES, check_limit
+
+_COMMENT = re.compile(r"^#\s*(?=\S)")
+
+
+def lay_out(records: Records, known: Iterable[str] = ()) -> Sheet:
+    """The table in `records`. A line that holds one of the `known` names is surely its header."""
+    known = {folded(name) for name in known}
+    records = with_quoted_lines_joined(_one_column_if_headed_so(records, known))
+    body = _Body(records.sample())
+    check_limit(body.width - 1, MAX_FEATURES, f"feature columns in {records.source}")
+    header, start = _top(records, body, known)
+    if start == len(records):
+        raise InputError(f"{records.source} has no rows of data.")
+    for record in range(start if header is None else header):
+        _check_title(records, record, body)
+    if header is None:
+        return Sheet(records.after(start), None, body.width)
+    names = _names(records, header, body)
+    return Sheet(records.after(start), names, len(names))
+
+
+class _Body:
+    """What the rows of a table look like, judged from the later half of its first lines."""
+
+    def __init__(self, sample: list[list[str]]) -> None:
+        self.sample = sample
+        self.rows = sample[len(sample) // 2 :]
+        widths = Counter(len(row) for row in self.rows)
+        self.width = max(widths, key=lambda width: (widths[width], width))
+        self.rows = [row for row in self.rows if len(row) == self.width]
+        self.numeric = [
+            2 * sum(map(is_value, column)) >= len(column) for column in zip(*self.rows, strict=True)
+        ]
+
+    def has_values_like(self, row: list[str]) -> bool:
+        return any(
+            number and is_value(cell) for cell, number in zip(row, self.numeric, strict=False)
+        )
+
+    def repeats_a_word_of(self, row: list[str]) -> bool:
+        """A label comes again in its column, and a column's name does not."""
+        others = [other for other in self.sample if other != row and len(other) == self.width]
+        return len(row) == self.width and any(
+            cell and not is_number(cell) and any(other[at] == cell for other in others)
+            for at, cell in enumerate(row)
+            if not self.numeric[at]
+        )
+
+    def resembles(self, row: list[str]) -> bool:
+        filled = [cell for cell in row if cell]
+        if len(row) != self.width and filled and not is_value(filled[0]):
+            # A note such as "Rows:, 150", unless it is mostly numbers.
+            return 2 * sum(map(is_value, filled)) > len(filled)
+        return self.has_values_like(row) or self.repeats_a_word_of(row)
+
+    def is_numbered_by(self, row: list[str]) -> bool:
+        """pandas names the columns of an array 0, 1, 2 and so on."""
+        numbered = [at for at, cell in enumerate(row) if is_number(cell)]
+        counting = [row[at] for at in numbered] == [str(n) for n in range(len(numbered))]
+        if not counting or len(row) != self.width or self.repeats_a_word_of(row):
+            return False
+        whole = [all(other[at].isdigit() for other in self.rows) for at in numbered]
+        return len(numbered) > 1 and (not row[0] or not any(whole[:2]))
+
+
+def _top(records: Records, body: _Body, known: set[str]) -> tuple[int | None, int]:
+    """The header's record, if there is one, and the first record of data."""
+    for at, row in enumerate(body.sample):
+        if _is_surely_header(row, body, known):
+            return at, at + 1
+        if body.resembles(row) or (len(row) == body.width and not any(body.numeric)):
+            if not any(body.numeric) and _is_header_of_words(row, body):
+                return at, at + 1
+            return (at - 1 if at and _may_be_header(records, at - 1, body) else None), at
+    return None, len(records) if len(records) == len(body.sample) else 0
+
+
+def _is_surely_header(row: list[str], body: _Body, known: set[str]) -> bool:
+    names = {folded(_COMMENT.sub("", cell)) for cell in row if not is_number(cell)}
+    if body.is_numbered_by(row):
+        return True
+    if len(row) < body.width or body.repeats_a_word_of(row):
+        return False
+    if body.has_values_like(row):  # Names that are numbers, such as years or wavelengths.
+        return not names.isdisjoint(LABEL_NAMES | known - {"y"}) and len(set(row)) == len(row)
+    return not names.isdisjoint(known)
+
+
+def _is_header_of_words(row: list[str], body: _Body) -> bool:
+    """Above sentences, a header has one word in each cell, and none of them comes again."""
+    sentences = any(" " in cell for cell in body.rows[-1])
+    return sentences and not body.repeats_a_word_of(row) and not any(" " in cell for cell in row)
+
+
+def _may_be_header(records: Records, record: int, body: _Body) -> bool:
+    cells = _header_cells(records, record, body)
+    if records.separator == SPACES:
+        return len(cells) == body.width or _lacks_index_name(cells, body)
+    return sum(map(bool, cells)) >= min(2, body.width) or (len(cells) == body.width)
+
+
+def _header_cells(records: Records, record: int, body: _Body) -> list[str]:
+    text = records.texts[record].strip(" ")
+    if text.startswith("#") and len(cells := _uncommented(records, text)) >= body.width:
+        return cells  # As numpy.savetxt writes a header.
+    aligned = re.split(r"\s{2,}|\t", text.strip())
+    if records.separator == SPACES and len(aligned) == body.width and '"' not in text:
+        return aligned
+    return records.cells(record)
+
+
+def _uncommented(records: Records, text: str) -> list[str]:
+    return replace(records, texts=[_COMMENT.sub("", text)]).cells(0)
+
+
+def _lacks_index_name(cells: list[str], body: _Body) -> bool:
+    """R's write.table gives its row names no cell in the header."""
+    first = [row[0] for row in body.rows]
+    counting = all(cell.isdigit() and len(cell) < 19 for cell in first) and all(
+        int(cell) == int(first[0]) + at for at, cell in enumerate(first)
+    )
+    return len(cells) == body.width - 1 and counting and len(first) > 1
+
+
+def _names(records: Records, header: int, body: _Body) -> tuple[str, ...]:
+    cells = _header_cells(records, header, body)
+    if _lacks_index_name(cells, body):
+        return "", *cells
+    if len(cells) < body.width:
+        raise InputError(
+            f"{records.where(header)}: the header has {len(cells)} names, and the rows have "
+            f"{body.width} cells. Name every column, and quote any cell that holds the separator."
+        )
+    return tuple(cells)
+
+
+def _check_title(records: Records, record: int, body: _Body) -> None:
+    """A skipped line that is as wide as the table might have been a header or a row."""
+    text, row = records.texts[record], body.sample[record]
+    if sum(map(bool, row)) == body.width and not text.startswith("#"):
+        warn(f"{records.where(record)}: skipped {shown(text)} as a title.")
+
+
+def _one_column_if_headed_so(records: Records, known: set[str]) -> Records:
+    """Under a header of one name, 0,5 is one number and not two."""
+    if records.separator != ",":
+        return records
+    sample = records.texts[:3]
+    for above, below in zip(sample, sample[1:], strict=False):
+        if folded(above.strip('" ')) in known and is_number(below.strip()):
+            return replace(records, separator=WHOLE_LINE)
+    return records

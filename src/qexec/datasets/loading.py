@@ -1,0 +1,75 @@
+"""One way in for every kind of data that a user may bring."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from qexec.datasets.builtin import NAMES, builtin
+from qexec.datasets.columns import Columns, Request
+from qexec.datasets.dataset import Dataset
+from qexec.datasets.in_memory import conformed, from_memory, with_labels
+from qexec.datasets.records import read_records
+from qexec.datasets.sentence_files import holds_sentences, read_sentences
+from qexec.datasets.tables import read_table
+from qexec.errors import InputError, listing
+from qexec.files import PathLike
+
+__all__ = ["Columns", "load"]
+
+
+def load(
+    source: Any,
+    labels: Any = None,
+    *,
+    label: str | int | None = None,
+    labelled: bool = True,
+    expected: Columns | None = None,
+) -> Dataset:
+    """Examples from a built-in name (its test split), a file, or objects in memory.
+
+    `label` is the label column's name, or its number counting from 1. With `expected`, columns
+    are matched to those of the training data. Unless `labelled`, any labels are left out.
+    """
+    if labels is None and _is_pair(source, labelled):
+        source, labels = source
+    request = Request(label, labelled, expected)
+    if isinstance(source, str) and source in NAMES:
+        source = builtin(source).test
+    if isinstance(source, Dataset | str | os.PathLike):
+        own = request._replace(labelled=labelled and labels is None)
+        dataset = conformed(source, own) if isinstance(source, Dataset) else _read(source, own)
+        dataset = dataset if labels is None else with_labels(dataset, labels)
+    else:
+        dataset = from_memory(source, labels, request)
+    _check_fit(dataset, request)
+    return dataset if labelled else replace(dataset, labels=None)
+
+
+def _is_pair(source: Any, labelled: bool) -> bool:
+    """A tuple of inputs and labels, as opposed to one of two rows or two sentences."""
+    if not isinstance(source, tuple) or len(source) != 2:
+        return False
+    inputs = source[0]
+    if isinstance(inputs, list | tuple):
+        return labelled or not all(isinstance(cell, int | float) for cell in inputs)
+    return getattr(inputs, "ndim", 0) > 1 or (labelled and hasattr(inputs, "shape"))
+
+
+def _read(path: PathLike, request: Request) -> Dataset:
+    if not os.path.lexists(path):
+        hint = "" if Path(path).suffix else f" The built-in data sets are {listing(NAMES)}."
+        raise InputError(f"There is no file {os.fspath(path)[:200]!r}.{hint}")
+    records = read_records(path)
+    return (read_sentences if holds_sentences(records, request) else read_table)(records, request)
+
+
+def _check_fit(dataset: Dataset, request: Request) -> None:
+    holds = {"table": "numeric features", "sentences": "sentences"}
+    if request.expected and request.expected.kind != dataset.kind:
+        raise InputError(
+            f"{dataset.source} holds {holds[dataset.kind]}, "
+            f"and the model was trained on {holds[request.expected.kind]}."
+        )
+    if request.labelled and dataset.labels is None:
+        raise InputError(f"{dataset.source} has no labels. Give one label for each row.")

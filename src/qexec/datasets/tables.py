@@ -1,0 +1,51 @@
+"""Files of numeric features."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from qexec.datasets.cells import folded, shown
+from qexec.datasets.columns import Heading, Request, choose_features
+from qexec.datasets.dataset import Dataset
+from qexec.datasets.labels import typed_labels
+from qexec.datasets.layout import lay_out
+from qexec.datasets.records import Records
+from qexec.datasets.sheet import Sheet
+from qexec.errors import InputError, warn
+
+_ID_NAMES = {"id", "index", "row"}
+_WELL_FILLED = 5
+
+
+def read_table(records: Records, request: Request) -> Dataset:
+    sheet = lay_out(records, request.names)
+    choice = choose_features(heading_of(sheet), request)
+    inputs, texts = sheet.read(choice.inputs, [] if choice.label is None else [choice.label])
+    labels = None if choice.label is None else typed_labels(texts[:, 0])
+    if request.expected is None:
+        _warn_of_ids(records.source, choice.feature_names or ())
+        if sheet.names is None and choice.label is not None:
+            check_first_label(sheet.rows, texts[:, 0].tolist())
+    names = choice.feature_names
+    return Dataset(inputs, labels, names, choice.label_name, records.source, sheet.rows.lines)
+
+
+def heading_of(sheet: Sheet) -> Heading:
+    return Heading(sheet.rows.source, sheet.names, sheet.width, sheet.sample.__getitem__)
+
+
+def check_first_label(rows: Records, labels: Sequence[str]) -> None:
+    """A title or header that passes for a row shows as a class of its own."""
+    if len(labels) < 2 or labels.count(labels[0]) > 1:
+        return
+    others = Counter(labels[1:])
+    if len(others) > 1 and min(others.values()) >= _WELL_FILLED:
+        raise InputError(
+            f"{rows.where(0)}: no other line has the label {shown(labels[0])}. If this line is a "
+            "header, name the label with --label; if a title, remove it; if data, move it down."
+        )
+
+
+def _warn_of_ids(source: str, names: Sequence[str]) -> None:
+    for name in names:
+        if folded(name) in _ID_NAMES:
+            warn(f"{source}: the column {name!r} is used as a feature. Remove it if it is an id.")
