@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 from qexec.datasets.cells import folded, is_number, is_value, shown
 from qexec.datasets.columns import LABEL_NAMES
@@ -159,7 +160,7 @@ def _one_column_if_headed_so(records: Records, known: set[str]) -> Records:
     if records.separator != ",":
         return records
     sample = records.texts[:3]
-    for above, below in zip(sample, sample[1:], strict=False):
+    for above, below in pairwise(sample):
         if folded(above.strip('" ')) in known and is_number(below.strip()):
             return replace(records, separator=WHOLE_LINE)
     return records
