@@ -7,7 +7,25 @@ from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, Qe
 
 # Imported on first use, so that `import qexec` and `qexec --help` load no heavy library.
 _HOMES = {
-    "run": "qexec.execution",
+    "Agreement": "checking.Agreement",
+    "Backend": "backends.base.Backend",
+    "Classifier": "classifier.Classifier",
+    "Evaluation": "results.Evaluation",
+    "Forecast": "backends.forecast.Forecast",
+    "Prediction": "results.Prediction",
+    "Progress": "training.step.Progress",
+    "QuantumClassifier": "estimator.QuantumClassifier",
+    "Result": "execution.Result",
+    "Run": "runs.session.Run",
+    "backend": "backends.session.backend",
+    "check": "checking.check",
+    "dataset": "datasets.builtin.builtin",
+    "from_lambeq": "lambeq_weights.from_lambeq",
+    "load": "classifier.load_classifier",
+    "resume": "runs.resuming.resume",
+    "run": "execution.run",
+    "to_lambeq": "lambeq_weights.to_lambeq",
+    "train": "runs.starting.train",
 }
 
 __all__ = ["BudgetError", "ExecutionError", "InputError", "QexecError", "QexecWarning"]
@@ -16,4 +34,9 @@ __all__ = ["BudgetError", "ExecutionError", "InputError", "QexecError", "QexecWa
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qexec' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(importlib.import_module(f"qexec.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_HOMES])

@@ -4,6 +4,7 @@ import importlib
 import warnings
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
 
 class QexecError(Exception):
@@ -26,6 +27,8 @@ class BudgetError(QexecError):
     """Going on would pass a cap. Nothing is lost, and a higher cap continues the work."""
 
     exit_status = 3
+    summary: dict[str, Any] | None = None
+    """From training: how far the run got, and what it has spent."""
 
 
 class QexecWarning(UserWarning):

@@ -51,7 +51,7 @@ def run(
         backend.check(batch.templates)
         shots = shots_for(backend, chosen)
         if dry_run:
-            return forecast_once(backend, batch.templates, batch.shapes, shots)
+            return forecast_once(backend, normal.template, rows, shots)
         what = f"A result of {rows:,} rows and {outcomes:,} outcomes"
         check_memory(24 * rows * outcomes, what, "Read fewer qubits, or run fewer rows.")
         tally = _as_requested(

@@ -90,7 +90,9 @@ class ModelOptions(Options):
     circuit: Any = _option(None, "Your own circuit, as pytket JSON or OpenQASM.", "FILE")
     readout: Any = _option(None, "Qubits of your circuit to read, such as 0,2.", "QUBITS")
     postselect: Any = _option(None, "Qubits of your circuit to post-select.", "QUBIT=BIT,...")
-    scale: bool | None = _option(None, "Scale each feature to [-1, 1]; on for tables.")
+    scale: bool | None = _option(
+        None, "Standardise the features; on for tables, off with --circuit."
+    )
     angles: Callable[..., Any] | None = _option(
         None, "A JAX function from (weights, one row) to the values of the circuit's symbols."
     )
@@ -116,8 +118,11 @@ class TrainingOptions(Options):
     batch_size: PositiveInt | None = _option(None, "Rows per step.", "N")
     learning_rate: Positive | None = _option(None, "The optimiser's first step size.", "RATE")
     perturbation: Positive | None = _option(None, "SPSA's probe distance, in half-turns.", "SIZE")
+    holdout: Annotated[float, Field(ge=0, lt=1)] | None = _option(
+        None, "Share of rows kept for testing when there is no --test; 0.2 of a table.", "SHARE"
+    )
     patience: PositiveInt | None = _option(
-        None, "Stop after this many validations without a better cost.", "N"
+        None, "Stop after this many steps without a better validation cost.", "N"
     )
 
 

@@ -24,8 +24,11 @@ class Usage:
         )
 
     def __mul__(self, times: int) -> "Usage":
-        seconds = None if self.qpu_seconds is None else self.qpu_seconds * times
-        return Usage(self.jobs * times, self.shots * times, seconds)
+        seconds = (s if s is None else s * times for s in (self.qpu_seconds, self.billed_seconds))
+        return Usage(self.jobs * times, self.shots * times, *seconds)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self + other * -1
 
 
 def _add_known(a: float | None, b: float | None) -> float | None:

@@ -44,14 +44,16 @@ def expected_survival(templates: Sequence[Template], rows: Ints) -> float:
     return float(np.average(shares, weights=rows))
 
 
-def forecast_once(
-    backend: Backend, templates: Sequence[Template], shapes: Ints, shots: int
-) -> Forecast:
-    """For one request of these rows."""
-    rows = np.bincount(shapes, minlength=len(templates))
-    details = backend.describe(templates, rows, shots)
-    details["expected_survival"] = expected_survival(templates, rows)
-    if backend.exact:
-        return Forecast.of(backend, Usage(), details)
-    total = backend.forecast_setup(templates) + backend.forecast(templates, rows, shots)
-    return Forecast.of(backend, total, details | {"shots_per_row": shots})
+def circuit_facts(
+    backend: Backend, templates: Sequence[Template], rows: Ints, shots: int
+) -> dict[str, Any]:
+    facts = backend.describe(templates, rows, shots)
+    facts["expected_survival"] = expected_survival(templates, rows)
+    return facts if backend.exact else facts | {"shots_per_circuit": shots}
+
+
+def forecast_once(backend: Backend, template: Template, rows: int, shots: int) -> Forecast:
+    counts, total = np.array([rows]), Usage()
+    if not backend.exact:
+        total = backend.forecast_setup([template]) + backend.forecast([template], counts, shots)
+    return Forecast.of(backend, total, circuit_facts(backend, [template], counts, shots))

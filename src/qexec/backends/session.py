@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from qexec.backends.base import DEFAULT_SHOTS, Backend
 from qexec.backends.registry import open_backend
@@ -28,6 +29,11 @@ def using(options: BackendOptions) -> Iterator[Backend]:
         )
     with backend.precision():
         yield backend
+
+
+def backend(backend: Any = "qujax", **options: Any) -> Backend:
+    """A backend to pass to many calls, which then share its caps. Close it with `with`."""
+    return open_backend(BackendOptions.parse(backend=backend, **options))
 
 
 def shots_for(backend: Backend, options: BackendOptions) -> int:

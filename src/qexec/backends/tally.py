@@ -1,11 +1,11 @@
 """What goes to a backend, and what comes back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Array, Floats, Ints, namespace
+from qexec.arrays import Array, Floats, Ints, namespace, pad_to
 from qexec.circuits.template import Template
 from qexec.errors import warn
 
@@ -18,6 +18,16 @@ class Batch(NamedTuple):
     """(rows,), each row's position in `templates`."""
     angles: Array
     """(rows, the most slots of any template), in half-turns. A row's spare slots are ignored."""
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        """One request with the rows of all, in order."""
+        every = dict.fromkeys(template for batch in batches for template in batch.templates)
+        position = {template: at for at, template in enumerate(every)}
+        width = max(batch.angles.shape[1] for batch in batches)
+        shapes = [np.array([position[t] for t in b.templates])[b.shapes] for b in batches]
+        angles = [pad_to(np.asarray(batch.angles), width, axis=1) for batch in batches]
+        return cls(tuple(every), np.concatenate(shapes), np.concatenate(angles))
 
     def by_template(self) -> Iterator[tuple[Template, Ints, Floats]]:
         """Each template in use, with the positions of its rows and their angles."""
@@ -61,6 +71,17 @@ class Tally(NamedTuple):
         xp, empty = namespace(self.counts), self.empty[..., None]
         shares = self.counts / xp.where(empty, 1, self.kept[..., None])
         return xp.where(empty, 1 / self.counts.shape[-1], shares)
+
+    @classmethod
+    def join(cls, tallies: Sequence["Tally"]) -> "Tally":
+        columns = zip(*tallies, strict=True)
+        return cls(*(None if parts[0] is None else np.concatenate(parts) for parts in columns))
+
+    def by_class(self, n_classes: int) -> "Tally":
+        """Outcome `i` stands for class `i mod n_classes`."""
+        rounds = -(-self.counts.shape[1] // n_classes)
+        padded = pad_to(self.counts, rounds * n_classes, axis=1)
+        return self._replace(counts=padded.reshape(-1, rounds, n_classes).sum(1))
 
     def take(self, rows: Array) -> "Tally":
         return Tally(*(None if column is None else column[rows] for column in self))

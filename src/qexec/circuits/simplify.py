@@ -27,12 +27,10 @@ def unchanged(template: Template) -> Rewritten:
     return Rewritten(template, tuple(map(Affine.slot, range(template.n_slots))))
 
 
+@lru_cache(maxsize=8192)
 def simplify(template: Template) -> Rewritten:
-    return unchanged(template) if template.simplified else _simplify(template)
-
-
-@lru_cache(maxsize=4096)
-def _simplify(template: Template) -> Rewritten:
+    if template.simplified:
+        return unchanged(template)
     if template.dynamic_features:
         return rewritten(template, lower(template), simplified=True)
     ops, wire = _without_swaps(lower(template), template.n_qubits)

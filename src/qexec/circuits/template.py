@@ -1,6 +1,6 @@
 """A circuit's shape: everything about it but the values of its variable angles."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Template:
     readout: tuple[int, ...]
     postselect: tuple[tuple[int, int], ...] = ()
     n_bits: int = 0
-    simplified: bool = field(default=False, compare=False)
+    simplified: bool = False
 
     def __post_init__(self) -> None:
         check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")

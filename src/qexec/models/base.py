@@ -66,3 +66,8 @@ class Model(ABC):
     @abstractmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Never evaluates or imports anything that `stored` names."""
+
+
+def readout_width(n_classes: int) -> int:
+    """The fewest qubits that give every class an outcome."""
+    return max(n_classes - 1, 1).bit_length()

@@ -1,0 +1,5 @@
+"""`python -m qexec`"""
+
+from qexec.cli.main import main
+
+main()

@@ -1,0 +1,102 @@
+"""`qexec check`: do shots agree with exact simulation?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qexec.backends.forecast import Forecast
+from qexec.backends.tally import Tally
+from qexec.classifier import Classifier, load_classifier
+from qexec.errors import InputError
+from qexec.evidence import intervals
+from qexec.files import PathLike
+from qexec.options import BackendOptions
+from qexec.results import Prediction
+
+# How often a right backend fails the check, however many rows there are.
+_FALSE_ALARMS = 1e-3
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Agreement:
+    agrees: bool
+    rows: int
+    differing_rows: list[int]
+    """Positions of the rows whose probabilities or survival lie outside shot error."""
+    largest_difference: float
+    """In any class probability."""
+    bias: float
+    """The mean probability that shots give to the exact prediction, less the exact one."""
+    biased: bool
+    """Whether that mean lies outside shot error, which it can when no single row does."""
+    empty_rows: int
+    jobs: int
+    shots: int
+    qpu_seconds: float | None
+
+
+def check(
+    run: PathLike | Classifier,
+    data: Any,
+    *,
+    tolerance: float = 0.0,
+    dry_run: bool = False,
+    **options: Any,
+) -> Agreement | Forecast:
+    """Run the same weights exactly and on a shot backend, which is `aer` by default."""
+    classifier = run if isinstance(run, Classifier) else load_classifier(run)
+    chosen = {"backend": "aer"} | BackendOptions.parse(**options).given()
+    if not 0 <= tolerance <= 1:
+        raise InputError(f"--tolerance is a probability from 0 to 1, not {tolerance}.")
+    if chosen["backend"] == "qujax" and "shots" not in chosen:
+        raise InputError("Exact simulation would be compared with itself. Add --shots.")
+    dataset = classifier.read(data, labelled=False)
+    # Exact first: if that is refused, no shot has been spent.
+    exact = classifier.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
+    sampled = classifier.infer(dataset, dry_run=dry_run, **chosen | {"extra_shots": 0})
+    if isinstance(sampled, Forecast):
+        return sampled
+    assert isinstance(exact, Prediction)
+    return _compare(exact, sampled, tolerance + _ROUNDING)
+
+
+def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreement:
+    tally, (rows, n_classes) = sampled.tally, exact.probabilities.shape
+    miss = _FALSE_ALARMS / 2 / (rows * (n_classes + 1))
+
+    def outside(tally: Tally, truth: Any) -> Any:
+        low, high = intervals(tally, miss)
+        return ((truth < low - tolerance) | (truth > high + tolerance)).any(1)
+
+    fates = tally._replace(counts=np.column_stack([tally.kept, tally.shots - tally.kept]).clip(0))
+    differing = outside(tally, exact.probabilities) & ~exact.tally.empty
+    differing |= outside(fates, np.column_stack([exact.survival, 1 - exact.survival]))
+    scored = np.flatnonzero(~tally.empty & ~exact.tally.empty)
+    gaps = (sampled.probabilities - exact.probabilities)[scored]
+    bias, allowed = _bias(exact.probabilities[scored], gaps, tally.take(scored))
+    biased, spent = abs(bias) > allowed + tolerance, sampled.spent
+    return Agreement(
+        not differing.any() and not biased,
+        rows,
+        np.flatnonzero(differing).tolist(),
+        float(np.abs(gaps).max(initial=0)),
+        bias,
+        biased,
+        int(tally.empty.sum()),
+        spent.jobs,
+        spent.shots,
+        spent.qpu_seconds,
+    )
+
+
+def _bias(truth: Any, gaps: Any, tally: Tally) -> tuple[float, float]:
+    """The mean gap over all kept shots, and Bernstein's bound on it."""
+    if not len(truth):
+        return 0.0, 0.0
+    leader = np.arange(len(truth)), truth.argmax(1)
+    weight = tally.kept / (1 if tally.variance_factor is None else tally.variance_factor)
+    variance, level = weight @ (truth[leader] * (1 - truth[leader])), np.log(4 / _FALSE_ALARMS)
+    bound = level / 3 + np.sqrt(level**2 / 9 + 2 * level * variance)
+    return float(weight @ gaps[leader] / weight.sum()), float(bound / weight.sum())

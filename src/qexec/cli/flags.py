@@ -1,0 +1,68 @@
+"""Flags, made from the option classes so that each is declared once."""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import click
+
+from qexec.errors import InputError
+from qexec.options import Options
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object.")
+dry_run = click.option("--dry-run", is_flag=True, help="Report what would be spent; run nothing.")
+profile = click.option("--profile", metavar="FILE", help="TOML backend options; flags override it.")
+label = click.option("--label", metavar="COLUMN", help="The label column; the last by default.")
+
+
+def flags(
+    options: type[Options], only: Collection[str] | None = None, without: Collection[str] = ()
+) -> Callable[[_Command], _Command]:
+    """Values stay text, or `None` when absent. The option classes check and convert them."""
+
+    def decorate(command: _Command) -> _Command:
+        for name, field in reversed(options.model_fields.items()):
+            extra: Any = field.json_schema_extra
+            flag = name.replace("_", "-")
+            if name in without or (only is not None and name not in only):
+                continue
+            if field.annotation in (bool, bool | None):
+                spelling, settings = f"--{flag}/--no-{flag}", {"default": None}
+            elif extra["metavar"]:
+                spelling, settings = (
+                    f"--{flag}",
+                    {"metavar": extra["metavar"], "callback": _PARSERS.get(name)},
+                )
+            else:
+                continue
+            command = click.option(spelling, help=field.description, **settings)(command)  # type: ignore[arg-type]
+        return command
+
+    return decorate
+
+
+def _readout(context: Any, parameter: Any, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--readout takes qubit positions such as 0,2, not {text!r}.") from None
+
+
+def _postselect(context: Any, parameter: Any, text: str | None) -> dict[int, int] | None:
+    if text is None:
+        return None
+    try:
+        pairs = {(int(qubit), int(bit)) for qubit, bit in (p.split("=") for p in text.split(","))}
+    except ValueError:
+        raise InputError(f"--postselect takes pairs such as 1=0,2=1, not {text!r}.") from None
+    if len(dict(pairs)) < len(pairs):
+        raise InputError(f"--postselect {text} asks two values of one qubit.")
+    return dict(sorted(pairs))
+
+
+_PARSERS = {"readout": _readout, "postselect": _postselect}
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,76 @@
+"""Results on standard output: short text, JSON or CSV."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from qexec.backends.forecast import Forecast
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_CSV_BLOCK = 1 << 15
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def cell(value: object) -> str:
+    """Users' text must not become a formula in a spreadsheet. A leading quote keeps it text."""
+    text = printable(str(value))
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) and len(text) > 1
+    return f"'{text}" if formula and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(content, default=lambda array: array.tolist()))
+
+
+def print_facts(facts: Mapping[str, Any]) -> None:
+    """One aligned line for each fact that has a value."""
+    shown = {name.replace("_", " "): value for name, value in facts.items() if value is not None}
+    width = max(map(len, shown))
+    for name, value in shown.items():
+        click.echo(printable(f"{name.replace('qpu', 'QPU'):<{width}}  {_text(value)}"))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{k.replace('_', ' ')} {_text(v)}" for k, v in value.items() if v)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def print_forecast(forecast: "Forecast", as_json: bool) -> None:
+    facts = asdict(forecast)
+    facts |= facts.pop("details")
+    if as_json:
+        print_json(facts)
+    else:
+        print_facts(
+            {name: value or None for name, value in facts.items()} | {"shots": forecast.shots}
+        )
+
+
+def print_csv(header: Iterable[str], columns: Sequence[Any]) -> None:
+    """Numeric columns are NumPy arrays. Text columns must already have been through `cell`."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, header))
+    for start in range(0, len(columns[0]), _CSV_BLOCK):
+        parts = (column[start : start + _CSV_BLOCK] for column in columns)
+        writer.writerows(zip(*map(_formatted, parts), strict=True))
+
+
+def _formatted(column: Any) -> Any:
+    return map("{:.7g}".format, column.tolist()) if column.dtype.kind == "f" else column.tolist()

@@ -1,0 +1,139 @@
+"""The commands that run a trained model or a circuit."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import qexec
+from qexec.cli import flags
+from qexec.cli.output import cell, print_csv, print_facts, print_forecast, print_json
+from qexec.errors import InputError, listing
+from qexec.options import BackendOptions, ModelOptions
+
+
+def _executing(*without: str) -> Any:
+    def decorate(command: Any) -> Any:
+        command = flags.profile(flags.dry_run(flags.as_json(command)))
+        return flags.flags(BackendOptions, without=["eval_shots", *without])(command)
+
+    return decorate
+
+
+@click.command()
+@click.argument("run")
+@click.argument("data")
+@flags.label
+@click.option("--cost", metavar="NAME", help="The cost to report; the training cost by default.")
+@_executing("extra_shots")
+def evaluate(run: str, data: str, as_json: bool, **options: Any) -> None:
+    """Score a trained model on labelled data."""
+    result = qexec.load(run).evaluate(data, **flags.given(options))
+    if isinstance(result, qexec.Forecast):
+        print_forecast(result, as_json)
+    elif as_json:
+        print_json(asdict(result))
+    else:
+        facts = asdict(result) | {"confusion": None}
+        unremarkable = {"survival": 1, "empty_rows": 0, "jobs": 0, "shots": 0}
+        print_facts(facts | {k: None for k, v in unremarkable.items() if round(facts[k], 4) == v})
+
+
+@click.command()
+@click.argument("run")
+@click.argument("data")
+@_executing()
+def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
+    """Write each row's label and class probabilities as CSV.
+
+    On shots, kept is the surviving shots, and low and high bound the label's probability at 95%.
+    """
+    result = qexec.load(run).infer(data, **flags.given(options))
+    if isinstance(result, qexec.Forecast):
+        print_forecast(result, as_json)
+    elif as_json:
+        names = "classes", "labels", "probabilities", "kept", "survival"
+        bounds = dict(zip(("low", "high"), result.interval or (None, None), strict=True))
+        print_json({name: getattr(result, name) for name in names} | bounds | asdict(result.spent))
+    else:
+        _print_predictions(result)
+
+
+def _print_predictions(result: Any) -> None:
+    import numpy as np
+
+    chosen = np.arange(len(result.probabilities)), result.probabilities.argmax(1)
+    header = ["label", *(f"p({label})" for label in result.classes)]
+    columns = [np.array([*map(cell, result.classes)], object)[chosen[1]], *result.probabilities.T]
+    if result.interval is not None:
+        header += ["kept", "low", "high"]
+        columns += [result.kept, *(bound[chosen] for bound in result.interval)]
+    if result.survival.min() < 0.9999:
+        header, columns = [*header, "survival"], [*columns, result.survival]
+    print_csv(header, columns)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("data")
+@click.option("--tolerance", type=float, metavar="P", help="Allowance for a noisy device.")
+@_executing("extra_shots")
+def check(run: str, data: str, as_json: bool, **options: Any) -> int:
+    """Compare shots (aer by default) with exact simulation. Exit 1 if they differ."""
+    result = qexec.check(run, data, **flags.given(options))
+    if isinstance(result, qexec.Forecast):
+        print_forecast(result, as_json)
+        return 0
+    if as_json:
+        print_json(asdict(result))
+    else:
+        print_facts(asdict(result) | {"differing_rows": len(result.differing_rows)})
+    return 0 if result.agrees else 1
+
+
+@click.command()
+@click.argument("circuit")
+@click.option("--values", metavar="FILE", help="A table with a column for each symbol.")
+@flags.flags(ModelOptions, only=["readout", "postselect"])
+@_executing("extra_shots")
+def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None:
+    """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV."""
+    from qexec.circuits.reading import read_circuit
+    from qexec.datasets.values import read_values
+
+    parsed = read_circuit(circuit)
+    symbols = sorted(symbol.name for symbol in parsed.free_symbols())
+    if symbols and values is None:
+        raise InputError(f"{circuit} has the symbols {listing(symbols)}. Pass --values FILE.")
+    result = qexec.run(parsed, values and read_values(values, symbols), **flags.given(options))
+    if isinstance(result, qexec.Forecast):
+        print_forecast(result, as_json)
+        return
+    count = result.probabilities.shape[1]
+    outcomes = [format(outcome, f"0{count.bit_length() - 1}b") for outcome in range(count)]
+    if as_json:
+        print_json({"outcomes": outcomes} | result._asdict())
+    else:
+        kept = {} if result.counts is None else {"kept": result.counts.sum(1)}
+        header = [*(f"p({outcome})" for outcome in outcomes), "survival", *kept]
+        print_csv(header, [*result.probabilities.T, result.survival, *kept.values()])
+
+
+@click.command()
+@flags.as_json
+def backends(as_json: bool) -> None:
+    """List backends and devices, and what each needs in order to work here."""
+    from qexec.backends.catalog import list_backends
+
+    entries = list_backends()
+    if as_json:
+        print_json({"backends": entries})
+        return
+    for entry in entries:
+        click.echo(f"{entry['backend']}: {'ready' if entry['ready'] else 'not ready'}")
+        for name, text in {"needs": entry["needs"], "devices": ", ".join(entry["devices"])}.items():
+            if text:
+                click.echo(click.wrap_text(f"{name}: {text}", 88, "  ", "    "))
+
+
+COMMANDS = [evaluate, predict, check, run, backends]

@@ -1,0 +1,54 @@
+"""Which model serves which data and options, and which class reads which file."""
+
+import importlib
+from typing import Any
+
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+from qexec.models.base import Model
+from qexec.options import ModelOptions
+
+_CLASSES = {
+    "re-uploading": ("reuploading", "ReuploadingModel"),
+    "circuit": ("circuit", "CircuitModel"),
+    "function": ("function", "FunctionModel"),
+    "sentences": ("sentences", "SentenceModel"),
+    "spider": ("spider", "SpiderModel"),
+}
+_FOR_REUPLOADING = {"qubits", "layers", "scale"}
+_FOR_CIRCUITS = {"circuit", "readout", "postselect", "scale", "angles"}
+_FOR_SENTENCES = set(ModelOptions.model_fields) - _FOR_REUPLOADING - _FOR_CIRCUITS | {"layers"}
+
+
+def model_class(kind: str) -> Any:
+    module, name = _CLASSES[kind]
+    return getattr(importlib.import_module(f"qexec.models.{module}"), name)
+
+
+def build_model(
+    train: Dataset, n_classes: int, options: ModelOptions, builtin: bool, start: Any
+) -> Model:
+    """`start` is the first weights of an `angles` function, whose form only the user knows."""
+    model: Model
+    if train.kind == "sentences":
+        from qexec.models.text import build_text_model
+
+        refuse_model_options(options, _FOR_SENTENCES, "to sentences")
+        return build_text_model(train, n_classes, options)
+    if options.circuit is None and options.angles is None:
+        refuse_model_options(options, _FOR_REUPLOADING, "to a table without --circuit")
+        scale = not builtin if options.scale is None else options.scale
+        model = model_class("re-uploading").build(train, n_classes, options, scale)
+        return model
+    refuse_model_options(options, _FOR_CIRCUITS, "to your own circuit")
+    if options.angles is None:
+        model = model_class("circuit").build(train, n_classes, options)
+    else:
+        model = model_class("function").build(train, n_classes, options, start)
+    return model
+
+
+def refuse_model_options(options: ModelOptions, allowed: set[str], where: str) -> None:
+    given = {name for name, value in options.given().items() if value is not False}
+    if extra := sorted(given & set(ModelOptions.model_fields) - allowed):
+        raise InputError(f"--{extra[0].replace('_', '-')} does not apply {where}. Leave it out.")

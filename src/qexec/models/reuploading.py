@@ -1,0 +1,96 @@
+"""The data re-uploading classifier: every angle is a bias plus a weight times one feature."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from qexec.arrays import Array, Floats, Ints
+from qexec.circuits.simplify import simplify
+from qexec.circuits.template import Gate, Template
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError, listing
+from qexec.limits import MAX_GATES, check_limit
+from qexec.models.base import Encoded, Model, Rows, readout_width
+from qexec.models.scaling import Scaling
+from qexec.options import ModelOptions
+
+_LEAST_QUBITS = 3
+_LEAST_LAYERS = 5
+_UPLOADS_PER_FEATURE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ReuploadingModel(Model):
+    """Angle `k` is `b[k] + w[k] * x[k mod features]`. The weights are all `b`, then all `w`."""
+
+    kind = "re-uploading"
+    qubits: int
+    layers: int
+    n_readout: int
+    scaling: Scaling
+
+    @classmethod
+    def build(cls, train: Dataset, n_classes: int, options: ModelOptions, scale: bool) -> Self:
+        n_readout = readout_width(n_classes)
+        qubits = options.qubits or max(_LEAST_QUBITS, n_readout)
+        if qubits < n_readout:
+            raise InputError(f"{n_classes} classes need at least --qubits {n_readout}.")
+        scaling = Scaling.learn(train.inputs, scale)
+        model = cls(qubits, options.layers or _LEAST_LAYERS, n_readout, scaling)
+        wanted = 1 if options.layers else _UPLOADS_PER_FEATURE
+        enough = model
+        while enough.uploads().min() < wanted:
+            enough = cls(qubits, math.ceil(enough.layers * 1.1), n_readout, scaling)
+        if options.layers and enough is not model:
+            names = train.feature_names or range(1, len(scaling.centres) + 1)
+            unseen = [name for name, n in zip(names, model.uploads(), strict=True) if not n]
+            raise InputError(
+                f"With {qubits} qubits and {model.layers} layers, the features {listing(unseen)} "
+                f"cannot reach the readout. Use --layers {enough.layers}, or leave it out."
+            )
+        return enough
+
+    @cached_property
+    def template(self) -> Template:
+        """Gates stand in the order of pytket's `get_commands`, which numbers the angles."""
+        n = self.qubits
+        check_limit(4 * n * self.layers, MAX_GATES, "gates")
+        gates = []
+        for layer in range(self.layers):
+            gates += [Gate(name, (q,), (None,)) for name in ("Rz", "Ry", "Rz") for q in range(n)]
+            if layer < self.layers - 1:
+                gates += [Gate("CZ", (q % n, (q + 1) % n)) for q in range(layer, layer + n - 1, 2)]
+                gates.append(Gate("Barrier", tuple(range(n))))
+        return Template(n, tuple(gates), tuple(range(self.n_readout)))
+
+    @cached_property
+    def _feature_of_angle(self) -> Ints:
+        return np.arange(self.template.n_slots) % len(self.scaling.centres)
+
+    def uploads(self) -> Ints:
+        """For each feature, how many of its angles can affect the readout."""
+        live = sorted({slot for angle in simplify(self.template).angles for slot in angle.terms})
+        return np.bincount(self._feature_of_angle[live], minlength=len(self.scaling.centres))
+
+    def initial_weights(self, generator: np.random.Generator) -> Floats:
+        n = self.template.n_slots
+        return np.concatenate([generator.normal(0, 0.3, n), generator.normal(0, 0.3, n)])
+
+    def encode(self, data: Dataset) -> Encoded:
+        return Encoded((self.template,), self.scaling.rows(data))
+
+    def angles(self, weights: Array, rows: Rows) -> Array:
+        biases, slopes = weights.reshape(2, -1, 1)
+        # With the rows last, as the simulator has them, nothing is transposed in memory.
+        return (biases + slopes * rows.data["features"].T[self._feature_of_angle]).T
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = {"qubits": self.qubits, "layers": self.layers, "n_readout": self.n_readout}
+        return sizes | {"scaling": self.scaling._asdict()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**stored | {"scaling": Scaling(**stored["scaling"])})

@@ -1,0 +1,31 @@
+"""Feature scaling, learned from training rows alone."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from qexec.arrays import Floats
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+from qexec.models.base import Rows
+
+
+class Scaling(NamedTuple):
+    centres: tuple[float, ...]
+    factors: tuple[float, ...]
+
+    @classmethod
+    def learn(cls, features: Floats, wanted: bool) -> Self:
+        """Give each feature the mean and the spread of a uniform one on [-1, 1]."""
+        if not wanted:
+            return cls((0.0,) * features.shape[1], (1.0,) * features.shape[1])
+        # Nothing was learned about a feature that never varied, so it must not move predictions.
+        spread = np.where(np.ptp(features, axis=0) > 0, features.std(0) * np.sqrt(3), np.inf)
+        return cls(tuple(features.mean(0).tolist()), tuple((1 / spread).tolist()))
+
+    def rows(self, data: Dataset) -> Rows:
+        if data.kind != "table" or data.inputs.shape[1] != len(self.centres):
+            raise InputError(f"The model takes {len(self.centres)} features, unlike {data.source}.")
+        scaled = data.inputs - np.array(self.centres)
+        scaled *= self.factors
+        return Rows(np.zeros(len(data), np.int32), {"features": scaled})

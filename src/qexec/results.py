@@ -1,0 +1,87 @@
+"""What predicting and scoring give back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from qexec.arrays import Floats, Ints
+from qexec.backends.budget import Usage
+from qexec.backends.tally import Tally
+from qexec.datasets.dataset import Label
+from qexec.evidence import intervals
+from qexec.training.costs import Cost
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    classes: tuple[Label, ...]
+    tally: Tally
+    """By class."""
+    miss: Floats
+    """How often each row's interval may miss. Below 5% where extra shots took several looks."""
+    spent: Usage
+    classical: bool = False
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return np.asarray(self.tally.probabilities, float)
+
+    @property
+    def labels(self) -> Any:
+        mixed = len({type(label) for label in self.classes}) > 1
+        return np.array(self.classes, object if mixed else None)[self.probabilities.argmax(1)]
+
+    @property
+    def survival(self) -> Floats:
+        return np.ones(len(self.miss)) if self.classical else np.asarray(self.tally.survival, float)
+
+    @property
+    def kept(self) -> Ints | None:
+        """Each row's surviving shots; `None` when exact."""
+        return None if self.tally.shots is None else np.rint(self.tally.kept).astype(int)
+
+    @cached_property
+    def interval(self) -> tuple[Floats, Floats] | None:
+        """Lower and upper 95% bounds on each probability; `None` when exact."""
+        return None if self.tally.shots is None else intervals(self.tally, self.miss)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    backend: str
+    rows: int
+    accuracy: float
+    cost: float
+    majority_accuracy: float
+    """What always guessing these rows' commonest class would score."""
+    survival: float
+    empty_rows: int
+    confusion: list[list[int]]
+    """Rows are true classes, and columns predicted ones."""
+    jobs: int
+    shots: int
+    qpu_seconds: float | None
+    billed_seconds: float | None
+
+    @classmethod
+    def of(
+        cls, backend: str, tally: Tally, labels: Ints, n_classes: int, cost: Cost, spent: Usage
+    ) -> Self:
+        guesses = tally.by_class(n_classes).probabilities.argmax(1)
+        pairs = np.bincount(labels * n_classes + guesses, minlength=n_classes**2)
+        return cls(
+            backend,
+            len(labels),
+            float(np.mean(guesses == labels)),
+            float(np.mean(np.asarray(cost.of_rows(tally, labels), float))),
+            float(np.bincount(labels).max() / len(labels)),
+            float(np.mean(tally.survival, dtype=float)),
+            int(tally.empty.sum()),
+            pairs.reshape(n_classes, n_classes).tolist(),
+            spent.jobs,
+            spent.shots,
+            spent.qpu_seconds,
+            spent.billed_seconds,
+        )

@@ -1,0 +1,1 @@
+"""Run folders, and the life of a run: starting, looping, resuming and scoring."""

@@ -1,0 +1,171 @@
+"""One stretch of a run, from a state to its end: stepping, saving and scoring."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qexec.backends.budget import Usage
+from qexec.backends.tally import warn_of_empty_rows
+from qexec.classifier import Classifier
+from qexec.errors import BudgetError, ExecutionError, QexecError, warn
+from qexec.models.inference import measure
+from qexec.randomness import Key
+from qexec.results import Evaluation
+from qexec.runs.folder import RunFolder
+from qexec.runs.progress import progress_bar
+from qexec.training.estimators.base import Estimator
+from qexec.training.plan import Plan
+from qexec.training.problem import Split
+from qexec.training.state import Progress, TrainState
+from qexec.training.step import make_step, out_of_patience
+
+Callback = Callable[[Progress], Any]
+"""Called after every step. Returning `True` ends the run there, with a usable model."""
+
+_SECONDS_BETWEEN_SAVES = 2.0
+_MOST_SKIPPED_IN_A_ROW = 10
+
+
+class Run(NamedTuple):
+    model: Classifier
+    summary: dict[str, Any]
+    """What `qexec train --json` prints."""
+    history: list[Progress]
+    path: Path | None
+
+
+@dataclass
+class Session:
+    classifier: Classifier
+    estimator: Estimator
+    rule: Any
+    plan: Plan
+    test: Split | None
+    folder: RunFolder | None
+    spent: Callable[[], Usage]
+    state: TrainState
+    began: float
+    history: list[Progress] = field(default_factory=list)
+    _saved_step: int = 0
+
+    def __post_init__(self) -> None:
+        self._saved_step = self.state.step
+
+    def finish(self, callback: Callback | None, progress: bool) -> Run:
+        try:
+            with progress_bar(self.state.step, self.plan.steps, progress) as show:
+                status = self._steps(callback, show)
+            self.save()
+            return self._score(status)
+        except BaseException as error:
+            self._save_after(error)
+            raise
+
+    def save(self) -> None:
+        if self.folder is not None:
+            new = [p for p in self.history if self._saved_step < p.step <= self.state.step]
+            # If this write is cut short, a second one must not append the same lines again.
+            self._saved_step = self.state.step
+            self.folder.write_checkpoint(self.state, new)
+            self._trained().save(self.folder.model_file)
+
+    def _steps(self, callback: Callback | None, show: Callback) -> str:
+        step = make_step(self.estimator, self.rule, self.plan, self.spent)
+        interval = 0 if self.estimator.problem.backend.paid else _SECONDS_BETWEEN_SAVES
+        saved, skipped = time.monotonic(), 0
+        while self.state.step < self.plan.steps:
+            if out_of_patience(self.state, self.plan):
+                return "stopped early"
+            state, progress = step(self.state)
+            self.history.append(progress)
+            self.state = state
+            if time.monotonic() - saved >= interval:
+                self.save()
+                saved = time.monotonic()
+            show(progress)
+            skipped = skipped + 1 if progress.cost is None else 0
+            if skipped >= min(_MOST_SKIPPED_IN_A_ROW, self.plan.steps):
+                raise ExecutionError(
+                    f"{skipped} steps in a row were not finite, and changed nothing. "
+                    "Check the circuit's angle expressions, the cost and the learning rate."
+                )
+            answer = callback(progress) if callback else None
+            if isinstance(answer, bool | np.bool_) and answer:
+                return "stopped by callback"
+        return "finished"
+
+    def _save_after(self, error: BaseException) -> None:
+        if isinstance(error, BudgetError):
+            error.summary = self._summary("capped", {})
+        if self.folder is None:
+            return
+        try:
+            self.save()
+        except QexecError as failure:
+            if str(failure) != str(error):
+                error.add_note(str(failure))
+        error.add_note(self.folder.how_to_resume(capped=isinstance(error, BudgetError)))
+
+    def _trained(self) -> Classifier:
+        return replace(self.classifier, weights=self.state.result)
+
+    def _score(self, status: str) -> Run:
+        """On the run's own backend, with both splits in one request."""
+        model, train, _, cost, backend, seed = self.estimator.problem
+        splits = {"train": train} | ({} if self.test is None else {"test": self.test})
+        parts = [split.encoded for split in splits.values()]
+        key = Key(seed, "evaluation", self.state.step)
+        tally = measure(model, self.state.result, parts, backend, self.plan.eval_shots, key)
+        self.state = self.state._replace(spent=self.spent())
+        n_train, n_classes = len(train.labels), len(self.classifier.classes)
+        tallies = {"train": tally.take(slice(n_train)), "test": tally.take(slice(n_train, None))}
+        scores = {
+            name: Evaluation.of(backend.name, tallies[name], labels, n_classes, cost, Usage())
+            for name, (_, labels) in splits.items()
+        }
+        summary = self._summary(status, scores)
+        if self.folder is not None:
+            self.save()
+            confusion = {name: score.confusion for name, score in scores.items()}
+            survival = [] if model.classical else _quantiles(tally.survival)
+            self.folder.write(
+                "results", {"summary": summary, "confusion": confusion, "survival": survival}
+            )
+        warn_of_empty_rows(tally.empty)
+        if skipped := sum(progress.cost is None for progress in self.history):
+            warn(f"{skipped} steps were not finite, and changed nothing.")
+        return Run(self._trained(), summary, self.history, self.folder and self.folder.path)
+
+    def _summary(self, status: str, scores: dict[str, Evaluation]) -> dict[str, Any]:
+        train, test = scores.get("train"), scores.get("test")
+        problem, state = self.estimator.problem, self.state
+        return {
+            "status": status,
+            "run": self.folder and str(self.folder.path),
+            "backend": problem.backend.name,
+            "steps": state.step,
+            "best_step": state.best and state.best.step,
+            "cost": train.cost if train and math.isfinite(train.cost) else None,
+            "train_accuracy": train and train.accuracy,
+            "test_accuracy": test and test.accuracy,
+            "majority_accuracy": (scored := test or train) and scored.majority_accuracy,
+            "train_rows": len(problem.train.labels),
+            "test_rows": 0 if self.test is None else len(self.test.labels),
+            "survival": train.survival if train and not problem.model.classical else None,
+            "empty_rows": sum(score.empty_rows for score in scores.values()),
+            **asdict(self.spent()),
+            "training_shots": state.training_shots,
+            "seconds": time.monotonic() - self.began,
+            "settings": asdict(self.plan),
+        }
+
+
+def _quantiles(values: Any, most: int = 2000) -> Any:
+    """All the values in order or, if there are many, evenly spaced ones among them."""
+    positions = np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)
+    return np.sort(values)[positions].tolist()

@@ -1,0 +1,46 @@
+"""A run's options as they are stored, and as they come back on resuming."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qexec.errors import InputError
+from qexec.options import ModelOptions, RunOptions
+
+_MAY_CHANGE = ("steps", "max_shots", "max_qpu_seconds", "scheduler")
+
+
+def options_to_json(options: RunOptions) -> dict[str, Any]:
+    """Python objects are only named. The model file holds the model's options."""
+    values, objects = {}, []
+    for name, value in options.given().items():
+        if name in ModelOptions.model_fields and name != "angles":
+            continue
+        if isinstance(value, str | int | float):
+            values[name] = value
+        elif isinstance(value, Path):
+            values[name] = str(value.absolute())
+        elif name == "cost" and not callable(value):
+            values[name] = np.asarray(value).tolist()
+        elif name != "scheduler":  # Any scheduler, or none, gives the same results.
+            objects.append(name)
+    return {"options": values, "python_objects": objects}
+
+
+def resumed_options(stored: dict[str, Any], given: dict[str, Any]) -> RunOptions:
+    given = {name: value for name, value in given.items() if value is not None}
+    objects, values = stored["python_objects"], stored["options"]
+    if missing := [name for name in objects if name not in given]:
+        keywords = ", ".join(f"{name}=..." for name in missing)
+        raise InputError(
+            f"This run used Python objects. Resume it with qexec.resume(run, {keywords})."
+        )
+    options = RunOptions.parse(**values | given)
+    for name, value in given.items():
+        if name not in (*_MAY_CHANGE, *objects) and value != values.get(name):
+            raise InputError(
+                f"A resumed run keeps its {name}. Only {', '.join(_MAY_CHANGE)} can change; "
+                "to change more, start a new run with --init."
+            )
+    return options

@@ -1,0 +1,170 @@
+"""`qexec.train`: starting a run."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from qexec.arrays import Floats
+from qexec.backends.budget import Usage
+from qexec.backends.forecast import Forecast, circuit_facts
+from qexec.classifier import Classifier, load_classifier
+from qexec.datasets.dataset import Dataset, Label
+from qexec.datasets.labels import class_indices
+from qexec.errors import InputError, listing
+from qexec.files import PathLike
+from qexec.models.circuit import CircuitModel
+from qexec.models.inference import describe
+from qexec.models.registry import build_model, refuse_model_options
+from qexec.options import RunOptions
+from qexec.randomness import Key
+from qexec.runs.data import Sources, load_splits, sample_for_pictures
+from qexec.runs.folder import RunFolder
+from qexec.runs.progress import say
+from qexec.runs.session import Callback, Run, Session
+from qexec.runs.settings import options_to_json
+from qexec.runs.setup import may_be_remote, open_problem, scored_parts, warn_if_over_cap
+from qexec.training.budgeting import fit_to_caps, forecast_run
+from qexec.training.defaults import default_plan
+from qexec.training.estimators.base import Estimator, Prober
+from qexec.training.optimizers import estimator_for, optimizer_name, update_rule
+from qexec.training.plan import Plan
+from qexec.training.problem import Problem, Split, batch_rows
+from qexec.training.step import initial_state
+
+
+def train(
+    data: Any,
+    labels: Any = None,
+    *,
+    test: Any = None,
+    validation: Any = None,
+    label: str | None = None,
+    init: Any = None,
+    out: PathLike | bool | None = None,
+    callback: Callback | None = None,
+    progress: bool = False,
+    dry_run: bool = False,
+    **options: Any,
+) -> Run | Forecast:
+    """Train on a built-in name, a file, or inputs and `labels`. `options` are those of the command.
+
+    `init` is a run, a model or weights to start from. `out` is the run folder, or `True` for a
+    new one under `runs`. Without it nothing is written, unless the backend may be a paid one.
+    """
+    began, chosen = time.monotonic(), RunOptions.parse(**options)
+    sources, note = Sources(data, labels, label, test, validation), say if progress else _ignore
+    start = _trained_start(init, chosen)
+    keeps_files = not dry_run and (out not in (None, False) or may_be_remote(chosen))
+    place = None if isinstance(out, bool) else out
+    with RunFolder.new(place, sources.name) if keeps_files else nullcontext() as folder:
+        datasets, classes = load_splits(sources, chosen, start, note)
+        classifier = start or _untrained(datasets["train"], classes, chosen, sources, init)
+        classifier = replace(classifier, cost=_stored_cost(chosen, classifier), options={})
+        if isinstance(model := classifier.model, CircuitModel):
+            note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
+        splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
+        with open_problem(classifier, splits, chosen, folder, Usage()) as (problem, spent):
+            estimator, plan = _plan(problem, splits, chosen)
+            if dry_run:
+                return _forecast(estimator, splits, plan)
+            warn_if_over_cap(estimator, splits, plan, 0)
+            rule = update_rule(chosen.optimizer, plan)
+            state, held = initial_state(classifier.weights, rule), splits.get("test")
+            session = Session(classifier, estimator, rule, plan, held, folder, spent, state, began)
+            if folder is not None:
+                folder.write_splits(splits)
+                session.save()
+                about = {"data": datasets["train"].source, "builtin": sources.is_builtin}
+                about["sample"] = sample_for_pictures(datasets["train"], classes)
+                # Last, because it is what makes the folder a run.
+                folder.write("run", about | options_to_json(chosen) | {"plan": asdict(plan)})
+            return session.finish(callback, progress)
+
+
+def _ignore(message: str) -> None:
+    pass
+
+
+def _trained_start(init: Any, options: RunOptions) -> Classifier | None:
+    """The model to fine-tune, which brings its own circuit, scaling and vocabulary."""
+    if isinstance(init, str | os.PathLike):
+        init = load_classifier(init, angles=options.angles)
+    init = init.model if isinstance(init, Run) else init
+    if not isinstance(init, Classifier):
+        return None
+    refuse_model_options(options, {"angles"}, "with --init, whose model is kept")
+    return init
+
+
+def _untrained(
+    train: Dataset, classes: tuple[Label, ...], options: RunOptions, sources: Sources, init: Any
+) -> Classifier:
+    model = build_model(train, len(classes), options, sources.is_builtin, init)
+    weights = model.initial_weights(Key(options.seed or 0, "weights").generator())
+    if init is not None and options.angles is None:
+        if isinstance(init, Mapping) and isinstance(model, CircuitModel):
+            init = _by_symbol(init, model.trained)
+        weights = _checked_weights(init, len(weights))
+    return Classifier(model, weights, classes, train.feature_names, train.label_name)
+
+
+def _by_symbol(init: Mapping[Any, float], trained: tuple[str, ...]) -> list[float]:
+    named = {str(symbol): value for symbol, value in init.items()}
+    if differing := set(named) ^ set(trained):
+        raise InputError(f"init= and the trained symbols differ in {listing(sorted(differing))}.")
+    return [named[symbol] for symbol in trained]
+
+
+def _checked_weights(given: Any, size: int) -> Floats:
+    weights = np.asarray(given)
+    if (
+        weights.dtype.kind not in "iuf"
+        or weights.shape != (size,)
+        or not np.isfinite(weights).all()
+    ):
+        raise InputError(f"init= must be a run, a model, or {size} finite weights.")
+    return weights.astype(float)
+
+
+def _stored_cost(options: RunOptions, classifier: Classifier) -> Any:
+    usual = classifier.model.defaults.get("cost", "hamming")
+    return usual if options.cost is None or callable(options.cost) else options.cost
+
+
+def _encode(classifier: Classifier, dataset: Dataset) -> Split:
+    model, labels = classifier.model, class_indices(dataset, classifier.classes)
+    encoded = model.encode(dataset)
+    if model.kind in ("circuit", "function"):  # Users' expressions may leave their domain.
+        for rows in np.array_split(np.arange(len(labels)), len(labels) // 2**16 + 1):
+            finite = np.isfinite(model.angles(classifier.weights, encoded.rows.take(rows))).all(1)
+            if not finite.all():
+                where = dataset.where(rows[np.argmin(finite)])
+                raise InputError(f"{where} gives the circuit an angle that is NaN or infinite.")
+    return Split(encoded, labels)
+
+
+def _plan(
+    problem: Problem, splits: dict[str, Split], options: RunOptions
+) -> tuple[Estimator, Plan]:
+    name = optimizer_name(options.optimizer, problem)
+    estimator = estimator_for(name, problem)
+    fixed = options.model_fields_set | problem.backend.options.model_fields_set
+    plan = default_plan(name, estimator, options)
+    return estimator, fit_to_caps(estimator, scored_parts(splits), plan, fixed)
+
+
+def _forecast(estimator: Estimator, splits: dict[str, Split], plan: Plan) -> Forecast:
+    _, train, _, _, backend, seed = estimator.problem
+    training, rest = forecast_run(estimator, scored_parts(splits), plan)
+    if isinstance(estimator, Prober):
+        circuits = estimator.circuits(batch_rows(len(train.labels), plan.batch_size, seed, 0), plan)
+        details = circuit_facts(backend, estimator.forms, circuits, plan.shots)
+    else:
+        details = describe([train.encoded], backend, plan.shots)
+    details["settings"] = asdict(plan)
+    return Forecast.of(backend, training + rest, details, plan.steps, training.shots)

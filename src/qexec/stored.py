@@ -1,0 +1,53 @@
+"""Versioned JSON files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from qexec.errors import InputError
+from qexec.files import PathLike, read_text, write_atomically
+from qexec.limits import MAX_MODEL_BYTES
+
+FORMAT_VERSION = 1
+
+
+def write_stored(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+    stored = {"format": f"qexec-{kind}", "version": FORMAT_VERSION} | content
+    write_atomically(path, json.dumps(stored, allow_nan=False) + "\n")
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Turn whatever a damaged file provokes into one clear error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        OSError,
+        EOFError,
+        BadZipFile,
+    ) as error:
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+        raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
+
+
+def read_stored(path: Path, kind: str) -> dict[str, Any]:
+    with reading(path):
+        stored = json.loads(read_text(path, MAX_MODEL_BYTES))
+        if not isinstance(stored, dict) or stored.get("format") != f"qexec-{kind}":
+            raise InputError(f"{path} is not a qexec {kind} file.")
+        if stored["version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {stored['version']!r}, and this qexec reads "
+                f"version {FORMAT_VERSION}. Upgrade qexec."
+            )
+    return stored

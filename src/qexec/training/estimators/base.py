@@ -1,0 +1,101 @@
+"""What the estimators share."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from qexec.arrays import Array, Floats, Ints
+from qexec.backends.budget import Usage
+from qexec.backends.tally import Batch, Tally
+from qexec.circuits.angles import AngleMap
+from qexec.models.base import Rows
+from qexec.randomness import Key
+from qexec.training.plan import Plan
+from qexec.training.problem import Problem, Split
+
+
+class Estimate(NamedTuple):
+    gradient: Array
+    cost: Array
+    survival: Array
+    starved: Array
+    """Circuit evaluations with too few survivors for the cost."""
+
+
+class Estimator(ABC):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @abstractmethod
+    def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
+        """The gradient of the mean cost over these training rows."""
+
+    def forecast(self, rows: Ints, plan: Plan) -> Usage:
+        """What that would spend."""
+        return Usage()
+
+
+class NotFiniteError(ArithmeticError):
+    """The weights gave an angle that is not finite, so nothing was sent."""
+
+
+class Prober(Estimator):
+    """Estimates from circuits run at nearby angles, so it needs no autodiff of the backend.
+
+    Angles are those of the backend's own form of each circuit: merged, and without any that
+    cannot reach the readout. The model's exact chain rule carries their gradient to the weights.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        rewritten = [problem.backend.rewrite(t) for t in problem.train.encoded.templates]
+        self.forms = tuple(form for form, _ in rewritten)
+        self.n_angles = np.array([form.n_slots for form in self.forms])
+        self._maps = AngleMap.stack([AngleMap.of(angles) for _, angles in rewritten])
+        self._angles = jax.jit(self._form_angles)
+
+    @abstractmethod
+    def circuits_per_row(self, plan: Plan) -> Ints:
+        """For each shape."""
+
+    def circuits(self, rows: Ints, plan: Plan) -> Ints:
+        """How many circuits of each shape a step on these rows runs."""
+        shapes = self.problem.train.encoded.rows.shapes[rows]
+        return np.bincount(shapes, minlength=len(self.forms)) * self.circuits_per_row(plan)
+
+    def forecast(self, rows: Ints, plan: Plan) -> Usage:
+        backend = self.problem.backend
+        if backend.exact:
+            return Usage()
+        return backend.forecast(self.forms, self.circuits(rows, plan), plan.shots)
+
+    def _form_angles(self, weights: Array, rows: Rows) -> Array:
+        return self._maps.by_shape(rows.shapes, self.problem.model.angles(weights, rows))
+
+    def angles(self, weights: Array, batch: Split) -> Floats:
+        angles = np.asarray(self._angles(weights, batch.encoded.rows), float)
+        if not np.isfinite(angles).all():
+            raise NotFiniteError
+        return angles
+
+    @cached_property
+    def _pull_back(self) -> Array:
+        def pairing(weights: Array, rows: Rows, slopes: Array) -> Array:
+            return (self._form_angles(weights, rows) * slopes).sum() / len(slopes)
+
+        return jax.jit(jax.grad(pairing))
+
+    def to_weights(self, weights: Array, batch: Split, slopes: Floats) -> Array:
+        """From each row's gradient in its angles to the mean gradient in the weights."""
+        return self._pull_back(weights, batch.encoded.rows, slopes)
+
+    def run(self, shapes: Ints, angles: Floats, plan: Plan, step: int) -> Tally:
+        key = Key(self.problem.seed, "step", step)
+        return self.problem.backend.run(Batch(self.forms, shapes, angles), plan.shots, key)
+
+    def estimate(self, gradient: Array, costs: Floats, tally: Tally) -> Estimate:
+        starved = self.problem.cost.starved(tally).sum()
+        return Estimate(gradient, costs.mean(), tally.survival.mean(), starved)

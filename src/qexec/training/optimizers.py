@@ -1,0 +1,56 @@
+"""Each optimiser's name stands for a gradient estimator and an optax update rule."""
+
+from typing import Any
+
+import optax
+
+from qexec.errors import InputError
+from qexec.training.estimators.autodiff import Autodiff
+from qexec.training.estimators.base import Estimator
+from qexec.training.estimators.classic import ClassicSpsa, calibrated_gains
+from qexec.training.estimators.shift import Shift
+from qexec.training.estimators.spsa import Spsa
+from qexec.training.plan import Plan
+from qexec.training.problem import Problem
+
+_ESTIMATORS: dict[str, type[Estimator]] = {
+    "adam": Autodiff,
+    "gd": Autodiff,
+    "spsa": Spsa,
+    "spsa-classic": ClassicSpsa,
+    "shift": Shift,
+}
+
+
+def optimizer_name(given: Any, problem: Problem) -> str:
+    """An optax optimiser gets the gradients of the backend's default one."""
+    name = "adam" if problem.backend.exact else "spsa"
+    if isinstance(given, optax.GradientTransformation):
+        return name
+    name = given or problem.model.defaults.get("optimizer", name)
+    if not isinstance(name, str) or name not in _ESTIMATORS:
+        raise InputError(f"Unknown optimizer {name!r}. Choose from: {', '.join(_ESTIMATORS)}.")
+    if _ESTIMATORS[name] is Autodiff and not problem.backend.exact:
+        raise InputError(
+            f"--optimizer {name} needs autodiff, which shots do not have. "
+            "Use spsa, spsa-classic or shift, or the exact qujax backend."
+        )
+    if _ESTIMATORS[name] is not Autodiff and problem.model.classical:
+        raise InputError(f"The {problem.model.kind} model has no angles to probe. Use gd or adam.")
+    return name
+
+
+def estimator_for(name: str, problem: Problem) -> Estimator:
+    return _ESTIMATORS[name](problem)
+
+
+def update_rule(given: Any, plan: Plan) -> Any:
+    if isinstance(given, optax.GradientTransformation):
+        return given
+    if plan.optimizer == "gd":
+        return optax.sgd(plan.learning_rate)
+    if plan.optimizer == "spsa-classic":
+        return calibrated_gains(plan.learning_rate)
+    return optax.adam(
+        optax.cosine_decay_schedule(plan.learning_rate, max(plan.steps, 1)), 0.8, 0.99
+    )

@@ -1,0 +1,48 @@
+"""What a run carries from step to step, and what it reports of each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qexec.arrays import Array, Floats
+from qexec.backends.budget import Usage
+
+
+class Best(NamedTuple):
+    """The weights with the lowest validation cost so far."""
+
+    step: int
+    cost: float
+    weights: Floats
+
+
+class TrainState(NamedTuple):
+    step: int
+    weights: Array
+    average: Array
+    """Of the recent weights. It evens out the noise of shots and probes."""
+    optimizer: list[Array]
+    """The leaves of the update rule's state."""
+    best: Best | None = None
+    spent: Usage = Usage()
+    training_shots: int = 0
+
+    @property
+    def result(self) -> Floats:
+        """The weights that the run would deliver if it ended here."""
+        return np.asarray(self.average if self.best is None else self.best.weights, float)
+
+
+class Progress(NamedTuple):
+    """One step, as callbacks and the metrics file get it. Spending is the run's total so far."""
+
+    step: int
+    cost: float | None
+    """Of the step's rows, before its update. `None` if it was not finite and changed nothing."""
+    survival: float | None
+    starved_rows: int
+    """Circuit evaluations with too few survivors, which scored chance."""
+    validation_cost: float | None
+    jobs: int
+    shots: int
+    qpu_seconds: float | None
