@@ -1,0 +1,173 @@
+"""The classical baseline: lambeq's `SpiderAnsatz` in JAX, with a sigmoid on each output.
+
+The weights are exactly lambeq's. A word that has none takes the mean tensor of its type.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import TypeAdapter
+
+from qexec.arrays import Array, Floats, is_traced
+from qexec.backends.tally import Batch, Tally
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+from qexec.limits import check_memory
+from qexec.models.base import Encoded, Model, Rows
+from qexec.text.diagram import Diagram, Shape
+from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network
+from qexec.text.outputs import check_output
+from qexec.text.reader import Reader
+from qexec.text.refusals import accept, attempt
+from qexec.text.types import Atom, Type
+from qexec.text.vocabulary import MISSING, Vocabulary
+
+USUAL_DIMENSION = 2
+_UNTRAINED_ENTRY = 0.5
+# Each entry of each register: indices on the host, and values and cotangents in JAX.
+_BYTES_PER_ENTRY = 32
+
+
+@dataclass(frozen=True, eq=False)
+class SpiderModel(Model):
+    kind: ClassVar[str] = "spider"
+    classical: ClassVar[bool] = True
+    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType(
+        {"cost": "log-score", "optimizer": "gd", "learning_rate": 1.0, "steps": 90}
+    )
+
+    reader: Reader
+    dimensions: dict[str, int]
+    """By the name of a wire's type."""
+    outputs: tuple[Type, ...]
+    n_classes: int
+    vocabulary: Vocabulary
+
+    def dimension(self, atom: Atom) -> int:
+        return self.dimensions.get(atom.name, USUAL_DIMENSION)
+
+    @property
+    def _side(self) -> int:
+        return max(USUAL_DIMENSION, *self.dimensions.values())
+
+    def initial_weights(self, generator: np.random.Generator) -> Floats:
+        return generator.uniform(0, 1, self.vocabulary.n_own)
+
+    def encode(self, data: Dataset) -> Encoded:
+        worded = self.networks(data)
+        length = max((len(net.steps) for net, _ in worded), default=1)
+        registers = length + max((len(net.factors) for net, _ in worded), default=1)
+        needed = _BYTES_PER_ENTRY * len(data) * registers * self._side**2
+        check_memory(needed, "The spider model", "Use fewer classes or shorter sentences.")
+        sentences = [(net.layout, words) for net, words in worded]
+        self.vocabulary.warn_of_strangers(sentences, data.source)
+        own, shared = self.vocabulary.locate(sentences)
+        # `tally` appends the stand-ins and two constants to the weights.
+        zero = self.vocabulary.n_own + self.vocabulary.n_shared
+        entries = np.full(own.shape, zero, np.int32)
+        steps = np.zeros((len(data), length, len(Step._fields)), np.int32)
+        distinct = {id(net): net for net, _ in worded}
+        arrays = {key: _arrays(net, length) for key, net in distinct.items()}
+        for row, (net, _) in enumerate(worded):
+            steps[row], used = arrays[id(net)]
+            entries[row, used] = zero + 1
+        entries = np.where(own != MISSING, own, np.where(shared != MISSING, shared, entries))
+        entries = entries.reshape(len(data), own.shape[1] // self._side**2, self._side, self._side)
+        return Encoded(
+            (), Rows(np.zeros(len(data), np.int32), {"entries": entries, "steps": steps})
+        )
+
+    def angles(self, weights: Array, rows: Rows) -> Array:
+        return np.zeros((len(rows.shapes), 0))
+
+    def vectors(self, weights: Array, rows: Rows) -> Array:
+        """(rows, classes): each sentence's tensor, before the sigmoid."""
+        owners = self.vocabulary.stand_ins
+        arrays = rows.data["entries"], rows.data["steps"]
+        return _contract(weights, owners, np.bincount(owners), *arrays)[:, : self.n_classes]
+
+    def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
+        outputs = jax.nn.sigmoid(self.vectors(weights, encoded.rows))
+        return Tally(outputs if is_traced(outputs) else np.asarray(outputs))
+
+    def networks(self, data: Dataset) -> list[tuple[Network, tuple[str, ...]]]:
+        """Each row's tensor network and words. Rows of one shape share their network."""
+        return accept(data, attempt(self._network, self.reader.read(data.inputs)))
+
+    @cached_property
+    def _networks(self) -> dict[Shape, Network]:
+        return {}
+
+    def _network(self, diagram: Diagram) -> tuple[Network, tuple[str, ...]]:
+        if diagram.shape not in self._networks:
+            check_output(diagram.shape, self.outputs)
+            net = network(diagram.shape, self.dimension, self._side)
+            self.vocabulary.check(net.layout)
+            self._check_classes(net)
+            self._networks[diagram.shape] = net
+        return self._networks[diagram.shape], diagram.words
+
+    def _check_classes(self, net: Network) -> None:
+        legs = (leg for f in net.factors for leg in zip(f.indices, f.atoms, strict=True))
+        found = next(self.dimension(atom) for index, atom in legs if index == net.output)
+        if found != self.n_classes:
+            raise InputError(
+                f"Its output has dimension {found}, and there are {self.n_classes} classes. "
+                "Give the ansatz's output type one dimension for each class."
+            )
+
+    def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
+        return replace(self, vocabulary=vocabulary, reader=reader)
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = _adapter().dump_python(self, mode="json")
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        model: Self = _adapter().validate_python(stored)
+        return model
+
+
+@cache
+def _adapter() -> TypeAdapter[Any]:
+    return TypeAdapter(SpiderModel)
+
+
+def _arrays(net: Network, length: int) -> tuple[Array, Array]:
+    """The steps, followed by copies of the result up to `length`; and the slots that are in use."""
+    copy = Step(N_CONSTANTS + len(net.steps) - 1, False, ONES, False, True)
+    steps = np.array(net.steps + (copy,) * (length - len(net.steps)))
+    return steps, np.flatnonzero(np.array(net.layout.slots)[:, 0] != MISSING)
+
+
+@jax.jit
+def _contract(weights: Array, owners: Array, counts: Array, entries: Array, steps: Array) -> Array:
+    means = jax.ops.segment_sum(weights, owners, len(counts)) / counts
+    table = jnp.concatenate([weights, means, jnp.array([0, _UNTRAINED_ENTRY], weights.dtype)])
+    return jax.vmap(_run)(table[entries], steps)
+
+
+def _run(matrices: Array, steps: Array) -> Array:
+    side, dtype = matrices.shape[-1], matrices.dtype
+    constants = jnp.stack([jnp.ones((side, side), dtype), jnp.eye(side, dtype=dtype)])
+    results = jnp.zeros((len(steps), side, side), dtype)
+
+    def apply(at: Array, registers: Array) -> Array:
+        step = Step(*steps[at])
+        left, right = registers[step.left], registers[step.right]
+        left = jnp.where(step.left_transposed, left.T, left)
+        right = jnp.where(step.right_transposed, right.T, right)
+        result = jnp.where(step.entrywise, left * right, jnp.dot(left, right, precision="highest"))
+        return registers.at[N_CONSTANTS + at].set(result)
+
+    registers = jnp.concatenate([constants, results, matrices[::-1]])
+    return jnp.diag(
+        jax.lax.fori_loop(0, len(steps), apply, registers)[N_CONSTANTS + len(steps) - 1]
+    )

@@ -1,0 +1,1 @@
+"""From sentences to diagrams, and from diagrams to circuits and tensor networks."""

@@ -1,0 +1,54 @@
+"""Reading plain text with lambeq's Bobcat parser, from a local folder only."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from qexec.errors import InputError, import_extra
+from qexec.files import read_text
+from qexec.limits import MAX_CIRCUIT_BYTES
+from qexec.text.diagram import Diagram
+from qexec.text.lambeq_objects import read_diagram
+from qexec.text.refusals import attempt
+
+_FILES = ("pipeline_config.json", "grammar.json", "config.json")
+
+
+@lru_cache(maxsize=2)  # Building a model and encoding its data read the same sentences.
+def read_bobcat(sentences: tuple[str, ...], folder: str) -> list[Diagram | InputError]:
+    parser = _parser(Path(folder).resolve())
+    return attempt(_diagram, parser.sentences2diagrams(list(sentences), suppress_exceptions=True))
+
+
+def _diagram(parsed: Any) -> Diagram:
+    if parsed is None:
+        raise InputError("Bobcat cannot parse this sentence. Reword it, or use another --reader.")
+    return read_diagram(parsed)
+
+
+@lru_cache(maxsize=1)
+def _parser(folder: Path) -> Any:
+    _check_folder(folder)
+    lambeq = import_extra("lambeq", "lambeq")
+
+    class LocalBobcat(lambeq.BobcatParser):  # type: ignore[name-defined, misc]
+        def _prepare_model_artifacts(self) -> None:
+            """In lambeq, this is the one method that can download."""
+            self.model_dir = folder
+
+    try:
+        return LocalBobcat(str(folder), verbose="suppress")
+    except Exception as error:  # transformers, torch and lambeq each raise their own kinds.
+        raise InputError(f"Cannot load Bobcat's model from {folder}: {error!r}.") from error
+
+
+def _check_folder(folder: Path) -> None:
+    if missing := [name for name in _FILES if not (folder / name).is_file()]:
+        raise InputError(
+            f"{str(folder)!r} is not a Bobcat model folder: it has no {missing[0]}. qexec never "
+            "downloads one. Give a local folder as --reader-model, or use another --reader."
+        )
+    # transformers offers to run the code that such an entry names.
+    for path in folder.glob("*config.json"):
+        if "auto_map" in read_text(path, MAX_CIRCUIT_BYTES):
+            raise InputError(f"{path} names code to run (auto_map). Use Bobcat's own model.")

@@ -1,0 +1,65 @@
+"""Taking in the diagrams that users build with lambeq."""
+
+import sys
+from typing import Any
+
+from qexec.errors import InputError
+from qexec.text.diagram import Box, Diagram
+from qexec.text.types import Atom, Type
+
+
+def _is_from(module_name: str, item: Any) -> bool:
+    """Whoever holds one of lambeq's objects has imported lambeq already."""
+    module = sys.modules.get(f"lambeq.backend.{module_name}")
+    return module is not None and isinstance(item, module.Diagram | module.Box)
+
+
+def is_circuit(item: Any) -> bool:
+    return _is_from("quantum", item)
+
+
+def read_diagram(item: Any) -> Diagram:
+    if not _is_from("grammar", item) or _is_from("tensor", item):
+        kind = "a diagram after its ansatz" if _is_from("tensor", item) else type(item).__name__
+        raise InputError(f"Expected a sentence or a lambeq diagram of one, not {kind}.")
+    diagram = item.to_diagram()
+    if diagram.dom or diagram.has_frames:
+        raise InputError("The diagram has input wires or frames. Use one that has neither.")
+    boxes = tuple(_box(layer.box, len(layer.left)) for layer in diagram.layers)
+    pairs = zip(boxes, diagram.boxes, strict=True)
+    return Diagram(boxes, tuple(_name(theirs) for box, theirs in pairs if box.role == "word"))
+
+
+def _type(ty: Any) -> Type:
+    return tuple(Atom(atom.name, atom.z) for atom in ty)
+
+
+def _box(box: Any, offset: int) -> Box:
+    from lambeq.backend import grammar
+
+    dom, cod = _type(box.dom), _type(box.cod)
+    if isinstance(box, grammar.Cup | grammar.Cap | grammar.Swap | grammar.Spider):
+        role: Any = box.name.lower()
+        return Box(role, offset, dom, cod)
+    return Box("word", offset, dom, cod, box.z, isinstance(box, grammar.Daggered))
+
+
+def _name(box: Any) -> str:
+    from lambeq.backend import grammar
+
+    return str(box.box.name if isinstance(box, grammar.Daggered) else box.name)
+
+
+def lambeq_type(type_: Type) -> Any:
+    from lambeq.backend import grammar
+
+    return grammar.Ty().tensor([grammar.Ty(atom.name, z=atom.z) for atom in type_])
+
+
+def lambeq_word(name: str, box: Box) -> Any:
+    from lambeq.backend import grammar
+
+    dom, cod = lambeq_type(box.dom), lambeq_type(box.cod)
+    if box.daggered:
+        return grammar.Box(name, cod, dom, box.z).dagger().to_diagram()
+    return grammar.Box(name, dom, cod, box.z).to_diagram()

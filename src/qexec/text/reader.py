@@ -1,0 +1,106 @@
+"""Choosing how text becomes diagrams, and keeping that choice with the model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+from qexec.options import ModelOptions
+from qexec.text.bobcat import read_bobcat
+from qexec.text.dependency import DEFAULT_MODEL, read_dependencies
+from qexec.text.diagram import Diagram
+from qexec.text.lambeq_objects import read_diagram
+from qexec.text.linear import LINEAR_READERS
+from qexec.text.parser import Choices
+from qexec.text.pregroup import merge_lexicon, open_types, read_pregroup
+from qexec.text.refusals import attempt
+from qexec.text.tokens import Token, fold, tokenise
+from qexec.text.types import NOUN, SENTENCE, Atom, Type, spell
+
+READERS = ("pregroup", "spacy", *LINEAR_READERS, "bobcat")
+_PARSERS = {"spacy": read_dependencies, "bobcat": read_bobcat}
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    model: str = ""
+    """spaCy's model, or Bobcat's folder."""
+    lexicon: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    guesses: Choices = ()
+    """The types that a word outside the lexicon may take. Training data gets no guesses."""
+    targets: tuple[Atom, ...] = (SENTENCE, NOUN)
+
+    def __post_init__(self) -> None:
+        if self.name not in READERS:
+            raise InputError(f"Unknown reader {self.name!r}. Choose from: {', '.join(READERS)}.")
+
+    def read(self, inputs: Sequence[Any]) -> list[Diagram | InputError]:
+        """A diagram for each sentence or lambeq diagram, or why there is none."""
+        sentences = list(dict.fromkeys(item for item in inputs if isinstance(item, str)))
+        read = dict(zip(sentences, self._diagrams(attempt(tokenise, sentences)), strict=True))
+        built = iter(attempt(read_diagram, (item for item in inputs if not isinstance(item, str))))
+        return [read[item] if isinstance(item, str) else next(built) for item in inputs]
+
+    def _diagrams(self, rows: list[tuple[Token, ...] | InputError]) -> list[Diagram | InputError]:
+        if self.name == "pregroup":
+            settings = {"lexicon": self.lexicon, "guesses": self.guesses, "targets": self.targets}
+            return attempt(partial(read_pregroup, **settings), rows)
+        words = attempt(lambda tokens: tuple(token.word for token in tokens), rows)
+        if self.name in LINEAR_READERS:
+            return attempt(LINEAR_READERS[self.name], words)
+        texts = tuple(" ".join(row) for row in words if not isinstance(row, InputError))
+        parsed = iter(_PARSERS[self.name](texts, self.model) if texts else ())
+        return [row if isinstance(row, InputError) else next(parsed) for row in words]
+
+    def trained_on(self, words: Iterable[tuple[str, Type]], outputs: Iterable[Type]) -> "Reader":
+        """The reader for new data, once the training words and output types are known."""
+        if self.name != "pregroup":
+            return self
+        typed = sorted({(fold(word), type_) for word, type_ in words if type_})
+        learnt: dict[str, tuple[str, ...]] = {}
+        for word, type_ in typed:
+            learnt[word] = (*learnt.get(word, ()), spell(type_))
+        wanted = [output[0] for output in outputs if len(output) == 1]
+        # Training preferred sentences, and the same text must always get the same diagram.
+        wanted.sort(key=lambda atom: atom != SENTENCE)
+        return replace(
+            self,
+            lexicon=learnt | self.lexicon,
+            guesses=open_types(type_ for _, type_ in typed),
+            targets=tuple(dict.fromkeys([*wanted, *self.targets])),
+        )
+
+
+def choose_reader(data: Dataset, options: ModelOptions) -> Reader:
+    rows = attempt(tokenise, (item for item in data.inputs if isinstance(item, str)))
+    sentences = [row for row in rows if not isinstance(row, InputError)]
+    given = _given_lexicon(data, options)
+    tagged = any(all(token.tag for token in tokens) for tokens in sentences)
+    name = options.reader or ("pregroup" if given or tagged or not sentences else "spacy")
+    reader = Reader(name)
+    if options.lexicon is not None and name != "pregroup":
+        raise InputError(f"The {name} reader uses no lexicon. Leave out --lexicon or --reader.")
+    if options.reader_model is not None and name not in _PARSERS:
+        raise InputError(f"The {name} reader uses no --reader-model. Only spacy and bobcat do.")
+    if name == "pregroup":
+        tags = [(word, tag) for tokens in sentences for word, tag in tokens if tag]
+        return replace(reader, lexicon=merge_lexicon([*given, *tags]))
+    if name == "bobcat":
+        if options.reader_model is None:
+            raise InputError("qexec never downloads Bobcat. Give its folder as --reader-model.")
+        return replace(reader, model=str(Path(options.reader_model).resolve()))
+    if name == "spacy":
+        return replace(reader, model=options.reader_model or DEFAULT_MODEL)
+    return reader
+
+
+def _given_lexicon(data: Dataset, options: ModelOptions) -> list[tuple[str, str]]:
+    if options.lexicon is None:
+        return list(data.lexicon or ())
+    from qexec.datasets.lexicon import read_lexicon
+
+    return list(read_lexicon(options.lexicon))

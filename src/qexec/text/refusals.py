@@ -1,0 +1,42 @@
+"""Reporting every sentence that cannot be used, together and by line."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+
+_MOST_EXPLAINED = 5
+_MOST_LISTED = 1_000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def attempt(
+    step: Callable[[Item], Result], items: Iterable[Item | InputError]
+) -> list[Result | InputError]:
+    """Apply a step to each row. A row's error takes its place, and passes through later steps."""
+    results: list[Result | InputError] = []
+    for item in items:
+        try:
+            results.append(item if isinstance(item, InputError) else step(item))
+        except InputError as error:
+            results.append(error.with_traceback(None))
+    return results
+
+
+def accept(data: Dataset, results: Sequence[Result | InputError]) -> list[Result]:
+    """The results, if no row has failed."""
+    failed = [row for row, result in enumerate(results) if isinstance(result, InputError)]
+    if not failed:
+        return [result for result in results if not isinstance(result, InputError)]
+    lines = [f"{data.where(row)}: {results[row]}" for row in failed[:_MOST_EXPLAINED]]
+    if rest := failed[_MOST_EXPLAINED:]:
+        lines.append(f"Also refused: {places(data, rest, _MOST_LISTED)}.")
+    raise InputError("\n".join(lines))
+
+
+def places(data: Dataset, rows: Sequence[int], most: int) -> str:
+    shown = [data.where(row).removeprefix(f"{data.source}, ") for row in rows[:most]]
+    return ", ".join(shown) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")

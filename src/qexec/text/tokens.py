@@ -1,0 +1,36 @@
+"""Splitting a sentence into words and their tags."""
+
+import unicodedata
+from typing import NamedTuple
+
+from qexec.errors import InputError
+from qexec.limits import check_limit
+from qexec.text.types import TAGS
+
+MAX_WORDS = 100
+MAX_CHARACTERS = 10_000
+
+
+class Token(NamedTuple):
+    word: str
+    tag: str | None = None
+
+
+def fold(word: str) -> str:
+    """The form in which words are compared."""
+    return unicodedata.normalize("NFC", word.casefold())
+
+
+def tokenise(sentence: str) -> tuple[Token, ...]:
+    """Without letter case or a closing full stop. An ending that is no tag stays in its word."""
+    check_limit(len(sentence), MAX_CHARACTERS, "characters in one sentence")
+    parts = " ".join(fold(sentence).split()).rstrip(". ").split()
+    if not parts:
+        raise InputError("The sentence has no words. Write some, or remove it.")
+    check_limit(len(parts), MAX_WORDS, "words in one sentence")
+    return tuple(map(_token, parts))
+
+
+def _token(part: str) -> Token:
+    word, _, tag = part.rpartition("_")
+    return Token(word, tag.upper()) if word and tag.upper() in TAGS else Token(part)

@@ -1,0 +1,182 @@
+"""Which weights belong to which word, and what stands in for a word that has none."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from qexec.arrays import Ints
+from qexec.errors import InputError, listing, warn
+from qexec.text.tokens import fold
+from qexec.text.types import Type, spell
+
+MISSING = -1
+_ESCAPES = {ord(character): f"\\{character}" for character in ":, "}
+_ANGLE_NAME = re.compile(r"(.*)_([^_]*_[^_]*)_(0|[1-9][0-9]{0,3})", re.DOTALL)
+
+
+def kind_of(dom: Type, cod: Type) -> str:
+    """A word's type, as it follows the word in the names of lambeq's symbols."""
+    return f"{spell(dom)}_{spell(cod)}"
+
+
+def symbol_name(word: str, kind: str, index: int | None = None) -> str:
+    """lambeq's name for a word's tensor, or for one of its angles."""
+    if not kind:
+        return word
+    return f"{word}_{kind}".translate(_ESCAPES) + ("" if index is None else f"_{index}")
+
+
+def unescape(name: str) -> str:
+    return re.sub(r"\\([:, ])", r"\1", name)
+
+
+def split_angle_name(name: str) -> tuple[str, str, int]:
+    """The word, kind and index. A name that no ansatz made is a word by itself, of no kind."""
+    if match := _ANGLE_NAME.fullmatch(name):
+        parts = unescape(match[1]), unescape(match[2]), int(match[3])
+        if symbol_name(*parts) == name:
+            return parts
+    return name, "", 0
+
+
+class Part(NamedTuple):
+    """One set of weights that a shape uses."""
+
+    word: int
+    """A position among the sentence's words."""
+    kind: str
+    size: int
+
+
+class Layout(NamedTuple):
+    """Where a shape takes its numbers from."""
+
+    parts: tuple[Part, ...]
+    slots: tuple[tuple[int, int], ...]
+    """For each number, a position in `parts` and an index into that part, or `MISSING` twice."""
+
+
+Sentence = tuple[Layout, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Positions in one table: each word's weights in turn, and then each kind's stand-in."""
+
+    words: tuple[tuple[str, str], ...]
+    """Pairs of a word and its kind. A word has separate weights for each kind."""
+    sizes: dict[str, int]
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, str, int]]) -> "Vocabulary":
+        """From each word, kind and size that training uses."""
+        ordered = sorted(set(entries))
+        sizes = dict(sorted((kind, size) for _, kind, size in ordered))
+        return cls(tuple(dict.fromkeys((word, kind) for word, kind, _ in ordered)), sizes)
+
+    @cached_property
+    def starts(self) -> dict[tuple[str, str], int]:
+        starts = accumulate((self.sizes[kind] for _, kind in self.words), initial=0)
+        return dict(zip(self.words, starts, strict=False))
+
+    @cached_property
+    def n_own(self) -> int:
+        return sum(self.sizes[kind] for _, kind in self.words)
+
+    @property
+    def n_shared(self) -> int:
+        return sum(self.sizes.values())
+
+    @cached_property
+    def stand_ins(self) -> Ints:
+        """For each weight of a word, the position of its stand-in among the stand-ins."""
+        spans = (self._shared[kind] + np.arange(self.sizes[kind]) for _, kind in self.words)
+        return np.concatenate([np.zeros(0, int), *spans])
+
+    @cached_property
+    def _shared(self) -> dict[str, int]:
+        return dict(zip(self.sizes, accumulate(self.sizes.values(), initial=0), strict=False))
+
+    @cached_property
+    def _folded(self) -> dict[tuple[str, str], int]:
+        """Text has no letter case, though the lambeq diagrams that were trained on may."""
+        return {(fold(word), kind): start for (word, kind), start in self.starts.items()}
+
+    @cached_property
+    def _commonest(self) -> dict[tuple[tuple[int, ...], int], str]:
+        """The kind with the most words, for each number of wires and of weights."""
+        ranked = Counter(kind for _, kind in self.words).most_common()
+        return {(_wires(kind), self.sizes[kind]): kind for kind, _ in reversed(ranked)}
+
+    def check(self, layout: Layout) -> None:
+        for _, kind, size in layout.parts:
+            if size > self.sizes.get(kind, size):
+                raise InputError(
+                    f"A word of type {kind!r} has {size} weights here, and {self.sizes[kind]} in "
+                    "the model. Use the ansatz that the model was trained with."
+                )
+
+    def locate(self, sentences: Sequence[Sentence]) -> tuple[Ints, Ints]:
+        """Two (rows, the most slots) arrays: each slot's own weight, and its stand-in."""
+        rows_of: dict[int, list[int]] = defaultdict(list)
+        for row, (layout, _) in enumerate(sentences):
+            rows_of[id(layout)].append(row)
+        width = max((len(layout.slots) for layout, _ in sentences), default=0)
+        own, shared = np.full((2, len(sentences), width), MISSING, np.int32)
+        for rows in rows_of.values():
+            layout = sentences[rows[0]][0]
+            starts = [self._own_starts(*sentences[row]) for row in rows]
+            stand_ins = [[self._stand_in(part) for part in layout.parts]]
+            own[rows, : len(layout.slots)] = _positions(starts, layout)
+            shared[rows, : len(layout.slots)] = _positions(stand_ins, layout)
+        return own, shared
+
+    def _own_starts(self, layout: Layout, words: tuple[str, ...]) -> list[int]:
+        keys = ((words[part.word], part.kind) for part in layout.parts)
+        return [self.starts.get(key, self._folded.get(key, MISSING)) for key in keys]
+
+    def _stand_in(self, part: Part) -> int:
+        kind = part.kind
+        if kind not in self.sizes:
+            kind = self._commonest.get((_wires(kind), part.size), kind)
+        return self.n_own + self._shared[kind] if kind in self.sizes else MISSING
+
+    def warn_of_strangers(self, sentences: Iterable[Sentence], source: str) -> None:
+        """Name the words that have no weights of their own."""
+        known = {word for word, _ in (*self.words, *self._folded)}
+        groups: dict[str, set[str]] = defaultdict(set)
+        for layout, words in sentences:
+            for part, start in zip(layout.parts, self._own_starts(layout, words), strict=True):
+                if start != MISSING or not part.size:
+                    continue
+                word = words[part.word]
+                if self._stand_in(part) == MISSING:
+                    groups["Words unlike any trained type get fixed, untrained weights"].add(word)
+                elif word in known:
+                    groups["Known words with a new type get a trained stand-in"].add(word)
+                else:
+                    groups["Unknown words get a trained stand-in"].add(word)
+        if groups:
+            said = (f"{rule}: {listing(sorted(found), 30)}." for rule, found in groups.items())
+            warn(f"{source}: {' '.join(said)}")
+
+
+def entries_of(sentences: Iterable[Sentence]) -> set[tuple[str, str, int]]:
+    parts = ((words, part) for layout, words in sentences for part in layout.parts)
+    return {(words[part.word], part.kind, part.size) for words, part in parts if part.size}
+
+
+def _wires(kind: str) -> tuple[int, ...]:
+    return tuple(len(side.split("@")) if side else 0 for side in kind.split("_")[-2:])
+
+
+def _positions(starts: list[list[int]], layout: Layout) -> Ints:
+    part, index = np.array(layout.slots, int).reshape(-1, 2).T
+    start = np.array([[*row, MISSING] for row in starts])[:, part]
+    return np.where(start == MISSING, MISSING, start + index)
