@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import ClassicalRegister
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities
 
@@ -16,7 +15,7 @@ from qexec.backends.tally import Batch, Tally, sample, surviving
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
-from qexec.circuits.to_qiskit import to_qiskit
+from qexec.circuits.to_qiskit import to_measured_qiskit, to_qiskit
 from qexec.errors import ExecutionError
 from qexec.limits import check_memory
 from qexec.randomness import Key
@@ -61,19 +60,10 @@ def _block(template: Template, angles: Floats, shots: int, generator: np.random.
 def _compile(template: Template) -> tuple[Any, AngleMap]:
     """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
     form, angles = simplify(template)
+    if form.dynamic_features:
+        return to_measured_qiskit(form), AngleMap.of(angles)
     circuit, wires = to_qiskit(form), form.measured[::-1]  # Qiskit's first is least significant.
-    if not form.dynamic_features:
-        circuit.append(SaveProbabilities(len(wires)), wires)
-        return circuit, AngleMap.of(angles)
-    result = ClassicalRegister(len(wires), "result")
-    circuit.add_register(result)
-    for wire, bit in zip(wires, result, strict=True):
-        if wire < form.n_qubits:
-            circuit.measure(wire, bit)
-    places = [
-        form.n_bits + at if w < form.n_qubits else w - form.n_qubits for at, w in enumerate(wires)
-    ]
-    circuit.metadata = {"outcome_bits": places}
+    circuit.append(SaveProbabilities(len(wires)), wires)
     return circuit, AngleMap.of(angles)
 
 
@@ -91,9 +81,9 @@ def aer_counts(
 ) -> Ints:
     """(rows, outcomes) of Aer's own shots.
 
-    `circuit.metadata["outcome_bits"]` lists the bits of an outcome, least significant first.
+    `circuit.metadata["outcome_bits"]` lists the bits of an outcome, most significant first.
     """
-    places = circuit.metadata["outcome_bits"]
+    places = circuit.metadata["outcome_bits"][::-1]
     counts = np.zeros((len(radians), 1 << len(places)), np.int64)
     for part in row_blocks(shots, _MOST_SHOTS_PER_SEED):
         seed, size = int(generator.integers(1 << 62)), part.stop - part.start

@@ -1,0 +1,115 @@
+"""What a real device and its emulator share: placement, tiling, and the forecast of both."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qexec.arrays import Floats, Ints
+from qexec.backends.budget import Usage
+from qexec.backends.chips.chip import Chip
+from qexec.backends.chips.compiler import compile_for
+from qexec.backends.chips.isa import Sheet, calibration_pubs, sheet_for
+from qexec.backends.chips.mitigation import MitigatingBackend
+from qexec.backends.chips.readout import CALIBRATION_SHOTS
+from qexec.backends.ibm.limits import ibm_limits
+from qexec.backends.jobs import splitting
+from qexec.backends.tally import Batch
+from qexec.circuits.angles import AngleMap
+from qexec.circuits.simplify import simplify
+from qexec.circuits.template import Template
+from qexec.errors import InputError
+from qexec.options import BackendOptions
+
+
+class Placed(NamedTuple):
+    """The rows of one shape in a request."""
+
+    sheet: Sheet
+    rows: Ints
+    angles: Floats
+    """The slots of the simplified shape."""
+
+
+class ChipBackend(MitigatingBackend):
+    def __init__(self, options: BackendOptions, chip: Chip) -> None:
+        super().__init__(options)
+        self.name = options.backend
+        self.chip = chip
+        self._limits = ibm_limits(options)
+        self._most_tiles = chip.n_qubits if options.tiles == "auto" else options.tiles
+
+    def check(self, templates: Sequence[Template]) -> None:
+        super().check(templates)
+        options = self.options
+        for template in templates:
+            compiled = compile_for(self.chip, template)
+            if not compiled.best.form.measured:
+                raise InputError("The circuit measures nothing. Read at least one qubit.")
+            features, size = template.dynamic_features, len(compiled.best.qubits)
+            if features and (options.twirling or options.dynamical_decoupling):
+                raise InputError(
+                    f"--twirling and --dynamical-decoupling do not suit a circuit with a "
+                    f"{features[0]}. Leave them out."
+                )
+            if (
+                options.tiles != "auto"
+                and (fit := compiled.capacity(options.tiles)) < options.tiles
+            ):
+                raise InputError(
+                    f"--tiles {options.tiles}: {self.chip.name} has well-calibrated room for only "
+                    f"{fit} of a circuit with {features[0] if features else f'{size} qubits'}. "
+                    f"Use --tiles auto."
+                )
+
+    def forecast(self, templates: Sequence[Template], rows: Ints, shots: int) -> Usage:
+        return self._cost(self._sheets(templates, rows, self._most_tiles), shots)
+
+    def describe(self, templates: Sequence[Template], rows: Ints, shots: int) -> dict[str, Any]:
+        """Sizes are those of the largest shape, after routing."""
+        best = [compile_for(self.chip, template).best for template in templates]
+        widest = max(best, key=lambda tile: len(tile.qubits))
+        chosen, alone, tiled = (
+            self._sheets(templates, rows, most)
+            for most in (self._most_tiles, 1, self.chip.n_qubits)
+        )
+        plain, saved = self._cost(alone, shots), self._cost(tiled, shots)
+        return {
+            "device": self.chip.name,
+            "qubits": len(widest.qubits),
+            "physical_qubits": list(widest.qubits),
+            "two_qubit_gates": max(sum(len(g.qubits) == 2 for g in t.form.gates) for t in best),
+            "tiles": max(len(sheet.tiles) for sheet, _ in chosen),
+            "tiles_if_auto": max(len(sheet.tiles) for sheet, _ in tiled),
+            "tiling_divides_shots_by": round(plain.shots / saved.shots, 2),
+            "tiling_divides_qpu_seconds_by": round(
+                (plain.qpu_seconds or 1) / (saved.qpu_seconds or 1), 2
+            ),
+        }
+
+    def _sheets(
+        self, templates: Sequence[Template], rows: Ints, most_tiles: int
+    ) -> list[tuple[Sheet, int]]:
+        return [
+            (sheet_for(compile_for(self.chip, template), count, most_tiles), count)
+            for template, count in zip(templates, np.asarray(rows).tolist(), strict=True)
+            if count
+        ]
+
+    def _cost(self, sheets: list[tuple[Sheet, int]], shots: int) -> Usage:
+        pubs = [sheet.blank_pub(rows) for sheet, rows in sheets]
+        return splitting.forecast(pubs, shots, self._limits)
+
+    def _calibration_cost(self) -> Usage:
+        return splitting.forecast(calibration_pubs(self.chip), CALIBRATION_SHOTS, self._limits)
+
+    def _place(self, chip: Chip, batch: Batch) -> Iterator[Placed]:
+        for template, rows, angles in batch.by_template():
+            sheet = sheet_for(compile_for(chip, template), len(rows), self._most_tiles)
+            yield Placed(sheet, rows, angles if template.simplified else _slots(template)(angles))
+
+
+@lru_cache(maxsize=4096)
+def _slots(template: Template) -> AngleMap:
+    return AngleMap.of(simplify(template).angles)

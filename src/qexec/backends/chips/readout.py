@@ -1,0 +1,101 @@
+"""From measured bits to a tally, with or without correcting for readout error."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qexec.arrays import Floats, Ints
+from qexec.backends.tally import Tally
+from qexec.circuits.template import Template
+
+CALIBRATION_SHOTS = 8192
+"""Of each of two circuits: every qubit in 0, and every qubit in 1."""
+
+
+class Observed(NamedTuple):
+    """Strings of a template's measured wires: in which row each was seen, and how often."""
+
+    rows: Ints
+    bits: NDArray[np.bool_]
+    counts: Ints
+
+    @classmethod
+    def of_counts(cls, counts: Ints) -> Self:
+        """From (rows, outcomes of the measured wires)."""
+        rows, outcomes = np.nonzero(counts)
+        places = np.arange(counts.shape[1].bit_length() - 1)[::-1]
+        return cls(rows, (outcomes[:, None] >> places & 1).astype(bool), counts[rows, outcomes])
+
+    @classmethod
+    def of_shots(cls, bits: NDArray[np.bool_]) -> Self:
+        """From (rows, shots, measured wires)."""
+        rows, shots, wires = bits.shape
+        once = np.broadcast_to(1, rows * shots)
+        return cls(np.repeat(np.arange(rows), shots), bits.reshape(rows * shots, wires), once)
+
+
+def to_tally(form: Template, observed: Observed, n_rows: int, flips: Floats | None) -> Tally:
+    """`flips[wire, value]` is the measured chance of misreading that value. `None` corrects none."""
+    size = len(form.readout)
+    outcomes = observed.bits[:, :size] @ (1 << np.arange(size)[::-1])
+    cells = observed.rows * form.n_outcomes + outcomes
+
+    def total(weights: Any) -> Floats:
+        sums = np.bincount(cells, observed.counts * weights, n_rows * form.n_outcomes)
+        return sums.reshape(n_rows, form.n_outcomes)
+
+    shots = np.bincount(observed.rows, observed.counts, n_rows).astype(np.int64)
+    required = [value for _, value in form.postselect]
+    if flips is None:
+        return Tally(total((observed.bits[:, size:] == required).all(1)).astype(np.int64), shots)
+    # Every shot counts towards the accepted value of the post-selected wires, with some weight.
+    inverses, weights = _inverses(flips), np.ones(len(cells))
+    for wire, value in enumerate(required, size):
+        weights *= inverses[wire, value, observed.bits[:, wire].astype(np.intp)]
+    counts = _physical(_per_wire(inverses[:size], total(weights)), shots)
+    return Tally(counts, shots, _variance_factor(counts, total(weights**2), flips[:size]))
+
+
+def _inverses(flips: Floats) -> Floats:
+    """[wire, true value, value read]."""
+    zero, one = flips.T
+    confusion = np.array([[1 - zero, one], [zero, 1 - one]]).transpose(2, 0, 1)
+    return np.asarray(np.linalg.inv(confusion))
+
+
+def _per_wire(matrices: Floats, counts: Floats) -> Floats:
+    for wire, matrix in enumerate(matrices):
+        counts = (matrix @ counts.reshape(len(counts) << wire, 2, -1)).reshape(counts.shape)
+    return counts
+
+
+def _physical(corrected: Floats, shots: Ints) -> Floats:
+    """No negative count, no more than the shots, and nothing from under half a survivor."""
+    kept, positive = np.minimum(corrected.sum(1), shots), corrected.clip(min=0)
+    scale = np.where(kept < 0.5, 0, kept / positive.sum(1).clip(min=0.5))
+    return np.asarray(positive * scale[:, None])
+
+
+def _variance_factor(counts: Floats, squares: Floats, flips: Floats) -> Floats:
+    """The corrected probabilities' variance over that of as many plain shots, at its largest."""
+    kept, inverses = counts.sum(1, keepdims=True).clip(min=0.5), _inverses(flips)
+    shares, smoothed = counts / kept, (counts + 2) / (kept + 4)
+    spread = _per_wire(inverses**2, squares) - 2 * shares * _per_wire(inverses, squares)
+    spread += shares**2 * squares.sum(1, keepdims=True)
+    calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
+    # A wire's calibration moves an outcome only by the share of it and its neighbour.
+    nearby = shares + sum(
+        np.flip(shares.reshape(len(shares) << wire, 2, -1), 1).reshape(shares.shape)
+        for wire in range(len(flips))
+    )
+    variance = spread / kept + kept * calibration * nearby.clip(max=1) ** 2
+    return np.asarray((variance / (smoothed * (1 - smoothed))).max(1).clip(min=1))
+
+
+def gather(positions: Sequence[Ints], parts: Sequence[Tally]) -> Tally:
+    """One tally in the order of the request, from parts that hold the rows at `positions`."""
+    columns = zip(*parts, strict=True)
+    joined = Tally(*(None if column[0] is None else np.concatenate(column) for column in columns))
+    return joined.take(np.argsort(np.concatenate(positions)))
