@@ -65,10 +65,10 @@ def test_qiskit_exports_keep_their_unitary(read, dumps, seed):
     assert_same_up_to_phase(unitary(read(dumps(theirs))), Operator(theirs.reverse_bits()).data)
 
 
-@pytest.mark.parametrize("gate", qasm2.LEGACY_CUSTOM_INSTRUCTIONS, ids=lambda gate: gate.name)
+@pytest.mark.parametrize(
+    "gate", [g for g in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if g.name != "delay"], ids=lambda g: g.name
+)
 def test_every_standard_gate_is_qiskits(read, gate):
-    if gate.name == "delay":
-        pytest.skip("not a gate")
     angles = ",".join(["1", "0.7", "-2.3", "0.4"][: gate.num_params])
     qubits = ",".join(f"q[{at}]" for at in range(gate.num_qubits))
     text = f'OPENQASM 2.0; include "qelib1.inc"; qreg q[5]; {gate.name}({angles}) {qubits};'
@@ -205,8 +205,9 @@ def test_json_keeps_names(read, name):
 
 @pytest.mark.parametrize(
     "function",
-    "sin cos tan sinh cosh tanh asinh atanh asin acos atan exp log sqrt cot sec csc coth Abs".split(),  # noqa: SIM905
-)
+    ["sin", "cos", "tan", "sinh", "cosh", "tanh", "asinh", "atanh", "asin", "acos", "atan",
+     "exp", "log", "sqrt", "cot", "sec", "csc", "coth", "Abs"],
+)  # fmt: skip
 def test_json_functions(read, function):
     circuit = Circuit(1).Rx(getattr(sympy, function)(a * b) / sympy.pi - b**2 + 1e-7, 0)
     values = {"a": 0.3, "b": 0.8}
@@ -255,9 +256,9 @@ def test_doubtful_json_angles_are_refused(read, angle, message):
 
 
 def test_json_sizes_are_refused(read):
-    wide = Circuit(40)
+    wide = Circuit(30)
     wide.add_gate(
-        tk.MultiplexedRotationBox([([True] * 39, tk.Op.create(OpType.Rx, 1))]), wide.qubits
+        tk.MultiplexedRotationBox([([True] * 29, tk.Op.create(OpType.Rx, 1))]), wide.qubits
     )
     for circuit, message in [(Circuit(1001), "Too many qubits"), (wide, "Too many gates")]:
         with pytest.raises(InputError, match=message):

@@ -22,7 +22,7 @@ _SYMBOL_OR_CONSTANT = {"E", "I", "oo", "zoo", "inf", "nan", "EulerGamma", "Catal
 _ANGLE_KEYS = {"params", "phase", "phase_pair"}
 _ANGLE_LAST_KEYS = {"pauli_gadgets", "phase_polynomial"}
 _COUNT_KEYS = {"n_qb", "n_qubits", "n_controls", "width", "number_of_ws", "number_of_rs"}
-_OP_KEYS = {"type", "params", "n_qb", "box", "conditional", "signature", "data"}
+_OP_KEYS = {"type", "params", "n_qb", "signature", "data"}
 _EXPONENTIAL_BOXES = {
     "DiagonalBox", "MultiplexedRotationBox", "MultiplexedTensoredU2Box", "MultiplexedU2Box",
     "StatePreparationBox", "ToffoliBox", "Unitary1qBox", "Unitary2qBox",
@@ -72,8 +72,8 @@ def _op_size(op: dict[str, Any], width: int) -> int:
         return _op_size(op["conditional"]["op"], width - op["conditional"]["width"])
     if "box" in op and op["box"]["type"] == kind:
         return _box_size(op["box"], max(width, 1))
-    if "box" in op or not op.keys() <= _OP_KEYS:
-        raise InputError(f"the operation {kind[:40]!r} is not supported.")
+    if unknown := op.keys() - _OP_KEYS:
+        raise InputError(f"the operation {kind[:40]!r} with {listing(unknown)} is not supported.")
     return 1
 
 

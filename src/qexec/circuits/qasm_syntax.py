@@ -45,9 +45,9 @@ class Call(NamedTuple):
     offset: int = 0
 
 
-_MEASURE, _RESET, _BARRIER = (
-    Definition(0, n, kind) for n, kind in [(2, OpType.Measure), (1, OpType.Reset), (None, OpType.Barrier)]
-)  # fmt: skip
+_MEASURE = Definition(0, 2, OpType.Measure)
+_RESET = Definition(0, 1, OpType.Reset)
+_BARRIER = Definition(0, None, OpType.Barrier)
 
 
 @dataclass

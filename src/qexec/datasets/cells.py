@@ -8,12 +8,18 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _INFINITE = {"inf", "infinity"}
+_INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])
 _MINUS = "\N{MINUS SIGN}"
 
 
 def folded(name: str) -> str:
     """A name without the differences that people do not mean: letter case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return tidied(unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidied(text: str) -> str:
+    """Equal for texts that look the same on a screen."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def shown(cell: str) -> str:

@@ -71,7 +71,7 @@ class Heading:
 
     def find(self, name: str) -> int | None:
         """An exact match, or else one that differs only in case and spaces."""
-        for spelling in (str, folded):
+        for spelling in (str, folded, _as_words):
             found = [
                 at for at, own in enumerate(self.names or ()) if spelling(own) == spelling(name)
             ]
@@ -88,8 +88,11 @@ class Heading:
         return [column for column in range(self.width) if not self._is_filler(column)]
 
     def label_name(self, column: int | None) -> str | None:
-        if column is None or self.names:
-            return None if column is None else self.names[column]  # type: ignore[index]
+        """Without a header, a label that is not last is remembered by its position."""
+        if column is None:
+            return None
+        if self.names:
+            return self.names[column]
         return None if column == self.width - 1 else f"column {column + 1}"
 
     def _is_filler(self, column: int) -> bool:
@@ -104,6 +107,10 @@ class Heading:
         if index and self.names[column]:
             return True
         raise InputError(f"{self.source}: column {column + 1} has no name. Name it, or remove it.")
+
+
+def _as_words(name: str) -> str:
+    return folded(name.replace("_", " "))
 
 
 def choose_features(heading: Heading, request: Request) -> Choice:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from qexec.arrays import Ints
-from qexec.datasets.cells import folded, is_missing, is_number, shown
+from qexec.datasets.cells import folded, is_missing, is_number, shown, tidied
 from qexec.datasets.dataset import Dataset, Label
-from qexec.errors import InputError, listing
+from qexec.errors import InputError, listing, warn
 from qexec.limits import MAX_CLASSES
 
+WELL_FILLED = 5
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,]0*)?")
 _TRUTH = {"true": 1, "false": 0}
@@ -47,6 +48,7 @@ def find_classes(dataset: Dataset) -> tuple[Label, ...]:
         spellings,
         key=lambda key: (1, values[spellings[key][0]]) if isinstance(key, str) else (0, key),
     )
+    _warn_of_stray_labels(dataset, values, codes)
     return tuple(values[spellings[meaning][0]] for meaning in order)
 
 
@@ -137,9 +139,22 @@ def _check_not_measurements(dataset: Dataset, values: list[Label]) -> None:
         raise InputError(f"{dataset.source} has {counted}: no class repeats. {_LABEL_HINT}")
 
 
+def _warn_of_stray_labels(dataset: Dataset, values: list[Label], codes: Ints) -> None:
+    """In a file, a class of one row among well-filled ones is likely a typing error or a total."""
+    sizes = np.bincount(codes)
+    if dataset.lines is None or (sizes >= WELL_FILLED).sum() < 2:
+        return
+    meanings = Counter(map(_meaning, values))
+    for code in np.flatnonzero(sizes == 1)[:3].tolist():
+        if meanings[_meaning(values[code])] == 1:
+            place = dataset.where(_first_row(codes, code))
+            warn(f"{place}: no other row has the label {values[code]!r}. Is it a class?")
+
+
 def _check_same_class(dataset: Dataset, first: Label, other: Label, row: int) -> None:
     """1 and 1.0 are one class. "a" and "A", or "7" and "007", may be meant as two."""
-    if not all(_WHOLE.fullmatch(str(label)) for label in (first, other)):
+    alike = tidied(str(first)) == tidied(str(other))
+    if not alike and not all(_WHOLE.fullmatch(str(label).strip()) for label in (first, other)):
         raise InputError(
             f"{dataset.where(row)}: the label {other!r} is nearly the same as {first!r}. "
             "Spell them alike if they are one class, or rename one if they are two."

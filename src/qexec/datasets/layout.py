@@ -13,6 +13,7 @@ from qexec.datasets.sheet import Sheet
 from qexec.errors import InputError, warn
 from qexec.limits import MAX_FEATURES, check_limit
 
+_ALSO_LABELS = {"y"}
 _COMMENT = re.compile(r"^#\s*(?=\S)")
 
 
@@ -23,7 +24,7 @@ def lay_out(records: Records, known: Iterable[str] = ()) -> Sheet:
     body = _Body(records.sample())
     check_limit(body.width - 1, MAX_FEATURES, f"feature columns in {records.source}")
     header, start = _top(records, body, known)
-    if start == len(records):
+    if start == len(records) or (len(records) == 1 and not any(body.numeric) and not known):
         raise InputError(f"{records.source} has no rows of data.")
     for record in range(start if header is None else header):
         _check_title(records, record, body)
@@ -85,7 +86,11 @@ def _top(records: Records, body: _Body, known: set[str]) -> tuple[int | None, in
         if body.resembles(row) or (len(row) == body.width and not any(body.numeric)):
             if not any(body.numeric) and _is_header_of_words(row, body):
                 return at, at + 1
-            return (at - 1 if at and _may_be_header(records, at - 1, body) else None), at
+            if not at or not _may_be_header(records, at - 1, body):
+                return None, at
+            if at > 1 and len(body.sample[at - 2]) == body.width > len(body.sample[at - 1]):
+                return at - 2, at - 1  # A row of units follows, to be refused like any other.
+            return at - 1, at
     return None, len(records) if len(records) == len(body.sample) else 0
 
 
@@ -96,7 +101,9 @@ def _is_surely_header(row: list[str], body: _Body, known: set[str]) -> bool:
     if len(row) < body.width or body.repeats_a_word_of(row):
         return False
     if body.has_values_like(row):  # Names that are numbers, such as years or wavelengths.
-        return not names.isdisjoint(LABEL_NAMES | known - {"y"}) and len(set(row)) == len(row)
+        return not names.isdisjoint((LABEL_NAMES | known) - _ALSO_LABELS) and len(set(row)) == len(
+            row
+        )
     return not names.isdisjoint(known)
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from qexec.datasets.cells import folded, shown
-from qexec.datasets.records import SPACES, Records, read_records
+from qexec.datasets.records import SAMPLE, SPACES, Records, read_records
 from qexec.errors import InputError, warn
 from qexec.files import PathLike
 
@@ -12,6 +12,7 @@ _WORD_NAMES = {"word", "words", "token", "term", "lemma"}
 _TAG_NAMES = {"tag", "tags", "type", "types", "pos", "category", "pregroup", "pregroup type"}
 _ATOM = r"\w+(?:\.[lr]+)*"
 _TAG = re.compile(rf"{_ATOM}(?:\s*@\s*{_ATOM})*|[a-z](?:\.[lr]+)*(?:\s+[a-z](?:\.[lr]+)*)+")
+_LONG_WORD = re.compile(r"\w[a-z]{4,}|[0-9]+")
 _MOST_TITLE_LINES = 5
 
 
@@ -46,11 +47,33 @@ def _top(records: Records) -> tuple[int, tuple[int, int] | None]:
         if word and tag:
             plain = len(names) == 2 and word[0] == 0
             return record + 1, None if plain else (word[0], tag[0])
-    start = next((record for record in top if _entry(records, record, None)), 0)
+    _check_order(records)
+    start = next((record for record in top if _is_first_entry(records, record)), 0)
     for record in range(start):
         if not records.texts[record].startswith("#"):
             warn(f"{records.where(record)}: skipped {shown(records.texts[record])} as a title.")
     return start, None
+
+
+def _is_first_entry(records: Records, record: int) -> bool:
+    """A title of two words has the form of an entry, but its second word is no tag."""
+    entry = _entry(records, record, None)
+    if entry is None or not _LONG_WORD.fullmatch(entry[1]):
+        return entry is not None
+    return any(text.rstrip().endswith(entry[1]) for text in records.texts[record + 1 :])
+
+
+def _check_order(records: Records) -> None:
+    entries = [_entry(records, record, None) for record in range(min(len(records), SAMPLE))]
+    pairs = [entry for entry in entries if entry]
+    if (
+        pairs
+        and all(word.isupper() and tag.islower() for word, tag in pairs)
+        and any(_LONG_WORD.fullmatch(tag) for _, tag in pairs)
+    ):
+        raise InputError(
+            f"{records.source} has tags before words. Swap them, or add the header 'tag word'."
+        )
 
 
 def _entry(

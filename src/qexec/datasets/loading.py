@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,11 @@ def _is_pair(source: Any, labelled: bool) -> bool:
     if not isinstance(source, tuple) or len(source) != 2:
         return False
     inputs = source[0]
-    if isinstance(inputs, list | tuple):
-        return labelled or not all(isinstance(cell, int | float) for cell in inputs)
-    return getattr(inputs, "ndim", 0) > 1 or (labelled and hasattr(inputs, "shape"))
+    if not isinstance(inputs, list | tuple) and not getattr(inputs, "shape", ()):
+        return False
+    return (
+        labelled or getattr(inputs, "ndim", 1) > 1 or not isinstance(next(iter(inputs), None), Real)
+    )
 
 
 def _read(path: PathLike, request: Request) -> Dataset:

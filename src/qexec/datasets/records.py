@@ -16,6 +16,7 @@ from qexec.limits import MAX_DATA_BYTES, MAX_ROWS, check_limit
 
 SAMPLE = 200
 """How many records decide a file's layout. Every record is then checked against it."""
+MAX_LINE_CHARACTERS = 1_000_000
 SPACES = " "
 WHOLE_LINE = "\n"
 _SEPARATORS = "\t;|,"
@@ -58,7 +59,8 @@ def read_records(path: PathLike) -> Records:
         raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
     texts = text.split("\n")
     del text
-    filled = np.fromiter((bool(line.strip(_FILLER)) for line in texts), bool, len(texts))
+    check_limit(max(map(len, texts)), MAX_LINE_CHARACTERS, f"characters in one line of {path}")
+    filled = np.fromiter(map(_is_filled, texts), bool, len(texts))
     records = Records(str(path), list(compress(texts, filled)), np.flatnonzero(filled) + 1, SPACES)
     declared = _DECLARED.fullmatch(records.texts[0]) if records else None
     records = records.after(1) if declared else records
@@ -102,6 +104,11 @@ def with_quoted_lines_joined(records: Records) -> Records:
             end = _end_of_record(records, start)
             texts[start], kept[start + 1 : end] = " ".join(texts[start:end]), False
     return replace(records, texts=list(compress(texts, kept)), lines=records.lines[kept])
+
+
+def _is_filled(line: str) -> bool:
+    # Two quotation marks are how a table of one column writes a missing value.
+    return bool(line.strip(_FILLER)) or line == '""'
 
 
 def _end_of_record(records: Records, start: int) -> int:

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qexec.arrays import Ints
-from qexec.datasets.cells import folded, is_number, is_value, shown
+from qexec.datasets.cells import folded, is_missing, is_number, is_value, shown
 from qexec.datasets.columns import LABEL_NAMES, TEXT_NAMES, Choice, Heading, Request, choose_label
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import are_classes, typed_labels
@@ -22,34 +21,40 @@ _AS_TABLE = "Save it as a table with the header 'text,label'."
 def holds_sentences(records: Records, request: Request) -> bool:
     if request.expected:
         return request.expected.kind == "sentences"
-    if _header(records, request) is not None:
-        return True
     sample = records.sample()
     rows = sample[len(sample) // 2 :]
     cells = [cell for row in rows for cell in row if cell]
+    if (header := _header(records, request)) is not None:
+        named = zip(sample[header], sample[-1], strict=False)
+        return records.separator == SPACES or any(
+            folded(name) in TEXT_NAMES and not is_value(cell) for name, cell in named
+        )
     if records.separator == SPACES:
-        return 2 * sum(map(is_value, cells)) < len(cells) and 2 * len(rows) < len(cells)
-    whole = [cell for cell in cells if is_number(cell)]
-    phrases = [cell for cell in cells if _is_phrase(cell)]
+        words = [word for cell in cells for word in cell.split()]
+        return 2 * sum(map(is_value, cells)) < len(cells) and 2 * len(rows) < len(words)
     # Labels of several words, such as "Iris setosa", repeat. Sentences hardly do.
-    varied = 2 * len(set(phrases)) > len(rows)
-    return varied and len(whole) <= len(rows) and all(cell.lstrip("-").isdigit() for cell in whole)
+    varied = 2 * len(set(filter(_is_phrase, cells))) > len(rows)
+    numbers = [cell for row in sample for cell in row if is_number(cell)]
+    only_labels = len(numbers) <= len(sample) and all(n.lstrip("+-").isdigit() for n in numbers)
+    return varied and only_labels
 
 
 def read_sentences(records: Records, request: Request) -> Dataset:
     if _is_table(records, request):
         return _from_table(records, request)
-    records = _without_title(replace(records, separator=WHOLE_LINE), request)
+    header = _header(replace(records, separator=SPACES), request)
+    only_text = header is not None and len(records.texts[header].split()) == 1
+    records = _without_title(replace(records, separator=WHOLE_LINE), header)
     lines = [records.cells(record)[0].split() for record in range(len(records))]
-    if not request.labelled and not _starts_with_labels(records, lines, request):
-        return Dataset([" ".join(words) for words in lines], None, None, None, *_origin(records))
-    labels = [words[0] for words in lines]
-    sentences = [" ".join(words[1:]) for words in lines]
+    labels = None
+    if not only_text and (request.labelled or _starts_with_labels(records, lines, request)):
+        first = [words.pop(0) for words in lines if words]
+        if request.labelled and request.expected is None:
+            _check_labels(records, first)
+        labels = typed_labels(np.array(first, object))
+    sentences = [" ".join(words) for words in lines]
     _check_filled(records, sentences)
-    if not request.labelled:
-        return Dataset(sentences, None, None, None, *_origin(records))
-    _check_labels(records, labels, request)
-    return Dataset(sentences, typed_labels(np.array(labels, object)), None, None, *_origin(records))
+    return Dataset(sentences, labels, source=records.source, lines=records.lines)
 
 
 def choose_text(heading: Heading, request: Request) -> Choice:
@@ -67,8 +72,8 @@ def choose_text(heading: Heading, request: Request) -> Choice:
     return Choice([text], label, None, heading.names[label] if heading.names else None)
 
 
-def _origin(records: Records) -> tuple[str, Ints]:
-    return records.source, records.lines
+def _first_word(text: str) -> str:
+    return "".join(split(text, WHOLE_LINE)[0].split()[:1])
 
 
 def _is_phrase(cell: str) -> bool:
@@ -87,29 +92,29 @@ def _header(records: Records, request: Request) -> int | None:
 
 def _is_table(records: Records, request: Request) -> bool:
     """Sentences hold commas too, so a table must show a header, or a column of labels."""
-    header = _header(records, request)
-    sample = records.sample()
-    if records.separator == SPACES:
-        return header is not None and len(sample[header]) == len(sample[-1]) > 1 and (
-            '"' in records.texts[-1]
-        )  # fmt: skip
+    header, sample = _header(records, request), records.sample()
     if header is not None:
-        return len(sample[header]) > 1
+        quoted = len(sample[header]) == len(sample[-1]) and '"' in records.texts[-1]
+        return len(sample[header]) > 1 and (quoted or records.separator != SPACES)
     rows = sample[len(sample) // 2 :]
+    if records.separator == SPACES:
+        return False
     if len({len(row) for row in rows}) > 1 and records.separator != "\t":
-        return all(is_number(row[0]) or is_number(row[-1]) for row in rows)
-    columns = list(zip(*rows, strict=False))
+        return all(row and (is_number(row[0]) or is_number(row[-1])) for row in rows)
+    return _has_label_column(records, list(zip(*rows, strict=False)), request)
+
+
+def _has_label_column(records: Records, columns: list[tuple[str, ...]], request: Request) -> bool:
     plain = [column for column in columns if not any(" " in cell for cell in column)]
     if len(columns) < 2 or len(plain) == len(columns):
         return False
-    if request.classes:
-        labelled = any(are_classes(column, request.classes) for column in columns)
-        return labelled or any(all(map(is_number, column)) for column in plain) or (
-            records.separator == "\t"
-        )  # fmt: skip
-    if plain or records.separator == "\t" or request.label is not None:
+    if records.separator == "\t" or any(all(map(is_number, column)) for column in plain):
         return True
-    if request.labelled and not all(is_number(row[0].split(" ")[0]) for row in rows):
+    if request.classes:
+        return any(are_classes(column, request.classes) for column in columns)
+    if plain or request.label is not None:
+        return True
+    if request.labelled and not all(is_number(cell.split(" ")[0]) for cell in columns[0]):
         raise InputError(f"{records.source}: it is not clear which part is the label. {_AS_TABLE}")
     return False
 
@@ -123,13 +128,12 @@ def _from_table(records: Records, request: Request) -> Dataset:
     labels = None if choice.label is None else typed_labels(texts[:, 1])
     if labels is not None and sheet.names is None and request.expected is None:
         check_first_label(sheet.rows, texts[:, 1].tolist())
-    return Dataset(sentences, labels, None, choice.label_name, *_origin(sheet.rows))
+    return Dataset(sentences, labels, None, choice.label_name, records.source, sheet.rows.lines)
 
 
-def _without_title(records: Records, request: Request) -> Records:
+def _without_title(records: Records, header: int | None) -> Records:
     """Skip up to a header; or comments; or, with a warning, lines above numbered labels."""
-    header = _header(replace(records, separator=SPACES), request)
-    first = [split(text, WHOLE_LINE)[0].split()[0] for text in records.texts[:50]]
+    first = [_first_word(text) for text in records.texts[:50]]
     start = 0 if header is None else header + 1
     while start < len(first) and first[start] == "#":
         start += 1
@@ -147,24 +151,24 @@ def _without_title(records: Records, request: Request) -> Records:
 
 def _starts_with_labels(records: Records, lines: list[list[str]], request: Request) -> bool:
     """Whether a file given for prediction is in fact labelled. A label is never read as a word."""
-    first = [words[0] for words in lines]
-    labels = {w for w in set(first) if request.classes and are_classes([w], request.classes)}
+    first = ["".join(words[:1]) for words in lines]
+    labels = {
+        word for word in set(first) if not is_missing(word) and are_classes([word], request.classes)
+    }
     starts = [word in labels or is_number(word) for word in first]
-    if 2 * sum(starts) <= len(starts) or not labels:
+    if 2 * sum(starts) <= len(starts):
         return False
-    if all(starts) and (len(labels) > 1 or all(map(is_number, labels))):
+    if all(starts) and (len(labels) > 1 or any(map(is_number, labels))):
         return True
     record = starts.index(True)
     raise InputError(
         f"{records.where(record)}: {shown(first[record])} may be a label or a word. Remove the "
-        "labels; or, if it is a word, save the file as a table with the header 'text,id'."
+        "labels; or, if it is a word, give the file the header 'text'."
     )
 
 
-def _check_labels(records: Records, labels: Sequence[str], request: Request) -> None:
+def _check_labels(records: Records, labels: Sequence[str]) -> None:
     """A line without its label would otherwise make a class of its first word."""
-    if request.expected is not None:
-        return
     numbered = [is_number(label) for label in labels]
     if 2 * sum(numbered) > len(labels) and not all(numbered):
         record = numbered.index(False)

@@ -56,7 +56,9 @@ class Sheet:
 
     def _is_cut_short(self, row: int) -> bool:
         separator = self.rows.separator
-        return separator == SPACES or self.rows.texts[row].count(separator) < self.width - 1
+        return (separator == SPACES and self.width > 1) or self.rows.texts[row].count(
+            separator
+        ) < self.width - 1
 
 
 @dataclass
@@ -76,10 +78,10 @@ class _Reader:
             if separator == "," or any("." in line for line in lines):
                 return None
             lines = [line.replace(",", ".") for line in lines]
-        if lines[0].endswith(separator):
+        if lines[0].endswith(separator) and lines[0].count(separator) >= width:
             lines = [line.rstrip(separator) for line in lines]
         codes: dict[str, int] = defaultdict(count().__next__)
-        converters: dict[int, Callable[[str], Any]] = dict.fromkeys(
+        converters: dict[int | str, Callable[[str], Any]] = dict.fromkeys(
             set(range(width)).difference(self.numeric), len
         )
         converters |= dict.fromkeys(self.textual, codes.__getitem__)
