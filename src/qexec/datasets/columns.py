@@ -100,7 +100,7 @@ class Heading:
             return False
         cells = [str(cell) for cell in self.sample(column)]
         index = len(set(cells)) == len(cells) and not any(
-            is_number(cell) and not cell.isdigit() for cell in cells
+            is_number(cell) and not cell.isdecimal() for cell in cells
         )
         if all(map(is_missing, cells)) or (index and not any(self.names[:column])):
             return True

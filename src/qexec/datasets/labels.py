@@ -79,7 +79,7 @@ def _meaning(label: Label) -> str | int | float:
     text = folded(label).replace("\N{MINUS SIGN}", "-")
     if not is_number(text) or len(text) > 100:
         return _TRUTH.get(text, text)
-    return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
+    return int(text) if text.lstrip("+-").isdecimal() else float(text.replace(",", "."))
 
 
 def _distinct(labels: Any) -> tuple[list[Any], Ints]:

@@ -21,7 +21,7 @@ def lay_out(records: Records, known: Iterable[str] = ()) -> Sheet:
     """The table in `records`. A line that holds one of the `known` names is surely its header."""
     known = {folded(name) for name in known}
     records = with_quoted_lines_joined(_one_column_if_headed_so(records, known))
-    body = _Body(records.sample())
+    body = _Body([row or [""] for row in records.sample()])
     check_limit(body.width - 1, MAX_FEATURES, f"feature columns in {records.source}")
     header, start = _top(records, body, known)
     if start == len(records) or (len(records) == 1 and not any(body.numeric) and not known):
@@ -74,7 +74,7 @@ class _Body:
         counting = [row[at] for at in numbered] == [str(n) for n in range(len(numbered))]
         if not counting or len(row) != self.width or self.repeats_a_word_of(row):
             return False
-        whole = [all(other[at].isdigit() for other in self.rows) for at in numbered]
+        whole = [all(other[at].isdecimal() for other in self.rows) for at in numbered]
         return len(numbered) > 1 and (not row[0] or not any(whole[:2]))
 
 
@@ -137,7 +137,7 @@ def _uncommented(records: Records, text: str) -> list[str]:
 def _lacks_index_name(cells: list[str], body: _Body) -> bool:
     """R's write.table gives its row names no cell in the header."""
     first = [row[0] for row in body.rows]
-    counting = all(cell.isdigit() and len(cell) < 19 for cell in first) and all(
+    counting = all(cell.isdecimal() and len(cell) < 19 for cell in first) and all(
         int(cell) == int(first[0]) + at for at, cell in enumerate(first)
     )
     return len(cells) == body.width - 1 and counting and len(first) > 1

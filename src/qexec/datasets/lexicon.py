@@ -83,7 +83,7 @@ def _entry(
     if columns:
         cells = [cells[at] if at < len(cells) else "" for at in columns]
     elif records.separator == SPACES or (len(cells) == 1 and records.separator == "\t"):
-        word, *tag = replace(records, separator=SPACES).cells(record)
+        word, *tag = replace(records, separator=SPACES).cells(record) or [""]
         cells = [word, " ".join(tag)]
     if len(cells) != 2 or len(cells[0].split()) != 1 or not _TAG.fullmatch(cells[1]):
         return None

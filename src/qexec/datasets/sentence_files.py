@@ -35,7 +35,7 @@ def holds_sentences(records: Records, request: Request) -> bool:
     # Labels of several words, such as "Iris setosa", repeat. Sentences hardly do.
     varied = 2 * len(set(filter(_is_phrase, cells))) > len(rows)
     numbers = [cell for row in sample for cell in row if is_number(cell)]
-    only_labels = len(numbers) <= len(sample) and all(n.lstrip("+-").isdigit() for n in numbers)
+    only_labels = len(numbers) <= len(sample) and all(n.lstrip("+-").isdecimal() for n in numbers)
     return varied and only_labels
 
 

@@ -40,7 +40,7 @@ def check_first_label(rows: Records, labels: Sequence[str]) -> None:
     if len(labels) < 2 or labels.count(labels[0]) > 1:
         return
     others = Counter(labels[1:])
-    if len(others) > 1 and min(others.values()) >= WELL_FILLED:
+    if min(others.values()) >= WELL_FILLED:
         raise InputError(
             f"{rows.where(0)}: no other line has the label {shown(labels[0])}. If this line is a "
             "header, name the label with --label; if a title, remove it; if data, move it down."
