@@ -255,6 +255,15 @@ def test_doubtful_json_angles_are_refused(read, angle, message):
         read(with_angle(angle))
 
 
+def test_angles_that_double_in_nested_custom_gates_are_refused(read):
+    circuit = Circuit(1).Rx(a, 0)
+    for level in range(12):
+        gate = tk.CustomGateDef.define(f"g{level}", circuit, [a])
+        circuit = Circuit(1).add_custom_gate(gate, [sympy.sin(a) + sympy.cos(a)], [0])
+    with pytest.raises(InputError, match="Too many terms"):
+        read(circuit)
+
+
 def test_json_sizes_are_refused(read):
     wide = Circuit(30)
     wide.add_gate(

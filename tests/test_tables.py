@@ -195,6 +195,11 @@ def test_an_unknown_label_column(file, label):
         load(file(CLEAN), label=label)
 
 
+def test_a_label_named_by_a_number_is_no_position(file):
+    expected = Columns.of(load(file("0,1,2\n" + BODY)), ("blue", "red"))
+    assert load(file(BODY), labelled=False, expected=expected).inputs.tolist() == ROWS
+
+
 def test_a_label_position_is_remembered(file):
     path = file("1,0,0\n0,1,1\n")
     expected = Columns.of(load(path, label=1), (0, 1))

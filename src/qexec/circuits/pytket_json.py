@@ -9,7 +9,7 @@ import sympy
 from pytket.circuit import Circuit
 from sympy.printing.str import StrPrinter
 
-from qexec.circuits.angle_syntax import NUMBER, Angle, Tokens, evaluate, parse
+from qexec.circuits.angle_syntax import MAX_TOTAL_TERMS, NUMBER, Angle, Tokens, evaluate, parse
 from qexec.circuits.expressions import symbols_of
 from qexec.errors import InputError, listing
 from qexec.limits import MAX_GATES, MAX_QUBITS, check_limit
@@ -104,6 +104,7 @@ class _Rewriter(StrPrinter):  # type: ignore[misc]
         super().__init__()
         self._stand_ins: dict[str, str] = {}
         self._bound: set[str] | None = None
+        self._growth = 1
 
     def rewritten(self, value: Any, key: str = "") -> Any:
         if key in _ANGLE_KEYS:
@@ -114,8 +115,8 @@ class _Rewriter(StrPrinter):  # type: ignore[misc]
             return [[*entry[:-1], self._angle(entry[-1])] for entry in value]
         if key in _COUNT_KEYS:
             check_limit(abs(value), MAX_QUBITS, f"wires in {key!r}")
-        if key == "gate":
-            return self._definition(value)
+        if isinstance(value, dict) and "gate" in value:
+            return self._custom_gate(value)
         if isinstance(value, dict):
             return {key: self.rewritten(part, key) for key, part in value.items()}
         if isinstance(value, list) and key not in ("args", "qubits", "bits"):
@@ -127,19 +128,28 @@ class _Rewriter(StrPrinter):  # type: ignore[misc]
             pairs = self._stand_ins.items()
             circuit.symbol_substitution({sympy.Symbol(to): sympy.Symbol(n) for n, to in pairs})
 
-    def _definition(self, gate: dict[str, Any]) -> dict[str, Any]:
-        outer, self._bound = self._bound, set(gate["args"])
+    def _custom_gate(self, box: dict[str, Any]) -> dict[str, Any]:
+        gate, outer = box["gate"], (self._bound, self._growth)
+        call = self.rewritten({key: part for key, part in box.items() if key != "gate"})
+        # Each level of definitions substitutes its arguments into the next.
+        self._growth *= max((self._evaluated(angle).terms for angle in box["params"]), default=1)
+        check_limit(self._growth, MAX_TOTAL_TERMS, "terms in the angles of nested gates")
+        self._bound = set(gate["args"])
         definition = self.rewritten(gate["definition"])
-        self._bound = outer
-        return {**gate, "definition": definition, "args": [self._name(n) for n in gate["args"]]}
+        self._bound, self._growth = outer
+        arguments = [self._name(name) for name in gate["args"]]
+        return {**call, "gate": {**gate, "definition": definition, "args": arguments}}
 
     def _angle(self, angle: Any) -> str:
+        value = self._evaluated(angle).value
+        return repr(value) if isinstance(value, float) else str(self.doprint(value))
+
+    def _evaluated(self, angle: Any) -> Angle:
         text = repr(angle) if isinstance(angle, int | float) else angle
         try:
-            value = evaluate(self._parsed(text), {"pi": Angle(math.pi)}).value
+            return evaluate(self._parsed(text), {"pi": Angle(math.pi)})
         except InputError as error:
             raise InputError(f"in the angle {text[:80]!r}: {error}") from None
-        return repr(value) if isinstance(value, float) else str(self.doprint(value))
 
     def _parsed(self, text: str) -> Any:
         tokens = Tokens(text, _TOKEN)

@@ -152,6 +152,8 @@ def _stated_label(heading: Heading, request: Request) -> int | None:
         return None
     column = heading.find(wanted) if isinstance(wanted, str) else None
     number = _NUMBERED.fullmatch(str(wanted).strip())
+    if request.label is None and not str(stored).startswith("column "):
+        number = None  # A column named 2, as by pandas, need not be the second.
     if column is None and number and 1 <= int(number[1]) <= heading.width:
         column = int(number[1]) - 1
     may_lack_it = request.expected and not (request.labelled and (heading.names or number))
