@@ -23,7 +23,6 @@ from qexec.text.vocabulary import Vocabulary, entries_of
 TextModel: TypeAlias = SentenceModel | SpiderModel
 
 _NO_WORDS = Vocabulary((), {})
-_FOR_TABLES = ("qubits", "circuit", "readout", "postselect", "scale", "angles")
 _SIZES = ("layers", "noun_qubits", "sentence_qubits")
 _READING = ("reader", "reader_model", "lexicon")
 
@@ -33,12 +32,12 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelOptions) -> T
     if len(train) and all(map(is_circuit, train.inputs)):
         return _from_circuits(train, n_classes, options)
     reader = choose_reader(train, options)
-    is_spider(options)  # Refuses a bad ansatz before a parser is loaded.
+    _is_spider(options)  # Refuses a bad ansatz before a parser is loaded.
     read = reader.read(train.inputs)
     if not (outputs := output_types(read)):
         accept(train, read)
         raise InputError(f"{train.source} has no sentences.")
-    model = wordless_model(reader, outputs, n_classes, options)
+    model = _wordless_model(reader, outputs, n_classes, options)
     worded = model.networks(train) if isinstance(model, SpiderModel) else model.circuits(train)
     diagrams = accept(train, read)
     if isinstance(model, SentenceModel) and model.ansatz.name == CUSTOM:
@@ -48,12 +47,11 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelOptions) -> T
     return model.with_words(vocabulary, reader.trained_on(_typed_words(diagrams), outputs))
 
 
-def wordless_model(
+def _wordless_model(
     reader: Reader, outputs: tuple[Type, ...], n_classes: int, options: ModelOptions
 ) -> TextModel:
     """A model that lacks only its vocabulary."""
-    _refuse(options, _FOR_TABLES, "is for tables, not for sentences")
-    if is_spider(options):
+    if _is_spider(options):
         _refuse(options, (*_SIZES, "keep_cups"), "is for circuits, and the spider ansatz has none")
         dimensions = _dimensions(options.ansatz, outputs, n_classes)
         return SpiderModel(reader, dimensions, outputs, n_classes, _NO_WORDS)
@@ -62,7 +60,7 @@ def wordless_model(
     return SentenceModel(reader, ansatz, options.keep_cups, outputs, n_readout, _NO_WORDS)
 
 
-def is_spider(options: ModelOptions) -> bool:
+def _is_spider(options: ModelOptions) -> bool:
     given = options.ansatz
     if given is None or isinstance(given, str):
         return ansatz_name(given or "iqp") == "spider"
@@ -110,7 +108,6 @@ def _enough(n_readout: int, n_classes: int) -> int:
 
 
 def _from_circuits(train: Dataset, n_classes: int, options: ModelOptions) -> SentenceModel:
-    _refuse(options, _FOR_TABLES, "is for tables, not for sentences")
     _refuse(options, ("ansatz", *_SIZES, *_READING, "keep_cups"), "cannot change your circuits")
     widths = accept(train, attempt(lambda c: len(read_circuit(c)[0].outputs), train.inputs))
     n_readout = _enough(Counter(widths).most_common(1)[0][0], n_classes)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Ints
+from qexec.arrays import Array, Ints
 from qexec.errors import InputError, listing, warn
 from qexec.text.tokens import fold
 from qexec.text.types import Type, spell
@@ -18,6 +18,8 @@ from qexec.text.types import Type, spell
 MISSING = -1
 _ESCAPES = {ord(character): f"\\{character}" for character in ":, "}
 _ANGLE_NAME = re.compile(r"(.*)_([^_]*_[^_]*)_(0|[1-9][0-9]{0,3})", re.DOTALL)
+
+_TENSOR_NAME = re.compile(r"(.*)_([0-9]+_[^_]*_[^_]*)", re.DOTALL)
 
 
 def kind_of(dom: Type, cod: Type) -> str:
@@ -32,17 +34,23 @@ def symbol_name(word: str, kind: str, index: int | None = None) -> str:
     return f"{word}_{kind}".translate(_ESCAPES) + ("" if index is None else f"_{index}")
 
 
-def unescape(name: str) -> str:
+def _unescape(name: str) -> str:
     return re.sub(r"\\([:, ])", r"\1", name)
 
 
 def split_angle_name(name: str) -> tuple[str, str, int]:
     """The word, kind and index. A name that no ansatz made is a word by itself, of no kind."""
     if match := _ANGLE_NAME.fullmatch(name):
-        parts = unescape(match[1]), unescape(match[2]), int(match[3])
+        parts = _unescape(match[1]), _unescape(match[2]), int(match[3])
         if symbol_name(*parts) == name:
             return parts
     return name, "", 0
+
+
+def split_tensor_name(name: str) -> tuple[str, str]:
+    """The word and kind. Here a kind starts with the tensor's place in its word's chain."""
+    match = _TENSOR_NAME.fullmatch(name)
+    return (_unescape(match[1]), _unescape(match[2])) if match else (name, "")
 
 
 class Part(NamedTuple):
@@ -79,6 +87,9 @@ class Vocabulary:
         ordered = sorted(set(entries))
         sizes = dict(sorted((kind, size) for _, kind, size in ordered))
         return cls(tuple(dict.fromkeys((word, kind) for word, kind, _ in ordered)), sizes)
+
+    def entries(self) -> list[tuple[str, str, int]]:
+        return [(word, kind, self.sizes[kind]) for word, kind in self.words]
 
     @cached_property
     def starts(self) -> dict[tuple[str, str], int]:
@@ -138,8 +149,14 @@ class Vocabulary:
         return own, shared
 
     def _own_starts(self, layout: Layout, words: tuple[str, ...]) -> list[int]:
-        keys = ((words[part.word], part.kind) for part in layout.parts)
-        return [self.starts.get(key, self._folded.get(key, MISSING)) for key in keys]
+        return [self.start(words[part.word], part.kind) for part in layout.parts]
+
+    def start(self, word: str, kind: str) -> int:
+        return self.starts.get((word, kind), self._folded.get((word, kind), MISSING))
+
+    def means(self, values: Array) -> Array:
+        """For each stand-in, the mean of the words' values that it stands in for."""
+        return np.bincount(self.stand_ins, values) / np.bincount(self.stand_ins)
 
     def _stand_in(self, part: Part) -> int:
         kind = part.kind

@@ -1,0 +1,59 @@
+"""Boxes, wires and labels on a figure that grows to fit them. Distances are in inches."""
+
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+_INK = "#333333"
+_BOX_HEIGHT = 0.38
+_MARGIN = 0.2
+_MOST_INCHES = 60
+
+
+def short(word: str, most: int) -> str:
+    """Fit for one line of a picture: cut short, and without control characters."""
+    shown = "".join(character if character.isprintable() else "?" for character in word)
+    return shown if len(shown) <= most else shown[: most - 1] + "…"
+
+
+def text_width(text: str, size: float = 9) -> float:
+    return len(text) * size / 110
+
+
+class Sketch:
+    def __init__(self) -> None:
+        self._figure = Figure()
+        self._axes = self._figure.add_axes((0, 0, 1, 1))
+        self._axes.set_axis_off()
+
+    def line(self, *points: tuple[float, float]) -> None:
+        self._axes.plot(*zip(*points, strict=True), color=_INK, linewidth=1, zorder=1)
+
+    def dot(self, x: float, y: float) -> None:
+        self._axes.plot([x], [y], "o", color=_INK, markersize=5, zorder=2)
+
+    def text(self, x: float, y: float, text: str, size: float = 9) -> None:
+        """Users' words stay text: a dollar sign or a backslash is never read as a formula."""
+        self._axes.text(
+            x, y, text, size=size, ha="center", va="center", parse_math=False, usetex=False
+        )
+        half = text_width(max(text.split("\n"), key=len), size) / 2
+        self._axes.update_datalim([(x - half, y), (x + half, y)])
+
+    def box(
+        self, x: float, y: float, width: float, label: str, word: int | None, size: float = 9
+    ) -> None:
+        """A word has the same colour in every picture of its sentence."""
+        fill = "white" if word is None else colormaps["Pastel1"](word % 8)
+        corner = x - width / 2, y - _BOX_HEIGHT / 2
+        self._axes.add_patch(Rectangle(corner, width, _BOX_HEIGHT, fc=fill, ec=_INK, zorder=2))
+        self.text(x, y, label, size)
+
+    def figure(self) -> Figure:
+        bounds = self._axes.dataLim.padded(_MARGIN)
+        self._axes.set(xlim=bounds.intervalx, ylim=bounds.intervaly)
+        scale = min(_MOST_INCHES / max(bounds.size), 1)
+        for text in self._axes.texts:
+            text.set_fontsize(float(text.get_fontsize()) * scale)
+        self._figure.set_size_inches(*(bounds.size * scale))
+        return self._figure
