@@ -70,8 +70,9 @@ def open_backend(options: BackendOptions) -> Backend:
         return open_pytket(options)
     if route is _Route.IBM:
         from qexec.backends.chips.hardware import Hardware
+        from qexec.backends.ibm.account import connect
 
-        return Hardware.connected(options)
+        return Hardware(options, connect(options))
     return _emulator(options, route)
 
 
@@ -132,7 +133,5 @@ def _emulator(options: BackendOptions, route: _Route) -> Backend:
         return Emulator(options, chip_of(connect(options)))
     chip = snapshot(options.device)
     if route is _Route.REHEARSAL:
-        warn(
-            f"{chip.name} is a snapshot, so this is a rehearsal on the emulator. Nothing goes to IBM."
-        )
+        warn(f"{chip.name} is a snapshot, so this is a rehearsal on the emulator, not on IBM.")
     return Emulator(options, chip)

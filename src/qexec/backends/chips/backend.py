@@ -35,7 +35,6 @@ class Placed(NamedTuple):
 class ChipBackend(MitigatingBackend):
     def __init__(self, options: BackendOptions, chip: Chip) -> None:
         super().__init__(options)
-        self.name = options.backend
         self.chip = chip
         self._limits = ibm_limits(options)
         self._most_tiles = chip.n_qubits if options.tiles == "auto" else options.tiles
@@ -104,9 +103,9 @@ class ChipBackend(MitigatingBackend):
     def _calibration_cost(self) -> Usage:
         return splitting.forecast(calibration_pubs(self.chip), CALIBRATION_SHOTS, self._limits)
 
-    def _place(self, chip: Chip, batch: Batch) -> Iterator[Placed]:
+    def _place(self, chip: Chip, batch: Batch, most_tiles: int) -> Iterator[Placed]:
         for template, rows, angles in batch.by_template():
-            sheet = sheet_for(compile_for(chip, template), len(rows), self._most_tiles)
+            sheet = sheet_for(compile_for(chip, template), len(rows), most_tiles)
             yield Placed(sheet, rows, angles if template.simplified else _slots(template)(angles))
 
 

@@ -9,6 +9,7 @@ from qexec.arrays import Floats, Ints, row_blocks
 from qexec.backends.aer import aer_counts
 from qexec.backends.chips import channels, density
 from qexec.backends.chips.backend import ChipBackend
+from qexec.backends.chips.chip import Chip
 from qexec.backends.chips.compiler import Tile, compile_for
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, gather, to_tally
 from qexec.backends.sharing import share_out
@@ -16,6 +17,7 @@ from qexec.backends.tally import Batch, Tally, sample
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import to_measured_qiskit
 from qexec.limits import check_memory
+from qexec.options import BackendOptions
 from qexec.randomness import Key
 
 _MOST_COEFFICIENTS = 4**11
@@ -28,6 +30,10 @@ _measured_circuit = lru_cache(maxsize=256)(to_measured_qiskit)
 
 
 class Emulator(ChipBackend):
+    def __init__(self, options: BackendOptions, chip: Chip) -> None:
+        super().__init__(options, chip)
+        self.name = options.backend
+
     def check(self, templates: Sequence[Template]) -> None:
         super().check(templates)
         for tile in (compile_for(self.chip, template).best for template in templates):
@@ -39,7 +45,7 @@ class Emulator(ChipBackend):
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
         shots = self._limits.executed_shots(shots)
         calls, positions = [], []
-        for sheet, rows, angles in self._place(self.chip, batch):
+        for sheet, rows, angles in self._place(self.chip, batch, self._most_tiles):
             for at, tile in enumerate(sheet.tiles):
                 own = slice(at, None, len(sheet.tiles))
                 flips = self._flips(tile.form, tile.qubits, key)

@@ -25,19 +25,17 @@ _TO_Z = {"Rx": rotation("Ry", -0.5), "Ry": rotation("Rx", 0.5), "Rz": IDENTITY}
 def merged(ops: Iterable[Op]) -> list[Op]:
     """Merge what lowering has brought together, within each stretch of plain gates."""
     result: list[Op] = []
-    for plain, stretch in groupby(ops, _is_plain):
-        result += merge_rotations(stretch) if plain else stretch
+    for (condition, unitary), group in groupby(ops, _kind):
+        stretch = list(group)
+        result += merge_rotations(stretch) if unitary and not condition else stretch
     return result
-
-
-def _is_plain(op: Op) -> bool:
-    return not op.condition and op.name not in ("Measure", "Reset")
 
 
 def to_native(ops: Iterable[Op], entanglers: Entanglers) -> list[Op]:
     native = []
-    for (condition, plain), stretch in groupby(ops, _kind):
-        parts = _unitary(stretch, entanglers) if plain else stretch
+    for (condition, unitary), group in groupby(ops, _kind):
+        stretch = list(group)
+        parts = _unitary(stretch, entanglers) if unitary else stretch
         native += [part._replace(condition=condition) for part in parts]
     return native
 

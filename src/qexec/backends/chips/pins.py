@@ -11,36 +11,34 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from qexec.backends.chips.chip import Chip
+from qexec.backends.jobs.shelf import default_folder
 from qexec.errors import ExecutionError
 from qexec.files import read_text, write_atomically
 from qexec.limits import MAX_CIRCUIT_BYTES
 
 
-def pin(journal: Path, chip: Chip) -> str:
-    """Store the calibration if it is new, and give the name to recall it by."""
-    name, stored = _serialised(chip)
-    if not _path(journal, name).exists():
-        write_atomically(_path(journal, name), stored)
-    return name
+class Pins:
+    """Calibrations in files named by their content, so each is stored once."""
 
+    def __init__(self, journal: Path | None, live: Chip) -> None:
+        self._folder = (journal.parent if journal else default_folder()) / "calibrations"
+        self._live = live
+        self._stored = _adapter().dump_json(live)
+        self._name = hashlib.sha256(self._stored).hexdigest()[:16]
 
-def recall(journal: Path, name: str, live: Chip) -> Chip:
-    return live if name == _serialised(live)[0] else _load(_path(journal, name))
+    def pin_live(self) -> str:
+        """Gives the name to recall it by."""
+        if not (path := self._folder / f"{self._name}.json").exists():
+            write_atomically(path, self._stored)
+        return self._name
 
-
-def _path(journal: Path, name: str) -> Path:
-    return journal.with_name(f"{journal.name}.calibrations") / f"{name}.json"
+    def recall(self, name: str) -> Chip:
+        return self._live if name == self._name else _load(self._folder / f"{name}.json")
 
 
 @cache
 def _adapter() -> TypeAdapter[Chip]:
     return TypeAdapter(Chip)
-
-
-@lru_cache(maxsize=8)
-def _serialised(chip: Chip) -> tuple[str, bytes]:
-    stored = _adapter().dump_json(chip)
-    return hashlib.sha256(stored).hexdigest()[:16], stored
 
 
 @lru_cache(maxsize=8)

@@ -37,7 +37,7 @@ class Observed(NamedTuple):
 
 
 def to_tally(form: Template, observed: Observed, n_rows: int, flips: Floats | None) -> Tally:
-    """`flips[wire, value]` is the measured chance of misreading that value. `None` corrects none."""
+    """`flips[wire, value]` is the measured chance of misreading that value, if mitigating."""
     size = len(form.readout)
     outcomes = observed.bits[:, :size] @ (1 << np.arange(size)[::-1])
     cells = observed.rows * form.n_outcomes + outcomes
