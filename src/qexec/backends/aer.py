@@ -35,7 +35,8 @@ class AerBackend(Backend):
             check_memory(32 << n, f"Simulating {n} qubits", "Use fewer qubits, or a device.")
 
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        calls, positions = [], []
+        calls: list[tuple[Any, ...]] = []
+        positions = []
         for template, rows, angles in batch.by_template():
             size = _BLOCK_AMPLITUDES >> simplify(template).template.n_qubits
             for block in row_blocks(len(rows), min(max(size, 1), _MOST_BLOCK_ROWS)):

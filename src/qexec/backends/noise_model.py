@@ -18,7 +18,7 @@ from qexec.backends.chips.mitigation import MitigatingBackend
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, gather, to_tally
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally
-from qexec.circuits.angles import AngleMap
+from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Rewritten, gate_angles, lower, rewritten
 from qexec.circuits.simplify import unchanged
 from qexec.circuits.template import Gate, Template
@@ -64,7 +64,8 @@ class NoiseModelBackend(MitigatingBackend):
             )
 
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        calls, positions = [], []
+        calls: list[tuple[Any, ...]] = []
+        positions = []
         for template, rows, angles in batch.by_template():
             flips = self._flips(template, range(template.n_qubits), key)
             size = min(max(_BLOCK_AMPLITUDES >> template.n_qubits, 1), _MOST_BLOCK_ROWS)
@@ -85,7 +86,7 @@ class NoiseModelBackend(MitigatingBackend):
             circuit.measure(qubit, 0)
             arguments = np.zeros((1, 0)), CALIBRATION_SHOTS, key.generator(qubit, value)
             misread.append(aer_counts(circuit, *arguments, noise_model=self._noise)[0, 1 - value])
-        return np.array(misread) / CALIBRATION_SHOTS
+        return np.array([count / CALIBRATION_SHOTS for count in misread])
 
 
 def _block(
@@ -108,7 +109,8 @@ def _compile(template: Template, noisy: frozenset[str]) -> tuple[Any, AngleMap]:
     So such a gate becomes noiseless basic gates, and then an identity that bears its name.
     """
     circuit = QuantumCircuit(template.n_qubits, template.n_bits + len(template.measured))
-    qubits, slots, angles = range(template.n_qubits), ParameterVector("slot"), []
+    qubits, slots = range(template.n_qubits), ParameterVector("slot")
+    angles: list[Affine] = []
     for gate, own in gate_angles(template):
         if gate.name == "Barrier":
             circuit.barrier(*gate.qubits)

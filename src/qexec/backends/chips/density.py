@@ -69,8 +69,7 @@ class Program(NamedTuple):
 
 
 def _turn(factor: _Factor, qubit: int, cos: Floats, sin: Floats) -> None:
-    before = (slice(None),) * factor.qubits.index(qubit)
-    x, y = factor.state[(*before, 1)], factor.state[(*before, 2)]
+    _, x, y, _ = factor.state.swapaxes(0, factor.qubits.index(qubit))
     carried = sin * x
     x *= cos
     x -= sin * y
@@ -141,7 +140,8 @@ def _in_narrow_order(steps: list[_Block | _Turn], n_qubits: int) -> Iterator[_Bl
     for step in reversed(steps):
         for qubit in _qubits(step):
             lanes[qubit].append(step)
-    touched, opened = tuple(range(n_qubits)), set()
+    touched = tuple(range(n_qubits))
+    opened: set[int] = set()
     while True:
         for lane in (lanes[qubit] for qubit in touched):
             while lane and len(_qubits(lane[-1])) == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ class Emulator(ChipBackend):
 
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
         shots = self._limits.executed_shots(shots)
-        calls, positions = [], []
+        calls: list[tuple[Any, ...]] = []
+        positions = []
         for sheet, rows, angles in self._place(self.chip, batch, self._most_tiles):
             for at, tile in enumerate(sheet.tiles):
                 own = slice(at, None, len(sheet.tiles))
@@ -60,7 +62,8 @@ class Emulator(ChipBackend):
         states = np.hstack([channels.ZERO_STATE, channels.gate_matrix(gate) @ channels.ZERO_STATE])
         read = channels.readout_matrix(readout) @ states
         chances = np.clip([read[1, 0], read[0, 1]], 0, 1)
-        return key.generator(qubit).binomial(CALIBRATION_SHOTS, chances) / CALIBRATION_SHOTS
+        misread = key.generator(qubit).binomial(CALIBRATION_SHOTS, chances)
+        return np.asarray(misread / CALIBRATION_SHOTS)
 
 
 def _program(tile: Tile) -> density.Program | None:

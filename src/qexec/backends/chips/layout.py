@@ -92,7 +92,8 @@ def best_layouts(
     partners = _partners(demand)
     order = _search_order(partners)
     column = {qubit: at for at, qubit in enumerate(order)}
-    layouts, totals = np.zeros((1, 0), int), np.zeros(1)
+    layouts: Ints = np.zeros((1, 0), int)
+    totals: Floats = np.zeros(1)
     for at, qubit in enumerate(order):
         links = [(column[other], n) for other, n in partners[qubit].items() if column[other] < at]
         if routed and at:

@@ -72,7 +72,7 @@ def _cz_from(name: str) -> list[Op]:
     circuit = Circuit(2).CZ(0, 1)
     AutoRebase({OpType[name], OpType.Rz, OpType.Rx}).apply(circuit)
     return [
-        Op(c.op.type.name, tuple(q.index[0] for q in c.qubits), Affine(*map(float, c.op.params)))
+        Op(c.op.type.name, tuple(q.index[0] for q in c.qubits), Affine(float(sum(c.op.params))))
         for c in circuit.get_commands()
     ]
 

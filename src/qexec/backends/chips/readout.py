@@ -44,7 +44,7 @@ def to_tally(form: Template, observed: Observed, n_rows: int, flips: Floats | No
 
     def total(weights: Any) -> Floats:
         sums = np.bincount(cells, observed.counts * weights, n_rows * form.n_outcomes)
-        return sums.reshape(n_rows, form.n_outcomes)
+        return np.asarray(sums, float).reshape(n_rows, form.n_outcomes)
 
     shots = np.bincount(observed.rows, observed.counts, n_rows).astype(np.int64)
     required = [value for _, value in form.postselect]

@@ -1,0 +1,280 @@
+"""The emulator against Aer's full noise model; tiling; forecasts; readout mitigation."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+from oracles import (
+    COMMON_TYPES,
+    assert_counts_fit,
+    random_circuit,
+    random_values,
+    statevector_joint,
+)
+from pytket import Circuit
+from qiskit.transpiler.passes import RemoveFinalMeasurements
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+from sympy import Symbol
+
+import qexec
+from qexec.backends.budget import Usage
+from qexec.backends.chips import density, emulator
+from qexec.backends.chips.chip import snapshot, snapshots
+from qexec.backends.chips.compiler import compile_for
+from qexec.backends.chips.isa import sheet_for
+from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
+from qexec.backends.registry import open_backend
+from qexec.backends.tally import Batch
+from qexec.circuits.angles import AngleMap
+from qexec.circuits.normalise import normalise
+from qexec.circuits.simplify import simplify
+from qexec.circuits.template import Gate, Template
+from qexec.errors import BudgetError, InputError
+from qexec.options import BackendOptions
+from qexec.randomness import Key
+
+KINGSTON = {"backend": "aer", "device": "fake_kingston"}
+MANILA = {"backend": "aer", "device": "fake_manila"}
+ROTATION = Template(1, (Gate("Ry", (0,), (None,)),), (0,))
+
+
+@cache
+def full_aer(device):
+    noise = NoiseModel.from_backend(snapshots()[device]())
+    return AerSimulator(noise_model=noise, method="density_matrix")
+
+
+def aer_counts(device, sheet, radians, shots):
+    """For each tile, (sets, outcomes) from Aer's shots of the whole device circuit."""
+    circuits = [sheet.circuit.assign_parameters(row) for row in radians]
+    result = full_aer(device).run(circuits, shots=shots, seed_simulator=1).result()
+    counts = np.zeros((len(sheet.tiles), len(circuits), 1 << len(sheet.bits[0])), int)
+    for row in range(len(circuits)):
+        for word, times in result.get_counts(row).items():
+            for tile, bits in enumerate(sheet.bits):
+                counts[tile, row, int("".join(word[-1 - bit] for bit in bits), 2)] += times
+    return counts
+
+
+def probabilities(tile, angles):
+    program = density.program(tile.form, tile.calibrations, tile.readouts)
+    return program.probabilities(tile.radians(angles))
+
+
+def random_form(rng, width, readout=None):
+    circuit = random_circuit(rng, width, 8 * width, COMMON_TYPES)
+    return simplify(normalise(circuit, readout).template).template
+
+
+def opened(**options):
+    return open_backend(BackendOptions.parse(**options))
+
+
+def batch_of(template, angles):
+    return Batch((template,), np.zeros(len(angles), int), np.asarray(angles, float))
+
+
+@pytest.mark.parametrize(("device", "tiles"), [("fake_manila", 1), ("fake_prague", 2)])
+def test_each_tile_agrees_with_aers_shots_under_the_full_noise_model(device, tiles):
+    rng = np.random.default_rng(3)
+    form = random_form(rng, 3, [2, 0])
+    sheet = sheet_for(compile_for(snapshot(device), form), 2 * tiles, tiles)
+    angles = rng.uniform(-2, 2, (2 * tiles, form.n_slots))
+    counts = aer_counts(device, sheet, sheet.pub(angles).values, 50_000)
+    ours = opened(backend="aer", device=device, tiles=tiles)
+    shares = ours.run(batch_of(form, angles), 10**9, Key(0, "test")).probabilities
+    assert len(counts) == tiles
+    for at in range(tiles):
+        assert_counts_fit(counts[at], 50_000, shares[at::tiles], slack=1e-4)
+
+
+@pytest.mark.parametrize("device", ["fake_manila", "fake_peekskill", "fake_prague"])
+def test_gate_noise_equals_aers_density_matrix(device):
+    rng = np.random.default_rng(5)
+    for width in (1, 2, 4, 5):
+        form = random_form(rng, width, rng.permutation(width)[: max(width - 1, 1)].tolist())
+        sheet = sheet_for(compile_for(snapshot(device), form), 1, 1)
+        (tile,), angles = sheet.tiles, rng.uniform(-2, 2, (1, form.n_slots))
+        circuit = RemoveFinalMeasurements()(sheet.circuit)
+        circuit = circuit.assign_parameters(sheet.pub(angles).values[0])
+        circuit.save_probabilities([tile.qubits[wire] for wire in tile.form.measured[::-1]])
+        expected = full_aer(device).run(circuit, shots=1).result().data()["probabilities"]
+        perfect = tuple(readout._replace(error=0.0) for readout in tile.readouts)
+        ours = probabilities(tile._replace(readouts=perfect), angles)
+        assert ours[0] == pytest.approx(expected, abs=1e-7)
+
+
+def test_trajectories_agree_with_the_density_matrix(monkeypatch):
+    rng = np.random.default_rng(7)
+    form = random_form(rng, 3)
+    angles = rng.uniform(-2, 2, (2, form.n_slots))
+    expected = probabilities(compile_for(snapshot("fake_manila"), form).best, angles)
+    monkeypatch.setattr(emulator, "_MOST_COEFFICIENTS", 1)
+    tally = opened(**MANILA).run(batch_of(form, angles), 20_000, Key(0, "test"))
+    assert_counts_fit(tally.counts, 20_000, expected)
+
+
+def test_a_dynamic_circuit_agrees_with_aers_full_noise_model():
+    a = Symbol("a")
+    circuit = Circuit(3, 3).Ry(a, 0).CX(0, 1).CX(1, 2).CX(2, 0).Measure(1, 0).Reset(1)
+    circuit.Ry(a + 0.3, 1, condition_bits=[0], condition_value=1)
+    circuit.CX(0, 2, condition_bits=[0], condition_value=0).SWAP(0, 1).Measure(0, 1).Measure(2, 2)
+    noisy = qexec.run(circuit, {"a": [0.4]}, shots=4000, seed=0, **MANILA).counts
+    ideal = qexec.run(circuit, {"a": [0.4]}).probabilities
+    assert noisy / 4000 == pytest.approx(ideal, abs=0.12)
+    form, parts = simplify(normalise(circuit).template)
+    sheet = sheet_for(compile_for(snapshot("fake_manila"), form), 1, 1)
+    angles = AngleMap.of(parts)(np.array([[0.4, 0.7]]))
+    theirs = aer_counts("fake_manila", sheet, sheet.pub(angles).values, 4000)[0]
+    assert np.all(abs(noisy - theirs) <= 5 * np.sqrt(noisy + theirs + 1))
+
+
+def test_physical_qubits_are_not_taken_for_logical_ones():
+    result = qexec.run(Circuit(2).X(0), shots=1000, seed=0, **KINGSTON)
+    assert result.counts.shape == (1, 4) and result.counts.sum() == 1000
+    assert result.probabilities[0, 0b10] > 0.95
+
+
+def test_rows_and_steps_get_independent_shots():
+    backend, batch = opened(**MANILA), batch_of(ROTATION, np.full((200, 1), 0.5))
+    across_rows = backend.run(batch, 1000, Key(1, "step")).counts[:, 1]
+    one = batch_of(ROTATION, [[0.5]])
+    across_steps = [backend.run(one, 1000, Key(1, "step", at)).counts[0, 1] for at in range(200)]
+    assert 12 < np.std(across_rows) < 20 and 12 < np.std(across_steps) < 20
+    assert np.array_equal(across_rows, backend.run(batch, 1000, Key(1, "step")).counts[:, 1])
+
+
+def test_blocks_give_the_same_counts_in_any_order_and_after_pickling(monkeypatch):
+    def far_away(function, calls, scheduler):
+        sent = [pickle.dumps((function, call)) for call in calls]
+        return [f(*call) for f, call in map(pickle.loads, reversed(sent))][::-1]
+
+    batch = batch_of(ROTATION, np.linspace(0, 1, 20_000)[:, None])
+    options = {"tiles": 2, "mitigate_readout": True, **MANILA}
+    here = opened(**options).run(batch, 10, Key(0, "test"))
+    monkeypatch.setattr(emulator, "share_out", far_away)
+    assert np.array_equal(opened(**options).run(batch, 10, Key(0, "test")).counts, here.counts)
+
+
+@pytest.mark.parametrize("tiles", [1, "auto"])
+def test_mixed_widths_come_back_in_order(tiles):
+    def chain(width):
+        links = [Gate("CX", (qubit, qubit + 1)) for qubit in range(width - 1)]
+        return Template(width, (Gate("Ry", (0,), (None,)), *links), (width - 1,))
+
+    shapes, angles = np.array([0, 1, 0, 2, 0, 1, 0]), np.linspace(0, 1, 7)[:, None]
+    backend = opened(tiles=tiles, **KINGSTON)
+    tally = backend.run(Batch(tuple(map(chain, (3, 7, 5))), shapes, angles), 10**5, Key(0, "test"))
+    assert tally.probabilities[:, 1] == pytest.approx(
+        np.sin(np.pi * angles.T[0] / 2) ** 2, abs=0.04
+    )
+    assert backend.spent.jobs == 1 and backend.spent.shots == (7 if tiles == 1 else 3) * 10**5
+
+
+def test_tiling_the_donut_saves_twentyfold_and_answers_every_row():
+    circuit = Circuit(3)
+    for layer in range(5):
+        for qubit in range(3):
+            for at, gate in enumerate((circuit.Rz, circuit.Ry, circuit.Rz)):
+                gate(Symbol(f"a{layer}{qubit}{at}"), qubit)
+        if layer < 4:
+            circuit.CZ(layer % 3, (layer + 1) % 3)
+    values = random_values(np.random.default_rng(0), circuit, 211)
+    options = {"readout": [0], "shots": 10**5, "seed": 0, **KINGSTON}
+    plain = qexec.run(circuit, values, dry_run=True, **options)
+    tiled = qexec.run(circuit, values, dry_run=True, tiles="auto", **options)
+    assert plain.shots == 211 * 10**5 >= 20 * tiled.shots
+    assert plain.details["tiling_divides_shots_by"] == round(plain.shots / tiled.shots, 2)
+    assert (plain.details["tiles"], plain.details["qubits"]) == (1, 3)
+    exact = qexec.run(circuit, values, readout=[0]).probabilities
+    result = qexec.run(circuit, values, tiles="auto", **options)
+    assert result.probabilities == pytest.approx(exact, abs=0.05)
+
+
+def test_more_tiles_than_fit_are_refused():
+    with pytest.raises(InputError, match="room for only 1 of a circuit with 3 qubits"):
+        qexec.run(Circuit(3).H(0).CX(0, 1).CX(1, 2), tiles=2, **MANILA)
+
+
+@pytest.mark.parametrize(("device", "delay"), [("fake_kingston", 250e-6), ("fake_miami", 4e-3)])
+def test_seconds_come_from_the_devices_own_timings(device, delay):
+    form = random_form(np.random.default_rng(1), 3)
+    sheet = sheet_for(compile_for(snapshot(device), form), 1, 1)
+    length = sheet.circuit.estimate_duration(snapshots()[device]().target)
+    usage = opened(backend="aer", device=device).forecast([form], np.array([64]), 1000)
+    assert (usage.jobs, usage.shots) == (1, 64_000)
+    assert usage.qpu_seconds == pytest.approx(2 + 64_000 * (delay + length), rel=1e-3)
+    assert usage.qpu_seconds >= 2 + 64_000 * (delay + length) - 1e-9
+
+
+def test_a_forecast_splits_jobs_at_ibms_limit():
+    usage = opened(**KINGSTON).forecast([ROTATION], np.array([3000]), 4096)
+    assert (usage.jobs, usage.shots) == (2, 3000 * 4096)
+
+
+def test_mitigation_halves_the_bias_and_corrects_postselection():
+    circuit = Circuit(3).Ry(Symbol("a"), 0).Ry(0.7, 1).CX(1, 0).X(2)
+    values, measurement = {"a": np.linspace(0, 1, 9)}, {"readout": [0], "postselect": {1: 0, 2: 1}}
+    joint = statevector_joint(circuit, values, **measurement)
+    options = {"shots": 10**7, "seed": 0, **measurement, **MANILA}
+    raw, fixed = (qexec.run(circuit, values, mitigate_readout=m, **options) for m in (False, True))
+    raw_bias, bias = (abs(r.probabilities - joint / joint.sum(1)[:, None]) for r in (raw, fixed))
+    assert bias.mean() < raw_bias.mean() / 2
+
+
+def test_mitigation_inverts_asymmetric_error_exactly():
+    form = Template(3, (), (2, 0), ((1, 1),))
+    flips = np.array([[0.1, 0.2], [0.0, 0.3], [0.25, 0.05]])
+    first, second, third = (np.array([[1 - a, b], [a, 1 - b]]) for a, b in flips)
+    true = np.arange(1, 9) * 10**4
+    read = np.rint(np.kron(np.kron(first, second), third) @ true).astype(int)
+    tally = to_tally(form, Observed.of_counts(read[None]), 1, flips)
+    assert tally.counts[0] == pytest.approx(true[1::2])
+    assert tally.shots[0] == true.sum()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_the_variance_factor_matches_the_spread_of_corrected_rows(share):
+    form, flips = Template(2, (), (0,), ((1, 0),)), np.array([[0.1, 0.1], [0.1, 0.1]])
+    confusion = np.array([[0.9, 0.1], [0.1, 0.9]])
+    read = np.kron(confusion @ [1 - share, share], confusion @ [0.4, 0.6])
+    counts = np.random.default_rng(0).multinomial(1000, read, 4000)
+    tally = to_tally(form, Observed.of_counts(counts), 4000, flips)
+    plain = share * (1 - share) / tally.kept.mean()
+    observed = tally.probabilities[:, 1].var() / plain
+    assert observed > 1.5
+    assert tally.variance_factor.mean() == pytest.approx(observed, rel=0.15)
+
+
+def test_mitigated_counts_are_never_negative_and_never_conjure_survivors():
+    form, flips = Template(3, (), (0,), ((1, 0), (2, 0))), np.full((3, 2), 0.1)
+    counts = np.zeros((3, 8), int)
+    counts[0, 0b000] = counts[1, 0b001] = counts[2, 0b011] = 10
+    tally = to_tally(form, Observed.of_counts(counts), 3, flips)
+    assert tally.counts.tolist() == [[10, 0], [0, 0], [0, 0]]
+
+
+def test_calibration_is_forecast_capped_and_paid_for_once_across_a_resume():
+    options, batch = {"mitigate_readout": True, **MANILA}, batch_of(ROTATION, [[0.3]])
+    capped = opened(max_shots=2 * CALIBRATION_SHOTS + 99, **options)
+    with pytest.raises(BudgetError):
+        capped.run(batch, 100, Key(4, "step"))
+    assert capped.spent == Usage()
+
+    first = opened(**options)
+    expected = first.forecast_setup([ROTATION]) + first.forecast([ROTATION], np.array([1]), 100)
+    first.run(batch, 100, Key(4, "step"))
+    assert first.spent == expected and expected.shots == 2 * CALIBRATION_SHOTS + 100
+    resumed = opened(**options)
+    resumed.restore(first.spent)
+    assert resumed.forecast_setup([ROTATION]) == Usage()
+    a, b = (backend.run(batch, 100, Key(4, "step", 1)) for backend in (first, resumed))
+    assert np.array_equal(a.counts, b.counts) and first.spent == resumed.spent
+
+
+def test_mitigation_refuses_a_mid_circuit_measurement():
+    circuit = Circuit(1, 2).H(0).Measure(0, 0).H(0).Measure(0, 1)
+    with pytest.raises(InputError, match="mid-circuit Measure"):
+        qexec.run(circuit, mitigate_readout=True, **MANILA)
