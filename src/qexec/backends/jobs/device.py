@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qexec.arrays import Floats
+from qexec.errors import ExecutionError
 
 Bits: TypeAlias = NDArray[np.bool_]
 """(sets, shots, bits), bit 0 first."""
@@ -41,7 +42,75 @@ class Limits(NamedTuple):
     jobs_per_minute: int | None = None
 
 
+class Job(NamedTuple):
+    pubs: Sequence[Pub]
+    shots: int
+    tag: str
+    seed: int
+    """For a simulator. Never 0, which some take for no seed."""
+    max_seconds: int | None
+    reservation: str | None
+
+
+class Status(NamedTuple):
+    state: Literal["queued", "running", "done", "failed", "overran", "cancelled"]
+    detail: str = ""
+
+
+class Unreachable(ExecutionError):
+    """The call may work if repeated. If it was a submission, the job may or may not exist."""
+
+
+class Throttled(Unreachable):
+    """The provider asks for fewer calls."""
+
+
+class Missing(Unreachable):
+    """The provider does not know this job, or has no result for it. That may yet change."""
+
+
 class Device(Protocol):
+    """Each method makes one try, and raises `Unreachable` if another could help.
+
+    Any other `QexecError` from `submit` promises that no job was made.
+    """
+
+    name: str
+    """With every setting that changes the results. Jobs are never shared between names."""
+    account: str = ""
+    """Where jobs are kept, if the name does not say. Never a secret."""
+    local: bool = False
+    """Free, and in this process: it needs no cap and no journal file."""
     limits: Limits
 
-    def submit(self, pubs: Sequence[Pub], shots: int, tag: str) -> str: ...
+    def check(self, circuit: Any) -> None:
+        """Raise `InputError` if the provider would reject this circuit."""
+
+    def describe(self, circuit: Any) -> tuple[str, list[float]]:
+        """A circuit's structure, and apart from it its fixed angles."""
+
+    def submit(self, job: Job) -> str:
+        """Create exactly one job, and return its id."""
+
+    def find(self, tag: str) -> list[str] | None:
+        """The jobs with this tag, oldest first, or `None` if the provider cannot search."""
+        return None
+
+    def poll(self, job: str) -> Status: ...
+
+    def fetch(self, job: str) -> list[Bits]: ...
+
+    def cancel(self, job: str) -> None: ...
+
+    def how_to_cancel(self, jobs: Sequence[str]) -> str: ...
+
+    def billed_seconds(self, job: str) -> float | None:
+        return None
+
+    def reserve(self, max_seconds: float | None) -> str | None:
+        """Open a session for the coming jobs, if the user asked for one."""
+        return None
+
+    def release(self, reservation: str) -> float | None:
+        """Close a session. Returns its length in seconds, if that is what is charged."""
+        return None

@@ -1,0 +1,104 @@
+"""Reading a submitted program, judging it as IBM's documentation says, and running it on Aer."""
+
+import math
+
+import numpy as np
+from ibm_quantum_schemas.common import CompressedTensorModel
+from ibm_quantum_schemas.executor.version_2_0 import models
+from qiskit.circuit import QuantumCircuit
+from qiskit_aer import AerSimulator
+from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
+from qiskit_ibm_runtime.quantum_program.converters.converters_2_0 import quantum_program_from_2_0
+
+MAX_EXECUTIONS = 10_000_000
+
+
+class Program:
+    def __init__(self, params):
+        self._model = models.ParamsModel.model_validate(params)
+        program, _ = quantum_program_from_2_0(self._model)
+        self.items, self.shots = program.items, program.shots
+        self.circuits = [item.circuit for item in self.items]
+        self.executions = self.shots * sum(math.prod(item.shape) for item in self.items)
+
+    def objection(self, configuration):
+        if self.executions > MAX_EXECUTIONS:
+            return f"{self.executions} executions are over the limit"
+        native = {*configuration["supported_instructions"], *configuration["basis_gates"]}
+        pairs = {tuple(pair) for pair in configuration["coupling_map"]}
+        for item in self.items:
+            if not np.isfinite(getattr(item, "circuit_arguments", 0)).all():
+                return "an angle is not finite"
+            for each in item.circuit.data:
+                qubits = tuple(item.circuit.find_bit(qubit).index for qubit in each.qubits)
+                if each.name in ("barrier", "if_else"):
+                    continue
+                if each.name not in native or (len(qubits) == 2 and qubits not in pairs):
+                    return f"{each.name} on {qubits} is not supported"
+        return None
+
+    def result(self, generator, shots=None):
+        """Ideal shots, as the body of a reply."""
+        data = [
+            models.QuantumProgramResultItemModel(
+                results={
+                    name: CompressedTensorModel.from_numpy(np.ascontiguousarray(array))
+                    for name, array in _run_item(item, shots or self.shots, generator).items()
+                },
+                metadata=models.ItemMetadataModel(),
+            )
+            for item in self.items
+        ]
+        return models.QuantumProgramResultModel(
+            data=data,
+            metadata=models.MetadataModel(chunk_timing=[]),
+            passthrough_data=self._model.quantum_program.passthrough_data,
+            semantic_role=self._model.quantum_program.semantic_role,
+        ).model_dump_json()
+
+
+def _run_item(item, shots, generator):
+    if hasattr(item, "samplex"):
+        item.samplex.finalize()
+        extra = broadcast_sample(item.samplex, item.samplex_arguments, item.shape, generator)
+        values = extra.pop("parameter_values")
+    else:
+        extra, values = {}, item.circuit_arguments
+    rows = np.reshape(values, (math.prod(item.shape), item.circuit.num_parameters))
+    bits = np.zeros((len(rows), shots, item.circuit.num_clbits), bool)
+    columns = dict(zip(item.circuit.parameters, rows.T.tolist(), strict=True))
+    for part, places in _independent_parts(item.circuit):
+        bits[:, :, places] = _sample(part, columns, len(rows), shots, generator)[:, :, places]
+    return extra | {item.circuit.cregs[0].name: bits.reshape(*item.shape, shots, -1)}
+
+
+def _independent_parts(circuit):
+    """Tiles share no gate, and together they would be too wide to simulate."""
+    gates = [each for each in circuit.data if each.name not in ("barrier", "delay")]
+    groups = []
+    for each in gates:
+        wires = {*each.qubits, *each.clbits}
+        touching = [group for group in groups if group & wires]
+        groups = [group for group in groups if not group & wires] + [wires.union(*touching)]
+    for group in groups:
+        if places := [at for at, bit in enumerate(circuit.clbits) if bit in group]:
+            part = QuantumCircuit([q for q in circuit.qubits if q in group], *circuit.cregs)
+            for each in gates:
+                if each.qubits[0] in group:
+                    part.append(each)
+            yield part, places
+
+
+def _sample(circuit, columns, rows, shots, generator):
+    options = {"shots": shots, "seed_simulator": int(generator.integers(1 << 62))}
+    if circuit.num_parameters:
+        binds = {parameter: columns[parameter] for parameter in circuit.parameters}
+        job = AerSimulator().run(circuit, parameter_binds=[binds], **options)
+    else:
+        job = AerSimulator().run([circuit] * rows, **options)
+    return np.array([_shots(row.data.counts, circuit, generator) for row in job.result().results])
+
+
+def _shots(counts, circuit, generator):
+    words = [[int(word, 16) >> at & 1 for at in range(circuit.num_clbits)] for word in counts]
+    return generator.permutation(np.repeat(np.array(words, bool), list(counts.values()), axis=0))
