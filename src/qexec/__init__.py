@@ -26,6 +26,7 @@ _HOMES = {
     "run": "execution.run",
     "to_lambeq": "lambeq_weights.to_lambeq",
     "train": "runs.starting.train",
+    "write_report": "report.page.write_report",
 }
 
 __all__ = ["BudgetError", "ExecutionError", "InputError", "QexecError", "QexecWarning"]

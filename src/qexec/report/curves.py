@@ -1,0 +1,114 @@
+"""Cost and survival as training went on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from qexec.arrays import Floats
+from qexec.report.groups import Group
+from qexec.report.style import COLOURS, FAINT, MUTED, Picture, add_legend, drawable, new_axes
+
+NO_LOSS = 0.9999
+"""Survival above this is rounding error."""
+
+
+class Curve(NamedTuple):
+    x: Floats
+    median: Floats
+    least: Floats
+    most: Floats
+
+
+def curve(group: Group, x: str, y: str) -> Curve:
+    """At each step, over the runs that have a value there."""
+    histories = [record.history for record in group.records if record.history]
+    length = max((len(history[y]) for history in histories), default=0)
+    xs, ys = np.full((2, len(histories), length), np.nan)
+    for row, history in enumerate(histories):
+        xs[row, : len(history[x])], ys[row, : len(history[y])] = history[x], history[y]
+    known = np.isfinite(ys).any(0)
+    if not known.any():
+        return Curve(*np.zeros((4, 0)))
+    xs, ys = xs[:, known], ys[:, known]
+    along = np.maximum.accumulate(np.nanmedian(xs, 0))
+    return Curve(along, np.nanmedian(ys, 0), np.nanmin(ys, 0), np.nanmax(ys, 0))
+
+
+def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
+    trained = [group for group in groups if len(curve(group, "step", "cost").x)]
+    on_shots = [group for group in trained if curve(group, "shots", "cost").x[-1] > 0]
+    lossy = [group for group in trained if (curve(group, "step", "survival").least < NO_LOSS).any()]
+    named = len(groups) > 1
+    spread = " Lines are medians over seeds, and bands span the seeds." * any(
+        len(group.records) > 1 for group in trained
+    )
+    if trained:
+        caption = f"The cost on each step's rows, before its update.{spread}"
+        if any(group.settings["optimizer"] in ("spsa", "spsa-classic") for group in trained):
+            caption += " SPSA measures it at its probes, so the final weights may score better."
+        if len({group.settings["cost"] for group in trained}) > 1:
+            caption += " The runs use different costs, so their heights do not compare."
+        yield Picture("cost-steps", "Cost against steps", caption, _costs(trained, "step", named))
+    if on_shots:
+        caption = "The same costs, against all the shots spent so far."
+        caption += " Exact runs spend none, and are left out." * (len(on_shots) < len(trained))
+        yield Picture("cost-shots", "Cost against shots", caption, _costs(on_shots, "shots", named))
+    if lossy:
+        figure, axes = _lines(lossy, "step", "survival")
+        axes.set_ylabel("survival")
+        if named:
+            add_legend(figure, *_entries(lossy))
+        caption = f"The share of each step's shots that passed post-selection.{spread}"
+        yield Picture("survival-steps", "Survival against steps", caption, figure)
+
+
+def _costs(groups: Sequence[Group], x: str, named: bool) -> Figure:
+    figure, axes = _lines(groups, x, "cost")
+    costs = {str(group.settings["cost"]) for group in groups}
+    has_name = len(costs) == 1 and min(costs).replace("-", "").isalpha()
+    axes.set_ylabel(f"{drawable(min(costs))} cost" if has_name else "cost")
+    handles, labels = _entries(groups) if named else ([], [])
+    validated = [(g, found) for g in groups if len((found := curve(g, x, "validation_cost")).x)]
+    for group, found in validated:
+        colour = group.colour if named else COLOURS[1]
+        axes.plot(found.x, found.median, "--", color=colour, marker=_marker(found), linewidth=1.4)
+    if validated:
+        training, validation = (MUTED, MUTED) if named else (groups[0].colour, COLOURS[1])
+        handles += [Line2D([], [], color=training), Line2D([], [], color=validation, ls="--")]
+        labels += ["training", "validation"]
+    if handles:
+        add_legend(figure, handles, labels)
+    return figure
+
+
+def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
+    figure, axes = new_axes(height=3.7)
+    for group in sorted(groups, key=lambda group: group.colour != FAINT):
+        found = curve(group, x, y)
+        if len(group.records) > 1 and group.colour != FAINT:
+            axes.fill_between(found.x, found.least, found.most, fc=group.colour, alpha=0.15)
+        axes.plot(found.x, found.median, color=group.colour, marker=_marker(found), linewidth=1.4)
+    axes.update_datalim([(0, 0)])
+    axes.autoscale_view()
+    axes.set(xlabel=x, xlim=(0, None), ylim=(0 if axes.dataLim.ymin >= 0 else None, None))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    if x == "shots":
+        axes.xaxis.set_major_formatter(EngFormatter(usetex=False, useMathText=False))
+    axes.grid(axis="y")
+    return figure, axes
+
+
+def _marker(found: Curve) -> str:
+    return "." if len(found.x) <= 12 else ""
+
+
+def _entries(groups: Sequence[Group]) -> tuple[list[Any], list[str]]:
+    entries = [(group.colour, group.label) for group in groups if group.colour != FAINT]
+    if others := len(groups) - len(entries):
+        entries.append((FAINT, f"{others} more, with lower training accuracy"))
+    handles = [Line2D([], [], color=colour, linewidth=2) for colour, _ in entries]
+    return handles, [label for _, label in entries]

@@ -1,0 +1,148 @@
+"""What a report knows of one run, read without changing or locking it."""
+
+import json
+import zlib
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qexec.arrays import Floats
+from qexec.backends.budget import Usage
+from qexec.backends.jobs.journal import Journal
+from qexec.backends.jobs.ledger import Ledger, estimated
+from qexec.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.errors import InputError
+from qexec.runs.folder import RunFolder
+from qexec.stored import reading
+from qexec.training.state import Progress
+
+# Runs that differ only in these are alike.
+_NOT_SETTINGS = {"seed", "journal", "scheduler", "validation_interval"}
+_LONGEST_SETTING = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A bare model file has only a path, a classifier and its model's settings."""
+
+    path: Path
+    classifier: Classifier
+    settings: dict[str, Any]
+    chosen: frozenset[str] = frozenset()
+    """The settings that did not follow from others."""
+    seed: int | None = None
+    builtin: str | None = None
+    sample: dict[str, Any] = field(default_factory=dict)
+    history: dict[str, Floats] = field(default_factory=dict)
+    """A column for each field of `Progress`, with NaN for a missing value."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """With no scores if the run is unfinished."""
+    confusion: dict[str, Any] = field(default_factory=dict)
+    survival: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def sent_jobs(self) -> bool:
+        """Whether a provider may bill for this run."""
+        real = self.settings.get("backend") != "aer"
+        return self.is_run and real and not str(self.settings.get("device")).startswith("fake")
+
+    @property
+    def is_run(self) -> bool:
+        return bool(self.summary)
+
+
+def read_record(given: Path) -> Record:
+    if not given.exists():
+        raise InputError(f"There is no run folder or model file {given}.")
+    path = given.parent if given.name == MODEL_FILE else given
+    if (path / "run.json").is_file():
+        with reading(path):
+            return _read_run(RunFolder(path))
+    if given.is_dir() and not (given / MODEL_FILE).is_file():
+        raise InputError(f"{given} is not a run folder: it has no run.json.")
+    classifier = load_classifier(given)
+    settings = _model_settings(classifier)
+    file = given / MODEL_FILE if given.is_dir() else given
+    return Record(file, classifier, settings, frozenset(settings))
+
+
+def _read_run(folder: RunFolder) -> Record:
+    stored, results = folder.read("run"), folder.results() or {}
+    classifier, state = load_classifier(folder.model_file), folder.read_checkpoint()
+    summary = results.get("summary") or {
+        "status": "unfinished",
+        "steps": state.step,
+        "training_shots": state.training_shots,
+        "best_step": state.best and state.best.step,
+        **vars(state.spent),
+    }
+    chosen = {"data": stored["data"], "backend": "qujax"} | _model_settings(classifier)
+    chosen |= {"init": stored["init"]} if stored.get("init") else {}
+    chosen |= stored["options"] | dict.fromkeys(stored["python_objects"], "from Python")
+    plan = {name: value for name, value in stored["plan"].items() if value or name == "steps"}
+    if not plan.get("perturbation"):
+        plan.pop("directions", None)
+    settings = chosen | {name: value for name, value in plan.items() if name not in chosen}
+    rows = np.array(folder.read_history(state.step), float).reshape(-1, len(Progress._fields))
+    return Record(
+        folder.path,
+        classifier,
+        {name: _hashable(value) for name, value in settings.items() if name not in _NOT_SETTINGS},
+        frozenset(chosen),
+        stored["options"].get("seed", 0),
+        stored["data"] if stored["builtin"] else None,
+        stored["sample"],
+        dict(zip(Progress._fields, rows.T, strict=True)),
+        summary | _journal_spending(folder, summary["shots"]),
+        {name: np.array(counts, int) for name, counts in results.get("confusion", {}).items()},
+        np.array(results.get("survival", ()), float),
+    )
+
+
+def _journal_spending(folder: RunFolder, known_shots: int) -> dict[str, Any]:
+    """The journal also has the jobs of an unfinished step, and bills that came late."""
+    if not folder.journal.is_file():
+        return {}
+    ledger = Ledger(Journal(folder.journal))
+    ledger.load()
+    spent = estimated(request for request in ledger.requests.values() if request.of_run)
+    if not spent.jobs or spent.shots < known_shots:
+        return {}
+    return {part.name: getattr(spent, part.name) for part in fields(Usage)}
+
+
+def _model_settings(classifier: Classifier) -> dict[str, Any]:
+    stored = classifier.model.to_json()
+    settings: dict[str, Any] = {"model": classifier.model.kind}
+    settings |= {name: stored[name] for name in ("qubits", "layers", "keep_cups") if name in stored}
+    if "template" in stored:
+        settings["circuit"] = _checksum([stored["template"], stored["expressions"]])
+    if reader := stored.get("reader"):
+        settings["reader"] = f"{reader['name']} {reader['model']}".strip()
+        settings |= {"lexicon": _checksum(reader["lexicon"])} if reader["lexicon"] else {}
+    if ansatz := stored.get("ansatz"):
+        settings |= {"ansatz": ansatz["name"], "layers": ansatz["layers"]}
+        settings["wire_qubits"] = _by_type(ansatz["widths"])
+    if "dimensions" in stored:
+        settings["wire_dimensions"] = _by_type(stored["dimensions"])
+    if "scaling" in stored:
+        settings["scale"] = any(factor != 1 for factor in stored["scaling"]["factors"])
+    return settings | {"cost": _hashable(classifier.cost)}
+
+
+def _by_type(sizes: dict[str, int]) -> str:
+    return " ".join(f"{name}={size}" for name, size in sorted(sizes.items()))
+
+
+def _checksum(content: Any) -> str:
+    """Tells apart what is too large to show."""
+    return f"checksum {zlib.crc32(json.dumps(content).encode()):08x}"
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
+    text = json.dumps(value)
+    return text if len(text) <= _LONGEST_SETTING else _checksum(value)

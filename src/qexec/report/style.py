@@ -1,0 +1,114 @@
+"""How pictures look, and how users' text and our numbers are written."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, NamedTuple
+
+from matplotlib import colormaps, font_manager, style
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *("#56b4e9", "#6a3d9a", "#8c564b", "#8a9a00", "#222222"),
+)
+FAINT, INK, MUTED = "#c3c8cf", "#1f2933", "#66707c"
+
+_FONTS = (
+    *("DejaVu Sans", "Noto Sans CJK JP", "Hiragino Sans", "PingFang SC"),
+    *("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"),
+)
+
+
+class Picture(NamedTuple):
+    name: str
+    """Of its file, without the ending."""
+    title: str
+    caption: str
+    figure: Figure
+    wide: bool = False
+
+
+class NotDrawn(Exception):
+    """Says, in a sentence for the page, why a picture is missing."""
+
+
+def report_style() -> AbstractContextManager[None]:
+    """Figures are made and saved under this. With mathtext off, a `$` in a label is a `$`."""
+    own = {
+        "text.parse_math": False,
+        "font.family": list(_installed_fonts()),
+        "font.size": 10,
+        "text.color": INK,
+        "axes.labelcolor": INK,
+        "axes.edgecolor": MUTED,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.axisbelow": True,
+        "xtick.color": MUTED,
+        "ytick.color": MUTED,
+        "grid.color": "#e6e9ed",
+        "legend.frameon": False,
+        "legend.fontsize": 9,
+    }
+    return style.context(["default", own])
+
+
+def new_axes(width: float = 5.6, height: float = 4.0) -> tuple[Figure, Any]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[object]) -> None:
+    """Below the axes, which keep their size. Given explicitly, a label may start with `_`."""
+    texts = [drawable(label, 72) for label in labels]
+    columns = min(len(texts), max(1, 72 // (max(map(len, texts)) + 8)))
+    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(texts) // columns))
+    figure.legend(handles, texts, loc="outside lower center", ncols=columns)
+
+
+def class_colours(count: int) -> list[str]:
+    if count <= len(COLOURS):
+        return list(COLOURS[:count])
+    return [to_hex(colormaps["turbo"]((at + 0.5) / count)) for at in range(count)]
+
+
+def visible(value: object) -> str:
+    """Control characters, such as those that turn text around, are shown as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def drawable(value: object, most: int = 32) -> str:
+    """Short enough for a plot. A character that no font has is an escape, and not an empty box."""
+    text = "".join(c if _has_glyph(c) else ascii(c)[1:-1] for c in visible(value))
+    tail = (most - 1) // 2
+    return text if len(text) <= most else f"{text[: most - 1 - tail]}…{text[-tail:]}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def setting_name(name: str) -> str:
+    return name.replace("_", " ").replace("qpu", "QPU")
+
+
+def setting_value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.10g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+@cache
+def _installed_fonts() -> tuple[str, ...]:
+    installed = set(font_manager.get_font_names())
+    return tuple(name for name in _FONTS if name in installed)
+
+
+@cache
+def _has_glyph(character: str) -> bool:
+    fonts = (font_manager.get_font(font_manager.findfont(name)) for name in _installed_fonts())
+    return any(font.get_char_index(ord(character)) for font in fonts)
