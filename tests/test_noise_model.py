@@ -122,5 +122,5 @@ def test_a_model_whose_gate_noise_never_fires_is_pointed_out():
 
 
 def test_anything_else_is_refused():
-    with pytest.raises(InputError, match="must be a qiskit_aer.noise.NoiseModel, not str"):
+    with pytest.raises(InputError, match="NoiseModel, not str"):
         counts(Circuit(1), "noisy")

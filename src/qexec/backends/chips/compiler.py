@@ -137,13 +137,14 @@ def _compile(chip: Chip, form: Template) -> Compiled:
     tries = []
     for region, edges in islice(_regions(demand, errors), _ROUTING_TRIES):
         wires, routed = route(form, ops, edges, len(region))
-        tries.append(Compiled(chip, wires, merged(with_cz_only(routed)), region))
+        tries.append((wires, with_cz_only(routed), region))
     if not tries:
         raise InputError(
             f"{chip.name} has no {form.n_qubits} working qubits that are connected. "
             "Use fewer qubits, or another device."
         )
-    return min(tries, key=lambda tried: sum(op.name == "CZ" for op in tried.ops))
+    wires, routed, region = min(tries, key=lambda tried: sum(op.name == "CZ" for op in tried[1]))
+    return Compiled(chip, wires, merged(routed), region)
 
 
 def _regions(demand: Demand, errors: Errors) -> Iterator[tuple[Layout, Pairs]]:

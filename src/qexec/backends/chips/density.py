@@ -79,7 +79,9 @@ def _turn(factor: _Factor, qubit: int, cos: Floats, sin: Floats) -> None:
 
 def _apply(factor: _Factor, block: _Block) -> _Factor:
     at, size = factor.qubits.index(block.qubits[0]), len(block.qubits)
-    if factor.qubits[at : at + size] != block.qubits:
+    shape = factor.state.shape
+    many_short_products = math.prod(shape[:at]) > 16 > math.prod(shape[at + size :])
+    if many_short_products or factor.qubits[at : at + size] != block.qubits:
         factor, at = _to_front(factor, block.qubits), 0
     shape, inputs = factor.state.shape, block.tensor.shape[-1]
     state = block.tensor.reshape(-1, inputs) @ factor.state.reshape(

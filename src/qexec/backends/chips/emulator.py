@@ -23,9 +23,9 @@ from qexec.randomness import Key
 
 _MOST_COEFFICIENTS = 4**11
 _CACHED_COEFFICIENTS = 1 << 16
-_BLOCK_COEFFICIENTS = 1 << 21
-_MOST_BLOCK_ROWS = 8192
-_TRAJECTORY_ROWS = 8
+_BLOCK_AMPLITUDES = 1 << 15
+_LEAST_ROWS = 8
+_FEW_QUBITS = 20
 
 _measured_circuit = lru_cache(maxsize=256)(to_measured_qiskit)
 
@@ -39,7 +39,7 @@ class Emulator(ChipBackend):
         super().check(templates)
         for tile in (compile_for(self.chip, template).best for template in templates):
             size = max(len(tile.qubits), len(tile.form.measured))
-            if 4**size > _MOST_COEFFICIENTS and not _program(tile):
+            if size > _FEW_QUBITS and not _program(tile):
                 what = f"Emulating {size} noisy qubits"
                 check_memory(96 << size, what, "Use fewer qubits, or a real device.")
 
@@ -76,8 +76,8 @@ def _program(tile: Tile) -> density.Program | None:
 
 def _block_rows(tile: Tile) -> int:
     """From the width alone, so that only the workers need to build the noise."""
-    rows = min(_BLOCK_COEFFICIENTS >> 2 * len(tile.qubits), _MOST_BLOCK_ROWS)
-    least = _TRAJECTORY_ROWS if len(tile.form.measured) < 20 else 1
+    rows = _BLOCK_AMPLITUDES >> len(tile.qubits)
+    least = _LEAST_ROWS if len(tile.form.measured) <= _FEW_QUBITS else 1
     return least if tile.form.dynamic_features else max(rows, least)
 
 

@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 _BEAM = 1024
 _NEARBY = 8
 _SWAP_GATES = 3
-_LEAST_ERROR = 1e-9  # SciPy reads a weight of 0 as no edge.
+_LEAST_ERROR = 1e-7  # SciPy reads a weight near 0 as no edge.
 
 
 class Demand(NamedTuple):
