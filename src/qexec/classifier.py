@@ -97,8 +97,10 @@ class Classifier:
     @property
     def columns(self) -> Columns:
         scaling = getattr(self.model, "scaling", None)
-        kind, width = ("sentences", None) if scaling is None else ("table", len(scaling.centres))
-        return Columns(kind, width, self.feature_names, self.label_name, self.classes)
+        described = self.feature_names, self.label_name, self.classes
+        if scaling is None:
+            return Columns("sentences", None, *described)
+        return Columns("table", len(scaling.centres), *described)
 
     def save(self, path: PathLike) -> None:
         content = {
@@ -161,7 +163,7 @@ def _at_most(encoded: Encoded, backend: Backend, rounds: list[int]) -> Usage:
 
 
 def load_classifier(path: PathLike, *, angles: Any = None, **options: Any) -> Classifier:
-    """Open a run folder or a model file. `angles` is the function that it was trained with, if any."""
+    """Open a run folder or a model file. `angles` is any function it was trained with."""
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     stored = read_stored(file, "model")
     BackendOptions.parse(**options)

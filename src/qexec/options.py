@@ -117,7 +117,12 @@ class TrainingOptions(Options):
     steps: NonNegativeInt | None = _option(None, "Training steps.", "N")
     batch_size: PositiveInt | None = _option(None, "Rows per step.", "N")
     learning_rate: Positive | None = _option(None, "The optimiser's first step size.", "RATE")
-    perturbation: Positive | None = _option(None, "SPSA's probe distance, in half-turns.", "SIZE")
+    perturbation: Annotated[float, Field(gt=0, le=0.5)] | None = _option(
+        None, "SPSA's probe distance, in half-turns.", "SIZE"
+    )
+    directions: Annotated[int, Field(gt=0, le=10_000)] | None = _option(
+        None, "Directions for each row of an spsa step.", "N"
+    )
     holdout: Annotated[float, Field(ge=0, lt=1)] | None = _option(
         None, "Share of rows kept for testing when there is no --test; 0.2 of a table.", "SHARE"
     )

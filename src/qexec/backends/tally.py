@@ -54,6 +54,11 @@ class Tally(NamedTuple):
         return self.counts.sum(-1)
 
     @property
+    def joint(self) -> Array:
+        """The chance of each outcome together with surviving. Shots estimate it without bias."""
+        return self.counts if self.shots is None else self.counts / self.shots[:, None]
+
+    @property
     def empty(self) -> Array:
         """Rows with no survivors. Exact survival at the level of rounding error counts as none."""
         if self.shots is not None:

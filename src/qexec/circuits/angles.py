@@ -65,8 +65,7 @@ class AngleMap(NamedTuple):
         if is_traced(terms):
             import jax
 
-            sums = jax.ops.segment_sum(terms, self.targets, len(self.constants))
-            return sums.T + self.constants
+            return jax.ops.segment_sum(terms, self.targets, len(self.constants)).T + self.constants
         sums = np.zeros((len(self.constants), len(slots)))
         np.add.at(sums, self.targets, terms)
         return sums.T + self.constants

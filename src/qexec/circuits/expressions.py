@@ -94,7 +94,7 @@ class Formulas:
         if isinstance(expression, str):
             table, position = self._leaves[expression]
             return table, [position]
-        name, *arguments = expression
+        name, arguments = expression[0], expression[1:]
         if name not in OPERATIONS or not arguments:
             raise InputError(f"Unknown operation {name!r} in an angle.")
         parts = [self._split(argument) for argument in arguments]

@@ -64,7 +64,7 @@ def rewritten(template: Template, ops: Iterable[Op], **changes: Any) -> Rewritte
 def decomposition(name: str, n_qubits: int, n_angles: int) -> Sequence[Op]:
     """One gate on qubits 0, 1, ... as basic gates. Slot `i` is the gate's angle `i`."""
     first = Affine.slot(0)
-    if name == "Barrier":
+    if name in ("Barrier", "noop"):
         return []
     if name in _KEPT:
         return [Op(name, tuple(range(n_qubits)), first if n_angles else Affine())]

@@ -18,7 +18,6 @@ from qexec.errors import InputError, listing
 from qexec.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
 
 QubitLike = int | Qubit
-_WITHOUT_EFFECT = {OpType.Phase, OpType.noop}
 _NOT_UNITARY = {OpType.Measure, OpType.Reset, OpType.Barrier}
 
 
@@ -127,7 +126,7 @@ def _gates(
         condition += [(bits[bit], op.value >> at & 1) for at, bit in enumerate(units[: op.width])]
         op, units = op.op, units[op.width :]
     qubits = tuple(wires[unit] for unit in units if isinstance(unit, Qubit))
-    if op.type in _WITHOUT_EFFECT or (op.type == OpType.Barrier and not qubits):
+    if op.type == OpType.Phase or (op.type == OpType.Barrier and not qubits):
         return []
     if op.type not in _NOT_UNITARY and (not op.is_gate() or op.type == OpType.Collapse):
         raise InputError(
@@ -158,7 +157,7 @@ def _selection(
 
 
 def _as_list(readout: Any) -> list[QubitLike]:
-    return [readout] if isinstance(readout, Integral | Qubit) else list(readout)
+    return list(readout) if np.iterable(readout) else [readout]
 
 
 def _qubit(circuit: Circuit, qubit: QubitLike) -> Qubit:

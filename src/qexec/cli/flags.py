@@ -8,7 +8,7 @@ import click
 from qexec.errors import InputError
 from qexec.options import Options
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object.")
 dry_run = click.option("--dry-run", is_flag=True, help="Report what would be spent; run nothing.")
@@ -18,15 +18,16 @@ label = click.option("--label", metavar="COLUMN", help="The label column; the la
 
 def flags(
     options: type[Options], only: Collection[str] | None = None, without: Collection[str] = ()
-) -> Callable[[_Command], _Command]:
+) -> Callable[[Command], Command]:
     """Values stay text, or `None` when absent. The option classes check and convert them."""
 
-    def decorate(command: _Command) -> _Command:
+    def decorate(command: Command) -> Command:
         for name, field in reversed(options.model_fields.items()):
             extra: Any = field.json_schema_extra
             flag = name.replace("_", "-")
             if name in without or (only is not None and name not in only):
                 continue
+            settings: dict[str, Any]
             if field.annotation in (bool, bool | None):
                 spelling, settings = f"--{flag}/--no-{flag}", {"default": None}
             elif extra["metavar"]:
@@ -36,7 +37,7 @@ def flags(
                 )
             else:
                 continue
-            command = click.option(spelling, help=field.description, **settings)(command)  # type: ignore[arg-type]
+            command = click.option(spelling, help=field.description, **settings)(command)
         return command
 
     return decorate

@@ -1,5 +1,6 @@
 """The entry point: warnings, errors and exit statuses."""
 
+import io
 import json
 import signal
 import sys
@@ -37,6 +38,9 @@ for command in (*training.COMMANDS, *using.COMMANDS, *report.COMMANDS):
 def main() -> NoReturn:
     # A scheduler's polite kill saves the run just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Labels may hold any character, whatever the locale; qexec reads and writes only UTF-8.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", QexecWarning)
         warnings.showwarning = _show_warning

@@ -1,5 +1,6 @@
 """The commands that run a trained model or a circuit."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -12,7 +13,7 @@ from qexec.errors import InputError, listing
 from qexec.options import BackendOptions, ModelOptions
 
 
-def _executing(*without: str) -> Any:
+def _executing(*without: str) -> Callable[[flags.Command], flags.Command]:
     def decorate(command: Any) -> Any:
         command = flags.profile(flags.dry_run(flags.as_json(command)))
         return flags.flags(BackendOptions, without=["eval_shots", *without])(command)
@@ -34,7 +35,7 @@ def evaluate(run: str, data: str, as_json: bool, **options: Any) -> None:
     elif as_json:
         print_json(asdict(result))
     else:
-        facts = asdict(result) | {"confusion": None}
+        facts: dict[str, Any] = asdict(result) | {"confusion": None}
         unremarkable = {"survival": 1, "empty_rows": 0, "jobs": 0, "shots": 0}
         print_facts(facts | {k: None for k, v in unremarkable.items() if round(facts[k], 4) == v})
 

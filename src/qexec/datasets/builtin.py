@@ -60,3 +60,8 @@ def _labels(points: Floats, discs: list[_Disc]) -> Ints:
     for disc in discs:
         labels[np.hypot(points[:, 0] - disc.x, points[:, 1] - disc.y) < disc.radius] = disc.label
     return labels
+
+
+def builtin_model_options(name: str) -> dict[str, int | bool]:
+    """Points are already in [-1, 1], and the donut is defined together with its circuit."""
+    return {"scale": False} | ({"qubits": 3, "layers": 5} if name == "donut" else {})

@@ -6,6 +6,8 @@ from typing import Any
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.models.base import Model
+from qexec.models.circuit import CircuitModel
+from qexec.models.reuploading import ReuploadingModel
 from qexec.options import ModelOptions
 
 _CLASSES = {
@@ -21,15 +23,13 @@ _FOR_SENTENCES = set(ModelOptions.model_fields) - _FOR_REUPLOADING - _FOR_CIRCUI
 
 
 def model_class(kind: str) -> Any:
+    """Imported on demand: tables need no parser, and sentences no scaling."""
     module, name = _CLASSES[kind]
     return getattr(importlib.import_module(f"qexec.models.{module}"), name)
 
 
-def build_model(
-    train: Dataset, n_classes: int, options: ModelOptions, builtin: bool, start: Any
-) -> Model:
+def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: Any) -> Model:
     """`start` is the first weights of an `angles` function, whose form only the user knows."""
-    model: Model
     if train.kind == "sentences":
         from qexec.models.text import build_text_model
 
@@ -37,15 +37,13 @@ def build_model(
         return build_text_model(train, n_classes, options)
     if options.circuit is None and options.angles is None:
         refuse_model_options(options, _FOR_REUPLOADING, "to a table without --circuit")
-        scale = not builtin if options.scale is None else options.scale
-        model = model_class("re-uploading").build(train, n_classes, options, scale)
-        return model
+        return ReuploadingModel.build(train, n_classes, options)
     refuse_model_options(options, _FOR_CIRCUITS, "to your own circuit")
     if options.angles is None:
-        model = model_class("circuit").build(train, n_classes, options)
-    else:
-        model = model_class("function").build(train, n_classes, options, start)
-    return model
+        return CircuitModel.build(train, n_classes, options)
+    from qexec.models.function import FunctionModel
+
+    return FunctionModel.build(train, n_classes, options, start)
 
 
 def refuse_model_options(options: ModelOptions, allowed: set[str], where: str) -> None:

@@ -17,8 +17,9 @@ from qexec.models.base import Encoded, Model, Rows, readout_width
 from qexec.models.scaling import Scaling
 from qexec.options import ModelOptions
 
-_LEAST_QUBITS = 3
-_LEAST_LAYERS = 5
+_LEAST_QUBITS = 2
+_LEAST_LAYERS, _MOST_LAYERS = 5, 24
+_LAYERS_PER_ROOT_ROW = 0.64
 _UPLOADS_PER_FEATURE = 4
 
 
@@ -33,13 +34,15 @@ class ReuploadingModel(Model):
     scaling: Scaling
 
     @classmethod
-    def build(cls, train: Dataset, n_classes: int, options: ModelOptions, scale: bool) -> Self:
+    def build(cls, train: Dataset, n_classes: int, options: ModelOptions) -> Self:
         n_readout = readout_width(n_classes)
         qubits = options.qubits or max(_LEAST_QUBITS, n_readout)
         if qubits < n_readout:
             raise InputError(f"{n_classes} classes need at least --qubits {n_readout}.")
-        scaling = Scaling.learn(train.inputs, scale)
-        model = cls(qubits, options.layers or _LEAST_LAYERS, n_readout, scaling)
+        scaling = Scaling.learn(train.inputs, options.scale is not False)
+        # More rows can fix more weights. Depth sharpens the boundary more cheaply than width.
+        layers = int(np.clip(_LAYERS_PER_ROOT_ROW * len(train) ** 0.5, _LEAST_LAYERS, _MOST_LAYERS))
+        model = cls(qubits, options.layers or layers, n_readout, scaling)
         wanted = 1 if options.layers else _UPLOADS_PER_FEATURE
         enough = model
         while enough.uploads().min() < wanted:
@@ -76,8 +79,9 @@ class ReuploadingModel(Model):
         return np.bincount(self._feature_of_angle[live], minlength=len(self.scaling.centres))
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
-        n = self.template.n_slots
-        return np.concatenate([generator.normal(0, 0.3, n), generator.normal(0, 0.3, n)])
+        """Near zero, where the boundary is smooth. Deep circuits start nearer still."""
+        n, shrink = self.template.n_slots, min(1, (_MOST_LAYERS / self.layers) ** 0.5)
+        return np.concatenate([generator.normal(0, 0.2, n), generator.normal(0, 0.1 * shrink, n)])
 
     def encode(self, data: Dataset) -> Encoded:
         return Encoded((self.template,), self.scaling.rows(data))
@@ -93,4 +97,5 @@ class ReuploadingModel(Model):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"scaling": Scaling(**stored["scaling"])})
+        qubits, layers, n_readout = (stored[name] for name in ("qubits", "layers", "n_readout"))
+        return cls(qubits, layers, n_readout, Scaling(**stored["scaling"]))

@@ -44,9 +44,10 @@ def load_splits(
     data, splits = sources.data, {}
     if sources.is_builtin:
         data, splits["test"] = builtin.builtin(data)
-    train = load(data, sources.labels, label=sources.label, expected=start and start.columns)
+    known = start.columns if start else None
+    train = load(data, sources.labels, label=sources.label, expected=known)
     classes = start.classes if start else find_classes(train)
-    expected = start.columns if start else Columns.of(train, classes)
+    expected = known or Columns.of(train, classes)
     for name, source in {"test": sources.test, "validation": sources.validation}.items():
         if source is not None:
             splits[name] = load(source, label=sources.label, expected=expected)
@@ -58,10 +59,9 @@ def load_splits(
     for name, wanted in {"test": share, "validation": _HELD_OUT * bool(options.patience)}.items():
         if wanted and name not in splits:
             generator = Key(options.seed or 0, f"{name} split").generator()
+            total = len(train)
             train, held = hold_out(train, class_indices(train, classes), wanted, generator)
-            note(
-                f"No --{name}: held out {len(held):,} rows, stratified, leaving {len(train):,} to train on."
-            )
+            note(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
             splits |= {name: held} if len(held) else {}
     return {"train": train} | splits, classes
 

@@ -109,7 +109,8 @@ class RunFolder:
 
     def write_splits(self, splits: Mapping[str, Split]) -> None:
         """The encoded data, so that resuming needs neither the user's files nor a parser."""
-        arrays, templates = {}, {}
+        arrays: dict[str, Any] = {}
+        templates = {}
         for name, ((own, rows), labels) in splits.items():
             templates[name] = [template_to_json(template) for template in own]
             arrays |= {f"{name}/labels": labels, f"{name}/shapes": rows.shapes}

@@ -139,7 +139,9 @@ class Session:
         warn_of_empty_rows(tally.empty)
         if skipped := sum(progress.cost is None for progress in self.history):
             warn(f"{skipped} steps were not finite, and changed nothing.")
-        return Run(self._trained(), summary, self.history, self.folder and self.folder.path)
+        return Run(
+            self._trained(), summary, self.history, self.folder.path if self.folder else None
+        )
 
     def _summary(self, status: str, scores: dict[str, Evaluation]) -> dict[str, Any]:
         train, test = scores.get("train"), scores.get("test")

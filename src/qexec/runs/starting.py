@@ -13,6 +13,7 @@ from qexec.arrays import Floats
 from qexec.backends.budget import Usage
 from qexec.backends.forecast import Forecast, circuit_facts
 from qexec.classifier import Classifier, load_classifier
+from qexec.datasets.builtin import builtin_model_options
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices
 from qexec.errors import InputError, listing
@@ -69,7 +70,7 @@ def train(
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
         with open_problem(classifier, splits, chosen, folder, Usage()) as (problem, spent):
-            estimator, plan = _plan(problem, splits, chosen)
+            estimator, plan = _plan(problem, splits, chosen, fine_tuning=start is not None)
             if dry_run:
                 return _forecast(estimator, splits, plan)
             warn_if_over_cap(estimator, splits, plan, 0)
@@ -104,7 +105,9 @@ def _trained_start(init: Any, options: RunOptions) -> Classifier | None:
 def _untrained(
     train: Dataset, classes: tuple[Label, ...], options: RunOptions, sources: Sources, init: Any
 ) -> Classifier:
-    model = build_model(train, len(classes), options, sources.is_builtin, init)
+    if sources.is_builtin and train.kind == "table" and options.circuit is None:
+        options = RunOptions.parse(None, **builtin_model_options(sources.data) | options.given())
+    model = build_model(train, len(classes), options, init)
     weights = model.initial_weights(Key(options.seed or 0, "weights").generator())
     if init is not None and options.angles is None:
         if isinstance(init, Mapping) and isinstance(model, CircuitModel):
@@ -149,12 +152,12 @@ def _encode(classifier: Classifier, dataset: Dataset) -> Split:
 
 
 def _plan(
-    problem: Problem, splits: dict[str, Split], options: RunOptions
+    problem: Problem, splits: dict[str, Split], options: RunOptions, fine_tuning: bool
 ) -> tuple[Estimator, Plan]:
     name = optimizer_name(options.optimizer, problem)
     estimator = estimator_for(name, problem)
     fixed = options.model_fields_set | problem.backend.options.model_fields_set
-    plan = default_plan(name, estimator, options)
+    plan = default_plan(name, estimator, options, fine_tuning)
     return estimator, fit_to_caps(estimator, scored_parts(splits), plan, fixed)
 
 

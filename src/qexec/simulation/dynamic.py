@@ -67,7 +67,7 @@ def _apply(qujax: Any, branches: _Branches, op: Op, angle: Array) -> _Branches:
                 for value, P in enumerate(jnp.asarray(_PROJECTORS))
             }
         else:
-            gate = jnp.asarray(_RESET) if op.name == "Reset" else getattr(qujax.gates, op.name)
+            gate: Any = jnp.asarray(_RESET) if op.name == "Reset" else getattr(qujax.gates, op.name)
             operators = gate(angle) if op.name in ROTATIONS else gate
             results = {bits: qujax.kraus(density, operators, op.qubits)}
         for key, result in results.items():

@@ -98,7 +98,7 @@ class WideProgram:
 
 
 @jax.custom_vjp
-def _apply_blocks(matrices: Array, into: _Orders, back: _Orders) -> jax.Array:
+def _apply_blocks(matrices: Array, into: _Orders, back: _Orders) -> Array:
     return _forward(matrices, into, back)[0]
 
 

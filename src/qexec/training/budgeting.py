@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from qexec.backends.budget import Usage
 from qexec.models.base import Encoded
@@ -56,9 +57,12 @@ def fit_to_caps(
     def lowered(plan: Plan, name: str, floor: int, enough: Callable[[Plan], bool]) -> Plan:
         if name in fixed or getattr(plan, name) <= floor or enough(plan):
             return plan
+
+        def at(value: Any) -> Plan:
+            return replace(plan, **{name: value})
+
         values = range(getattr(plan, name), floor, -1)
-        steps_down = bisect_left(values, True, key=lambda v: enough(replace(plan, **{name: v})))  # type: ignore[arg-type]
-        return replace(plan, **{name: values.start - steps_down})
+        return at(values.start - bisect_left(values, True, key=lambda value: enough(at(value))))
 
     def fits(plan: Plan) -> bool:
         return share(plan) <= 1 and share(plan, quick=False) <= 1

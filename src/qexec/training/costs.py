@@ -19,6 +19,8 @@ class Cost(NamedTuple):
     """From a tally of outcomes and each row's class index."""
     least_kept: int = 1
     """A row with fewer surviving shots scores what guessing would."""
+    linear: bool = False
+    """In the class probabilities."""
 
     def starved(self, tally: Tally) -> Array:
         return tally.empty if tally.shots is None else tally.kept < self.least_kept - 0.5
@@ -30,12 +32,12 @@ def choose_cost(given: Any, model: Model, encoded: Encoded, n_classes: int, exac
     if callable(given):
         return Cost(partial(_users_cost, _row_by_row(given), n_classes))
     if not isinstance(given, str):
-        return Cost(partial(_distance, _checked_table(given, n_classes, n_outcomes)))
+        return Cost(partial(_distance, _checked_table(given, n_classes, n_outcomes)), linear=True)
     if given == "hamming":
-        return Cost(partial(_distance, 1 - np.eye(n_classes)))
+        return Cost(partial(_distance, 1 - np.eye(n_classes)), linear=True)
     if given == "bitwise-hamming":
         bits = np.bitwise_count(np.arange(n_classes)[:, None] ^ np.arange(n_outcomes))
-        return Cost(partial(_distance, bits.astype(float)))
+        return Cost(partial(_distance, bits.astype(float)), linear=True)
     if given == "brier":
         return Cost(partial(_brier, n_classes), least_kept=2)
     if given == "log-score" and model.classical:

@@ -1,39 +1,99 @@
-"""Settings for whatever the user left open. They follow from the model, never from its name."""
+"""Settings for whatever the user left open. They follow from the circuits, never from a name."""
+
+import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from qexec.backends.forecast import expected_survival
+from qexec.circuits.simplify import simplify
+from qexec.errors import InputError
 from qexec.options import RunOptions
 from qexec.training.estimators.base import Estimator, Prober
 from qexec.training.plan import Plan
+from qexec.training.problem import Problem
+
+_EXACT_STEPS = 600
+_MOST_ROWS = 1024
+_AMPLITUDES_PER_STEP = 1 << 20
+# Few shots on many probes beat many shots on few: the choice of probe is the larger noise.
+_LEAST_SHOTS = 16
+_PAIRS_PER_ANGLE = 48
+_FINE_TUNING = 0.25
 
 
-def default_plan(name: str, estimator: Estimator, options: RunOptions) -> Plan:
-    problem = estimator.problem
-    n_rows = len(problem.train.labels)
-    given = {**problem.model.defaults, **options.given()}
-    if "optimizer" in options.model_fields_set and name != problem.model.defaults.get("optimizer"):
-        given = options.given()
-    templates, rows = problem.train.encoded
-    batch = min(given.get("batch_size", 1024), n_rows)
-    if not isinstance(estimator, Prober):
-        rate = given.get("learning_rate", 0.1)
-        return Plan(name, given.get("steps", 500), batch, rate, patience=options.patience)
-    survival = expected_survival(templates, np.bincount(rows.shapes, minlength=len(templates)))
-    shots = (
-        0
-        if problem.backend.exact
-        else options.shots or problem.backend.options.shots or round(16 / survival)
-    )
-    return Plan(
+def default_plan(name: str, estimator: Estimator, options: RunOptions, fine_tuning: bool) -> Plan:
+    problem, backend = estimator.problem, estimator.problem.backend
+    given = backend.options.given() | options.given()
+    _refuse_unused(name, given, problem)
+    own = problem.model.defaults if name == problem.model.defaults.get("optimizer") else {}
+    given = {**own, **given}
+    angles, qubits, survival = _typical_circuit(problem)
+    # A step moves every angle, and their effects on the readout add like a random walk.
+    rate = {"gd": 0.1, "spsa-classic": 0.2 / angles**0.5}.get(name, 0.4 / max(angles, 8) ** 0.5)
+    plan = Plan(
         name,
-        given.get("steps", 300),
-        batch,
-        given.get("learning_rate", 0.1),
-        given.get("perturbation", 0.08),
-        1,
-        shots,
-        0 if problem.backend.exact else options.eval_shots or round(256 / survival),
-        1 if problem.backend.exact else 5,
-        options.patience,
+        _EXACT_STEPS,
+        min(max(_AMPLITUDES_PER_STEP >> qubits, 32), _MOST_ROWS),
+        rate * (_FINE_TUNING if fine_tuning else 1),
+        averaging=0 if name == "gd" or not isinstance(given.get("optimizer", name), str) else 5,
     )
+    if isinstance(estimator, Prober):
+        plan = _for_probes(plan, estimator, angles, survival, given)
+    settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
+    plan = replace(plan, **settings | {"optimizer": name})
+    return replace(plan, batch_size=min(plan.batch_size, len(problem.train.labels)))
+
+
+def _typical_circuit(problem: Problem) -> tuple[float, int, float]:
+    """The mean number of angles that matter, the most qubits, and the expected survival."""
+    templates, rows = problem.train.encoded
+    if not templates:
+        return 1, 0, 1
+    forms = [simplify(template).template for template in templates]
+    counts = np.bincount(rows.shapes, minlength=len(templates))
+    angles = float(np.average([form.n_slots for form in forms], weights=counts))
+    if not angles:
+        raise InputError("No angle can reach the readout, so there is nothing to train.")
+    return angles, max(form.n_qubits for form in forms), expected_survival(templates, counts)
+
+
+def _for_probes(
+    plan: Plan, prober: Prober, angles: float, survival: float, given: dict[str, Any]
+) -> Plan:
+    problem, name = prober.problem, plan.optimizer
+    pairs = int(np.clip(_PAIRS_PER_ANGLE * angles, 256, _MOST_ROWS))
+    shots = max(_LEAST_SHOTS, math.ceil(2 / survival))
+    executions = 2 * pairs * shots
+    batch, directions, perturbation = min(pairs, len(problem.train.labels)), 1, 0.0
+    if name == "spsa":
+        if "batch_size" not in given:
+            directions = max(min(executions // (2 * given.get("shots", shots)), pairs) // batch, 1)
+        # Half a half-turn is the exact shift rule. A curved cost needs its probes nearer.
+        perturbation = 0.5 if problem.cost.linear and survival == 1 else 0.27
+        shots = max(shots, math.ceil(8 / survival / directions))
+    elif name == "shift":
+        shots = max(_LEAST_SHOTS // 2, math.ceil(4 / survival))
+        batch = max(round(executions / shots / prober.circuits_per_row(plan).mean()), 8)
+    else:
+        shots, perturbation = max(executions // (2 * batch), shots), 0.4 / angles**0.5
+    plan = replace(plan, batch_size=batch, directions=directions, perturbation=perturbation)
+    if problem.backend.exact:
+        return plan
+    # With the job that scores the model, a run takes from 60 to 300 jobs.
+    steps, scoring = int(np.clip(angles**2 / 2, 59, 299)), max(256, math.ceil(64 / survival))
+    return replace(plan, steps=steps, shots=shots, eval_shots=scoring, validation_interval=5)
+
+
+def _refuse_unused(name: str, given: dict[str, Any], problem: Problem) -> None:
+    reasons = {
+        "directions": name != "spsa" and f"to --optimizer {name}",
+        "perturbation": not name.startswith("spsa") and f"to --optimizer {name}",
+        "learning_rate": not isinstance(given.get("optimizer", name), str)
+        and "to an optax optimiser, which has its own",
+        "eval_shots": problem.backend.exact and "to exact simulation",
+    }
+    for option, reason in reasons.items():
+        if reason and option in given:
+            raise InputError(f"--{option.replace('_', '-')} does not apply {reason}. Leave it out.")

@@ -13,6 +13,7 @@ from qexec.training.estimators.spsa import Spsa
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 
+_DECAY_STEPS = 20
 _ESTIMATORS: dict[str, type[Estimator]] = {
     "adam": Autodiff,
     "gd": Autodiff,
@@ -51,6 +52,7 @@ def update_rule(given: Any, plan: Plan) -> Any:
         return optax.sgd(plan.learning_rate)
     if plan.optimizer == "spsa-classic":
         return calibrated_gains(plan.learning_rate)
+    # The decay ignores the number of steps, so an extended run equals one that was longer at once.
     return optax.adam(
-        optax.cosine_decay_schedule(plan.learning_rate, max(plan.steps, 1)), 0.8, 0.99
+        lambda step: plan.learning_rate * (1 + step / _DECAY_STEPS) ** -0.5, 0.8, 0.99
     )

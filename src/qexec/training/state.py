@@ -38,10 +38,10 @@ class Progress(NamedTuple):
 
     step: int
     cost: float | None
-    """Of the step's rows, before its update. `None` if it was not finite and changed nothing."""
+    """Of the step's rows, as its probes saw them. `None` if the step was not finite."""
     survival: float | None
     starved_rows: int
-    """Circuit evaluations with too few survivors, which scored chance."""
+    """Rows with too few survivors, which scored chance."""
     validation_cost: float | None
     jobs: int
     shots: int

@@ -32,7 +32,7 @@ def make_step(estimator: Estimator, rule: Any, plan: Plan, spent: Callable[[], U
     @jax.jit
     def update(old: tuple[Array, ...], estimate: Estimate, memory: float) -> tuple[Array, Array]:
         weights, average, leaves = old
-        state = jax.tree.structure(jax.eval_shape(rule.init, weights)).unflatten(leaves)
+        state = jax.tree.unflatten(jax.tree.structure(jax.eval_shape(rule.init, weights)), leaves)
         changes, state = rule.update(estimate.gradient, state, weights)
         weights += changes
         new = weights, memory * average + (1 - memory) * weights, jax.tree.leaves(state)

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     cost: Array
     survival: Array
     starved: Array
-    """Circuit evaluations with too few survivors for the cost."""
+    """Rows with too few survivors for the cost."""
 
 
 class Estimator(ABC):
@@ -96,6 +96,16 @@ class Prober(Estimator):
         key = Key(self.problem.seed, "step", step)
         return self.problem.backend.run(Batch(self.forms, shapes, angles), plan.shots, key)
 
-    def estimate(self, gradient: Array, costs: Floats, tally: Tally) -> Estimate:
-        starved = self.problem.cost.starved(tally).sum()
-        return Estimate(gradient, costs.mean(), tally.survival.mean(), starved)
+    @cached_property
+    def _cost_slopes(self) -> Array:
+        of_rows = self.problem.cost.of_rows
+        return jax.jit(jax.grad(lambda joint, labels: of_rows(Tally(joint), labels).sum()))
+
+    def cost_slopes(self, tally: Tally, labels: Ints) -> Floats:
+        """Each row's gradient of its cost in its joint probabilities; 0 if nothing survived."""
+        return np.asarray(self._cost_slopes(tally.joint, labels))
+
+    def estimate(self, gradient: Array, tally: Tally, labels: Ints) -> Estimate:
+        cost = self.problem.cost
+        mean = np.mean(cost.of_rows(tally, labels))
+        return Estimate(gradient, mean, tally.survival.mean(), cost.starved(tally).sum())

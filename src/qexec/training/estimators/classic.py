@@ -26,9 +26,9 @@ class ClassicSpsa(Prober):
         size = plan.perturbation / (step + 1) ** _PROBE_DECAY
         probes = [self.angles(centre + side * size * signs, batch) for side in (1, -1)]
         tally = self.run(np.tile(batch.encoded.rows.shapes, 2), np.concatenate(probes), plan, step)
-        costs = np.asarray(self.problem.cost.of_rows(tally, np.tile(batch.labels, 2)))
-        above, below = costs.reshape(2, -1).mean(1)
-        return self.estimate((above - below) / (2 * size) * signs, costs, tally)
+        labels = np.tile(batch.labels, 2)
+        above, below = np.reshape(self.problem.cost.of_rows(tally, labels), (2, -1)).mean(1)
+        return self.estimate((above - below) / (2 * size) * signs, tally, labels)
 
 
 def calibrated_gains(first_step: float) -> Any:

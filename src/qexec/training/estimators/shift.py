@@ -3,11 +3,9 @@
 from functools import cache, cached_property
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from qexec.arrays import Array, Floats, Ints
-from qexec.backends.tally import Tally
 from qexec.circuits.lowering import decomposition
 from qexec.circuits.template import Template
 from qexec.training.estimators.base import Estimate, Prober
@@ -32,11 +30,6 @@ class Shift(Prober):
     def _rules(self) -> list[_Rule]:
         return [_rule(form) for form in self.forms]
 
-    @cached_property
-    def _cost_slopes(self) -> Array:
-        of_rows = self.problem.cost.of_rows
-        return jax.jit(jax.grad(lambda joint, labels: of_rows(Tally(joint), labels).sum()))
-
     def circuits_per_row(self, plan: Plan) -> Ints:
         return np.array([1 + len(rule.slots) for rule in self._rules])
 
@@ -49,13 +42,10 @@ class Shift(Prober):
         probes = centres[owner]
         probes[np.arange(len(owner)), slots] += shifts
         tally = self.run(np.append(shapes, shapes[owner]), np.vstack([centres, probes]), plan, step)
-        joint = tally.counts if tally.shots is None else tally.counts / tally.shots[:, None]
-        in_joint = np.asarray(self._cost_slopes(joint[:n], batch.labels))
-        slopes = np.zeros_like(centres)
-        np.add.at(slopes, (owner, slots), factors * (in_joint[owner] * joint[n:]).sum(1))
-        unshifted = tally.take(slice(n))
-        costs = np.asarray(self.problem.cost.of_rows(unshifted, batch.labels))
-        return self.estimate(self.to_weights(weights, batch, slopes), costs, unshifted)
+        unshifted, slopes = tally.take(slice(n)), np.zeros_like(centres)
+        in_joint = self.cost_slopes(unshifted, batch.labels)
+        np.add.at(slopes, (owner, slots), factors * (in_joint[owner] * tally.joint[n:]).sum(1))
+        return self.estimate(self.to_weights(weights, batch, slopes), unshifted, batch.labels)
 
 
 def _rule(template: Template) -> _Rule:

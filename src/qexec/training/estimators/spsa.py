@@ -3,29 +3,49 @@
 import numpy as np
 
 from qexec.arrays import Array, Ints
+from qexec.backends.tally import Tally
 from qexec.randomness import Key
 from qexec.training.estimators.base import Estimate, Prober
 from qexec.training.plan import Plan
 
 
 class Spsa(Prober):
-    """The device works as hard as for one shared direction, but a step averages over many."""
+    """The device works as hard as for one shared direction, but a step averages over many.
+
+    A direction is one of the row's angles, drawn at random. The outcome probabilities are a sine
+    wave in any one angle, so the probes can lie far apart, where shot noise matters least.
+    Moving all angles at once would need close probes, and would blur the cost.
+    """
 
     def circuits_per_row(self, plan: Plan) -> Ints:
         return np.full(len(self.forms), 2 * plan.directions)
 
     def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
-        batch, cost = self.problem.train.take(rows), self.problem.cost
-        centres = self.angles(weights, batch)
-        owner = np.repeat(np.arange(len(rows)), plan.directions)
-        shapes, labels = batch.encoded.rows.shapes[owner], batch.labels[owner]
+        batch, each = self.problem.train.take(rows), plan.directions
+        centres, owner = self.angles(weights, batch), np.repeat(np.arange(len(rows)), each)
+        shapes = batch.encoded.rows.shapes[owner]
         generator = Key(self.problem.seed, "directions", step).generator()
-        signs = 2 * generator.integers(2, size=(len(owner), centres.shape[1])) - 1
-        offsets = plan.perturbation * signs
-        probes = np.concatenate([centres[owner] + offsets, centres[owner] - offsets])
-        tally = self.run(np.tile(shapes, 2), probes, plan, step)
-        costs = np.asarray(cost.of_rows(tally, np.tile(labels, 2))).reshape(2, -1)
-        usable = ~cost.starved(tally).reshape(2, -1).any(0)
-        slopes = (usable * (costs[0] - costs[1]) / (2 * plan.perturbation))[:, None] * signs
-        slopes = slopes.reshape(len(rows), plan.directions, -1).mean(1)
-        return self.estimate(self.to_weights(weights, batch, slopes), costs, tally)
+        moved = generator.integers(np.maximum(self.n_angles[shapes], 1))
+        probes = np.tile(centres[owner], (2, 1, 1))
+        probes[:, np.arange(len(owner)), moved] += [[plan.perturbation], [-plan.perturbation]]
+        tally = self.run(np.tile(shapes, 2), np.concatenate(probes), plan, step)
+
+        # All of a row's probes pool their shots to stand in for the unperturbed circuit.
+        pooled, joint = _pooled(tally, len(rows)), tally.joint.reshape(2, len(rows), each, -1)
+        in_joint = self.cost_slopes(pooled, batch.labels)
+        rises = ((joint[0] - joint[1]) * in_joint[:, None]).sum(-1).ravel()
+        chord = 2 * np.sin(np.pi * plan.perturbation) / np.pi
+        slopes = np.zeros_like(centres)
+        np.add.at(slopes, (owner, moved), rises / chord * self.n_angles[shapes] / each)
+        return self.estimate(self.to_weights(weights, batch, slopes), pooled, batch.labels)
+
+
+def _pooled(tally: Tally, rows: int) -> Tally:
+    def by_row(column: Array) -> Array:
+        return column.reshape(2, rows, -1, *column.shape[1:])
+
+    if tally.shots is None:
+        return Tally(by_row(tally.counts).mean((0, 2)))
+    counts, shots = (by_row(column).sum((0, 2)) for column in (tally.counts, tally.shots))
+    widening = tally.variance_factor
+    return Tally(counts, shots, None if widening is None else by_row(widening).mean((0, 2)))
