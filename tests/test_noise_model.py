@@ -124,3 +124,8 @@ def test_a_model_whose_gate_noise_never_fires_is_pointed_out():
 def test_anything_else_is_refused():
     with pytest.raises(InputError, match="NoiseModel, not str"):
         counts(Circuit(1), "noisy")
+
+
+def test_noise_on_idle_gates_fires():
+    circuit = Circuit(1).add_gate(OpType.noop, [0])
+    assert_counts_fit(counts(circuit, everywhere(FLIP, "id")), SHOTS, [[0.8, 0.2]])
