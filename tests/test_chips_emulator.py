@@ -20,7 +20,7 @@ from sympy import Symbol
 
 import qexec
 from qexec.backends.budget import Usage
-from qexec.backends.chips import density, emulator
+from qexec.backends.chips import channels, density, emulator
 from qexec.backends.chips.chip import snapshot, snapshots
 from qexec.backends.chips.compiler import compile_for
 from qexec.backends.chips.isa import sheet_for
@@ -104,6 +104,14 @@ def test_gate_noise_equals_aers_density_matrix(device):
         perfect = tuple(readout._replace(error=0.0) for readout in tile.readouts)
         ours = probabilities(tile._replace(readouts=perfect), angles)
         assert ours[0] == pytest.approx(expected, abs=1e-7)
+
+
+def test_channels_equal_aers_own_conversion():
+    gates = snapshot("fake_manila").calibrations + snapshot("fake_kingston").calibrations[::100]
+    errors = [channels._error(gate) for gate in gates if gate.name != "Measure"]
+    assert len(errors) > 20
+    for error in errors:
+        assert channels._superoperator(error) == error.to_quantumchannel()
 
 
 def test_trajectories_agree_with_the_density_matrix(monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import QubitProperties
-from qiskit.quantum_info import PTM
+from qiskit.quantum_info import PTM, SuperOp
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.noise.device import basic_device_gate_errors
@@ -36,10 +36,27 @@ def readout_matrix(readout: Calibration) -> Floats:
 def gate_matrix(gate: Calibration) -> Floats:
     matrix = PTM(_operation(gate.name)).data.real
     if (error := _error(gate)) is not None:
-        matrix = PTM(error.to_quantumchannel()).data.real @ matrix
+        matrix = PTM(_superoperator(error)).data.real @ matrix
     if len(gate.qubits) == 1:
         return np.asarray(matrix)
     return np.asarray(matrix.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16))
+
+
+def _superoperator(error: Any) -> Any:
+    """Equals `error.to_quantumchannel()`, which converts the same few steps hundreds of times."""
+    identity = SuperOp(np.eye(4**error.num_qubits))
+    steps: dict[tuple[Any, ...], Any] = {}
+    total = np.zeros_like(identity.data)
+    for chance, circuit in zip(error.probabilities, error.circuits, strict=True):
+        product = identity.data
+        for step in circuit.data:
+            qubits = [circuit.find_bit(qubit).index for qubit in step.qubits]
+            kind = step.name, *qubits, np.asarray(step.params).tobytes()
+            if kind not in steps:
+                steps[kind] = identity.compose(SuperOp(step.operation), qubits).data
+            product = steps[kind] @ product
+        total += chance * product
+    return SuperOp(total)
 
 
 @lru_cache(maxsize=64)
