@@ -282,8 +282,10 @@ def test_a_journal_cut_at_any_line_or_within_it_resumes_with_the_same_job(start,
     for size in [ends[2], *(end - cut for end in ends[3:] for cut in (0, 1, 20))]:
         journal.write_bytes(whole[:size])
         assert np.array_equal(start().sample(pubs(), 100, KEY)[0], first)
-        assert all(json.loads(line) for line in journal.read_text().splitlines())
     assert len(standin.jobs) == 1
+    assert not journal.read_bytes().endswith(b"\n")
+    start().sample(pubs(), 100, KEY._replace(step=8))
+    assert all(json.loads(line) for line in journal.read_text().splitlines())
 
 
 def test_a_damaged_or_foreign_journal_is_refused_and_left_alone(start, journal):
@@ -348,6 +350,17 @@ def test_calls_on_one_open_backend_are_independent_and_share_its_cap(start, stan
         runner.sample(pubs(), 100, Key(1, "run"))
     start(run=False, journal=None, keep=True).sample(pubs(), 100, Key(1, "run"))
     assert len(standin.jobs) == 3
+
+
+def test_an_open_backend_gives_a_failed_call_its_answers_again_and_no_one_else(start, standin):
+    runner = start(run=False, journal=None)
+    (first,) = runner.sample(pubs(), 100, Key(1, "predict"))
+    runner.end_call(finished=False)
+    assert np.array_equal(runner.sample(pubs(), 100, Key(2, "predict"))[0], first)
+    runner.end_call(finished=True)
+    assert runner.spent.jobs == 1
+    start(run=False, journal=None).sample(pubs(), 100, Key(3, "predict"))
+    assert len(standin.jobs) == 2
 
 
 def test_jobs_in_another_instance_are_not_taken_for_lost(start, standin):

@@ -135,6 +135,9 @@ class PytketBackend(Backend):
     def pending(self) -> str | None:
         return self._runner.pending()
 
+    def end_call(self, finished: bool) -> None:
+        self._runner.end_call(finished)
+
     def close(self, finished: bool) -> None:
         self._runner.close(finished)
 

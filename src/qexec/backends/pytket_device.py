@@ -14,7 +14,7 @@ from pytket.backends.status import StatusEnum
 from pytket.circuit import Bit, Circuit, OpType
 from pytket.passes import AutoRebase
 
-from qexec.arrays import Floats
+from qexec.arrays import Floats, row_blocks
 from qexec.backends.jobs.content import describe_template
 from qexec.backends.jobs.device import Bits, Device, Job, Limits, Missing, Status, Unreachable
 from qexec.circuits.convert import to_pytket, wire_bit
@@ -30,7 +30,9 @@ LOCAL = {
 }
 # An extension may make a remote job of each circuit, and lose the handles if it fails part-way.
 _REMOTE_LIMITS = Limits(sets=1)
-_LOCAL_LIMITS = Limits(executions=10_000_000)
+_LOCAL_LIMITS = Limits(sets=1000, executions=10_000_000)
+# Above this, the rows of one Aer call can replay each other's shots, so each gets its own call.
+_SHOTS_PER_SEED = 2048
 _STATES = {
     StatusEnum.COMPLETED: Status("done"),
     StatusEnum.RUNNING: Status("running"),
@@ -96,15 +98,17 @@ class PytketDevice(Device):
         for template, values, _ in job.pubs:
             with self._calling("compile a circuit", ExecutionError):
                 circuits = [self._compiled(template, angles) for angles in values]
-            handles = [self._start(circuit, job.shots, seeds) for circuit in circuits]
+            handles = self._start(circuits, job.shots, seeds)
             parts.append([[wire_bit(template, w).index[0] for w in template.measured], handles])
         return json.dumps([self._owner, *parts], separators=(",", ":"))
 
-    def _start(self, circuit: Circuit, shots: int, seeds: np.random.Generator) -> str:
-        """One call and one seed per row, since in one call Aer's rows may share shots."""
-        seed: dict[str, Any] = {"seed": int(seeds.integers(1, 1 << 31))} if self.local else {}
-        with self._calling("submit a circuit"):
-            return str(self._backend.process_circuit(circuit, shots, **seed))
+    def _start(self, circuits: list[Circuit], shots: int, seeds: np.random.Generator) -> list[str]:
+        handles = []
+        for block in row_blocks(len(circuits), len(circuits) if shots <= _SHOTS_PER_SEED else 1):
+            seed: dict[str, Any] = {"seed": int(seeds.integers(1, 1 << 31))} if self.local else {}
+            with self._calling("submit a circuit"):
+                handles += self._backend.process_circuits(circuits[block], shots, **seed)
+        return [str(handle) for handle in handles]
 
     def poll(self, job: str) -> Status:
         if self.local:

@@ -27,7 +27,7 @@ _RAN_TOO_LONG = 1305
 class IbmDevice(Device):
     def __init__(self, backend: Any, options: BackendOptions) -> None:
         disable_retries(backend)
-        extras = [options.dynamical_decoupling, options.twirling and "twirled"]
+        extras = [options.dynamical_decoupling, "twirled" if options.twirling else None]
         self.name = " ".join(filter(None, [backend.name, *extras]))
         self.account = backend._instance
         self.limits = ibm_limits(options)

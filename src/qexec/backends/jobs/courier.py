@@ -138,7 +138,7 @@ class Courier:
         """If a search missed a job that was then sent again, keep the older and cancel the rest."""
         found = self.pacing.patiently(self._device.find, attempt.tag) if attempt.resent else None
         known = {other.job for other in request.attempts.values() if other.state == "duplicate"}
-        keep, *extras = [name for name in found or () if name not in known] or [attempt.job]
+        keep, *extras = [name for name in found or () if name not in known] or [attempt.job or ""]
         if extras and keep != attempt.job:
             request.record(attempt.tag, "submitted", job=keep)
         for name in extras:

@@ -110,6 +110,14 @@ class JobRunner:
             f"{remedy} to fetch them at no new cost."
         ) + (f"\n{self.device.how_to_cancel(jobs)}" if jobs else "")
 
+    def end_call(self, finished: bool) -> None:
+        """For a backend that stays open: whether the results so far have reached their caller."""
+        if finished:
+            self._shelf.deliver(retire=False)
+        else:
+            self._shelf.take_back()
+            self._stand_down()
+
     def close(self, finished: bool) -> None:
         if self._closed:
             return
@@ -119,7 +127,7 @@ class JobRunner:
             self._reservations.release()
             if finished:
                 self._collect_bills()
-                self._shelf.deliver()
+                self._shelf.deliver(retire=True)
         finally:
             self._shelf.let_go()
 

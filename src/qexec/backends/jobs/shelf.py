@@ -68,7 +68,11 @@ class Shelf:
         if not (self._named or self._local):
             self.own = self._ledger(None)
 
-    def deliver(self) -> None:
+    def take_back(self) -> None:
+        """The call failed after all, so its repeat may have the same answers."""
+        self._answered.clear()
+
+    def deliver(self, retire: bool) -> None:
         """The answered requests have reached their caller, and must never answer another."""
         for path, ledger in self._ledgers.items():
             if self._answered & set(ledger.requests):
@@ -76,7 +80,9 @@ class Shelf:
                     ledger.hold()
                     if names := sorted(self._answered & set(ledger.requests)):
                         ledger.write({"event": "delivered", "requests": names})
-                        self._retire(path, ledger)
+            if retire and ledger.held:
+                self._retire(path, ledger)
+        self._answered.clear()
 
     def _ledger(self, path: Path | None) -> Ledger:
         path = path or default_folder() / f"{uuid.uuid4().hex[:16]}.jsonl"
@@ -105,7 +111,7 @@ class Shelf:
     def _retire(self, path: Path, ledger: Ledger) -> None:
         """Move a finished file out of the searched folder. Paid counts are never deleted."""
         done = all(request.delivered for request in ledger.requests.values())
-        if done and not ledger.reserved and not self._named:
+        if done and path.exists() and not ledger.reserved and not self._named:
             with suppress(OSError):
                 (path.parent / "delivered").mkdir(exist_ok=True)
                 path.rename(path.parent / "delivered" / path.name)
