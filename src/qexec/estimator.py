@@ -99,6 +99,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         batch_size: int | None = None,
         learning_rate: float | None = None,
         perturbation: float | None = None,
+        directions: int | None = None,
         patience: int | None = None,
         init: Any = None,
         callback: Callback | None = None,
@@ -112,7 +113,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on every row. `patience` alone holds some out, to validate on."""
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         data, classes = self._labelled(X, y)
         options = self._training_options()
 
@@ -214,7 +215,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             else:
                 y = column_or_1d(y, warn=True)
                 for name in ("n_features_in_", "feature_names_in_"):
-                    vars(self).pop(name, None)
+                    self.__dict__.pop(name, None)
             check_classification_targets(y)
             classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
@@ -245,9 +246,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_clone__(self) -> Self:
         shared = {name: getattr(self, name) for name in (*_SHARED_BY_CLONES, "_budget")}
         rest = copy.copy(self)
-        vars(rest).update(dict.fromkeys(shared))
+        rest.__dict__.update(dict.fromkeys(shared))
         clone: Self = BaseEstimator.__sklearn_clone__(rest)
-        vars(clone).update(shared)
+        clone.__dict__.update(shared)
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
@@ -283,7 +284,9 @@ def _seed(random_state: Any) -> int:
 
 def _sentences(X: Any) -> list[Any] | None:
     """`X` as a list, if it is one column of text."""
-    sliceable = isinstance(X, list | tuple) or (hasattr(X, "__array__") and getattr(X, "ndim", 0))
+    sliceable = isinstance(X, list | tuple) or (
+        hasattr(X, "__array__") and getattr(X, "ndim", 0) > 0
+    )
     first = np.asarray(X[:1] if sliceable else (), object)
     if first.size != 1 or not isinstance(first.item(), str) or is_number(first.item().strip()):
         return None

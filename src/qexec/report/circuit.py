@@ -102,7 +102,7 @@ def _formula(expression: Expression, inner: bool = False) -> str:
         return expression
     if isinstance(expression, int | float):
         return f"{expression:.3g}"
-    name, *arguments = expression
+    name, arguments = expression[0], expression[1:]
     sign = {"Add": " + ", "Mul": "·", "Pow": "^"}.get(name)
     parts = [_formula(argument, name in ("Mul", "Pow")) for argument in arguments]
     if sign is None:
@@ -120,7 +120,7 @@ def _described(template: Template, slots: Sequence[tuple[str, str]]) -> Iterator
         parts += [f"to c{gate.bit}"] * (gate.bit is not None)
         parts += [f"if c{bit}={value}" for bit, value in gate.condition]
         role = min((slots[slot][1] for slot in own), default="fixed")
-        if gate.qubits:
+        if gate.qubits and gate.name != "noop":
             yield _Drawn(
                 gate, ", ".join(parts)[:48], role if live >= set(own) or live & set(own) else "idle"
             )

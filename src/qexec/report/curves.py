@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from qexec.arrays import Floats
 from qexec.report.groups import Group
@@ -14,6 +14,7 @@ from qexec.report.style import COLOURS, FAINT, MUTED, Picture, add_legend, drawa
 
 NO_LOSS = 0.9999
 """Survival above this is rounding error."""
+_WIDEST_LINEAR_RATIO = 10
 
 
 class Curve(NamedTuple):
@@ -47,9 +48,11 @@ def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
         len(group.records) > 1 for group in trained
     )
     if trained:
-        caption = f"The cost on each step's rows, before its update.{spread}"
-        if any(group.settings["optimizer"] in ("spsa", "spsa-classic") for group in trained):
-            caption += " SPSA measures it at its probes, so the final weights may score better."
+        caption = f"The cost on each step's rows.{spread}"
+        if any(
+            group.settings["optimizer"] in ("spsa", "spsa-classic", "shift") for group in trained
+        ):
+            caption += " Where it is measured at probes, the final weights may score better."
         if len({group.settings["cost"] for group in trained}) > 1:
             caption += " The runs use different costs, so their heights do not compare."
         yield Picture("cost-steps", "Cost against steps", caption, _costs(trained, "step", named))
@@ -87,19 +90,29 @@ def _costs(groups: Sequence[Group], x: str, named: bool) -> Figure:
 
 def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
     figure, axes = new_axes(height=3.7)
+    shade, ends = min(0.15, 0.5 / min(len(groups), len(COLOURS))), []
     for group in sorted(groups, key=lambda group: group.colour != FAINT):
         found = curve(group, x, y)
+        ends.append(found.x[-1])
         if len(group.records) > 1 and group.colour != FAINT:
-            axes.fill_between(found.x, found.least, found.most, fc=group.colour, alpha=0.15)
+            axes.fill_between(found.x, found.least, found.most, fc=group.colour, alpha=shade)
         axes.plot(found.x, found.median, color=group.colour, marker=_marker(found), linewidth=1.4)
-    axes.update_datalim([(0, 0)])
+    axes.update_datalim([(ends[0], 0)])
     axes.autoscale_view()
-    axes.set(xlabel=x, xlim=(0, None), ylim=(0 if axes.dataLim.ymin >= 0 else None, None))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    if x == "shots":
-        axes.xaxis.set_major_formatter(EngFormatter(usetex=False, useMathText=False))
+    axes.set_ylim(bottom=0 if axes.dataLim.ymin >= 0 else None)
+    _scale_x(axes, x, max(ends) > _WIDEST_LINEAR_RATIO * min(ends))
     axes.grid(axis="y")
     return figure, axes
+
+
+def _scale_x(axes: Any, name: str, logarithmic: bool) -> None:
+    if logarithmic:
+        axes.set(xscale="log", xlabel=f"{name}, on a log scale")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set(xlim=(0, None), xlabel=name)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(EngFormatter(usetex=False, useMathText=False))
 
 
 def _marker(found: Curve) -> str:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib import colormaps, font_manager, style
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
@@ -15,6 +16,7 @@ COLOURS = (
 )
 FAINT, INK, MUTED = "#c3c8cf", "#1f2933", "#66707c"
 
+_LEGEND_LETTERS = 76
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK JP", "Hiragino Sans", "PingFang SC"),
     *("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"),
@@ -63,9 +65,16 @@ def new_axes(width: float = 5.6, height: float = 4.0) -> tuple[Figure, Any]:
 def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[object]) -> None:
     """Below the axes, which keep their size. Given explicitly, a label may start with `_`."""
     texts = [drawable(label, 72) for label in labels]
-    columns = min(len(texts), max(1, 72 // (max(map(len, texts)) + 8)))
+    columns = len(texts)
+    while columns > 1 and _legend_letters(texts, columns) > _LEGEND_LETTERS:
+        columns -= 1
     figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(texts) // columns))
     figure.legend(handles, texts, loc="outside lower center", ncols=columns)
+
+
+def _legend_letters(texts: list[str], columns: int) -> int:
+    """The width of a legend, in which a column's mark and gap take about eight letters."""
+    return sum(int(part.max()) + 8 for part in np.array_split([*map(len, texts)], columns))
 
 
 def class_colours(count: int) -> list[str]:
