@@ -24,6 +24,7 @@ _HOMES = {
     "load": "classifier.load_classifier",
     "resume": "runs.resuming.resume",
     "run": "execution.run",
+    "sweep": "sweeping.sweep",
     "to_lambeq": "lambeq_weights.to_lambeq",
     "train": "runs.starting.train",
     "write_report": "report.page.write_report",

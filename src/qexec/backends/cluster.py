@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
@@ -20,6 +21,8 @@ _CONNECT_SECONDS = 4
 _SECONDS_BETWEEN_COUNTS = 1.0
 # Enough that no thread waits for its next task, and few enough to bound the scheduler's memory.
 _SENT_PER_THREAD = 3
+
+_on_worker = ContextVar("on_worker", default=False)
 
 
 class Cluster:
@@ -100,10 +103,12 @@ class Cluster:
 
 
 def is_cancelled() -> bool:
-    """Within a task on a worker: whether nobody waits for it any more.
+    """Whether this is a task on a worker, and nobody waits for it any more.
 
     Dask cannot stop a task that has started, so a long one must ask.
     """
+    if not _on_worker.get():
+        return False
     worker = _distributed().get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
     return task is None or task.state == "cancelled"
@@ -175,7 +180,11 @@ def _send(client: Any, task: Callable[[], _Result]) -> Future[_Result]:
 def _work(packed: bytes, expected: str) -> Any:
     if _version() != expected:
         raise ExecutionError(f"A Dask worker has qexec {_version()}. Install {expected} on it.")
-    return pickle.loads(packed)()
+    token = _on_worker.set(True)
+    try:
+        return pickle.loads(packed)()
+    finally:
+        _on_worker.reset(token)
 
 
 @cache
@@ -203,17 +212,12 @@ def _received(future: Future[_Result]) -> _Result | Exception:
     outcome = _outcome(future.result)
     if isinstance(outcome, _distributed().KilledWorker):
         return ExecutionError("One task killed several Dask workers. Give them more memory.")
-    error = future.exception()
-    if missing := next((e for e in (error, error and error.__cause__) if _is_missing(e)), None):
+    if isinstance(missing := getattr(outcome, "__cause__", None) or outcome, ModuleNotFoundError):
         return ExecutionError(
             f"The Dask cluster lacks a package ({_brief(missing)}). "
             "Install qexec, with the same extras, on the scheduler and on every worker."
         )
     return outcome
-
-
-def _is_missing(error: BaseException | None) -> bool:
-    return isinstance(error, ModuleNotFoundError)
 
 
 def _brief(error: BaseException) -> str:

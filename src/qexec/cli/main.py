@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from qexec.cli import report, training, using
+from qexec.cli import report, sweep, training, using
 from qexec.cli.output import printable
 from qexec.errors import BudgetError, InputError, QexecError, QexecWarning
 
@@ -31,7 +31,7 @@ def qexec() -> None:
     """Train quantum classifiers, and run them exactly, by shots or on a device."""
 
 
-for command in (*training.COMMANDS, *using.COMMANDS, *report.COMMANDS):
+for command in (*training.COMMANDS, *sweep.COMMANDS, *using.COMMANDS, *report.COMMANDS):
     qexec.add_command(command)
 
 
