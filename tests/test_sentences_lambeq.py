@@ -208,10 +208,11 @@ def test_spider_model_is_lambeqs(lambeq):
         diagrams = getattr(lambeq, f"{name}_reader").sentences2diagrams(sentences)
         cases.append((sentences, diagrams, 2, 3, {"reader": name}))
     for inputs, diagrams, n, s, options in cases:
-        networks = [lambeq.SpiderAnsatz(sizes(Dim(n), Dim(s)))(diagram) for diagram in diagrams]
+        ansatz = lambeq.SpiderAnsatz(sizes(Dim(n), Dim(s)))
+        networks = [ansatz(diagram) for diagram in diagrams]
         symbols = sorted({symbol for network in networks for symbol in network.free_symbols})
         values = {symbol.name: rng.uniform(-1, 1, symbol.size) for symbol in symbols}
-        ours = qexec.from_lambeq(values, inputs, classes=list("abc"), ansatz="spider", **options)
+        ours = qexec.from_lambeq(values, inputs, classes=list("abc"), ansatz=ansatz, **options)
         tally = ours.model.tally(ours.weights, ours.model.encode(Dataset(inputs)), None)
         expected = 1 / (1 + np.exp(-lambeq_vectors(networks, values)))
         np.testing.assert_allclose(tally.counts, expected, atol=1e-6)

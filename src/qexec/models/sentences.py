@@ -26,7 +26,6 @@ from qexec.text.refusals import accept, attempt
 from qexec.text.types import Type
 from qexec.text.vocabulary import MISSING, Vocabulary
 
-_OFFSET_SPREAD = 0.3
 # With no stand-in to take. Zero would cut a word's wires apart, and so fix the sentence's class.
 _UNTRAINED_ANGLE = 0.5
 
@@ -45,8 +44,9 @@ class SentenceModel(Model):
     vocabulary: Vocabulary
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
-        offsets = generator.normal(0, _OFFSET_SPREAD, self.vocabulary.n_own)
-        return np.concatenate([offsets, generator.uniform(0, 2, self.vocabulary.n_shared)])
+        """Words start as their stand-ins, so that they come to differ only as the data says."""
+        stand_ins = generator.uniform(0, 2, self.vocabulary.n_shared)
+        return np.concatenate([np.zeros(self.vocabulary.n_own), stand_ins])
 
     def encode(self, data: Dataset) -> Encoded:
         worded = self.circuits(data)

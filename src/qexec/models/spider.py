@@ -13,12 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from pydantic import TypeAdapter
+from scipy.special import expit
 
 from qexec.arrays import Array, Floats, is_traced
 from qexec.backends.tally import Batch, Tally
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.limits import check_memory
+from qexec.limits import MAX_CLASSES, check_limit, check_memory
 from qexec.models.base import Encoded, Model, Rows
 from qexec.text.diagram import Diagram, Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network
@@ -26,10 +27,12 @@ from qexec.text.outputs import check_output
 from qexec.text.reader import Reader
 from qexec.text.refusals import accept, attempt
 from qexec.text.types import Atom, Type
-from qexec.text.vocabulary import MISSING, Vocabulary
+from qexec.text.vocabulary import MISSING, Vocabulary, sides_of
 
-USUAL_DIMENSION = 2
-_UNTRAINED_ENTRY = 0.5
+_USUAL_DIMENSION = 2
+# Products of ones neither vanish nor explode in a long sentence.
+_UNTRAINED_ENTRY = 1.0
+_START_NOISE = 0.05
 # Each entry of each register: indices on the host, and values and cotangents in JAX.
 _BYTES_PER_ENTRY = 32
 
@@ -49,15 +52,33 @@ class SpiderModel(Model):
     n_classes: int
     vocabulary: Vocabulary
 
+    def __post_init__(self) -> None:
+        check_limit(self._side, MAX_CLASSES, "dimensions of one wire")
+
     def dimension(self, atom: Atom) -> int:
-        return self.dimensions.get(atom.name, USUAL_DIMENSION)
+        return self.dimensions.get(atom.name, _USUAL_DIMENSION)
 
     @property
     def _side(self) -> int:
-        return max(USUAL_DIMENSION, *self.dimensions.values())
+        return max([_USUAL_DIMENSION, *self.dimensions.values()])
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
-        return generator.uniform(0, 1, self.vocabulary.n_own)
+        """Matrices start near the identity, and vectors near all ones.
+
+        The cost only ever raises an output. From uniform tensors it raises every class together,
+        and this start instead gives each class its own component of each word.
+        """
+        starts = {kind: self._start(kind, size) for kind, size in self.vocabulary.sizes.items()}
+        centres = np.concatenate([starts[kind] for _, kind in self.vocabulary.words])
+        return centres + generator.uniform(-_START_NOISE, _START_NOISE, len(centres))
+
+    def _start(self, kind: str, size: int) -> Floats:
+        names = [atom.partition(".")[0] for side in sides_of(kind) for atom in side]
+        if len(names) != 2:
+            return np.full(size, _UNTRAINED_ENTRY)
+        rows, columns = np.indices([self.dimension(Atom(name)) for name in names])
+        smaller = min(rows.shape)
+        return np.resize(rows % smaller == columns % smaller, size).astype(float)
 
     def encode(self, data: Dataset) -> Encoded:
         worded = self.networks(data)
@@ -93,8 +114,11 @@ class SpiderModel(Model):
         return _contract(weights, owners, np.bincount(owners), *arrays)[:, : self.n_classes]
 
     def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
-        outputs = jax.nn.sigmoid(self.vectors(weights, encoded.rows))
-        return Tally(outputs if is_traced(outputs) else np.asarray(outputs))
+        vectors = self.vectors(weights, encoded.rows)
+        if is_traced(vectors):
+            return Tally(jax.nn.sigmoid(vectors))
+        # Training drives outputs so close to 1 that single precision would tie the classes.
+        return Tally(expit(np.asarray(vectors, float)))
 
     def networks(self, data: Dataset) -> list[tuple[Network, tuple[str, ...]]]:
         """Each row's tensor network and words. Rows of one shape share their network."""

@@ -23,6 +23,7 @@ from qexec.text.vocabulary import Vocabulary, entries_of
 TextModel: TypeAlias = SentenceModel | SpiderModel
 
 _NO_WORDS = Vocabulary((), {})
+_MOST_INNER_DIMENSIONS = 8
 _SIZES = ("layers", "noun_qubits", "sentence_qubits")
 _READING = ("reader", "reader_model", "lexicon")
 
@@ -92,7 +93,8 @@ def _ansatz(options: ModelOptions, outputs: tuple[Type, ...], n_classes: int) ->
 
 def _dimensions(given: Any, outputs: tuple[Type, ...], n_classes: int) -> dict[str, int]:
     if isinstance(given, str):
-        return {SENTENCE.name: 2} | {atom.name: n_classes for output in outputs for atom in output}
+        inner = dict.fromkeys((NOUN.name, SENTENCE.name), min(n_classes, _MOST_INNER_DIMENSIONS))
+        return inner | {atom.name: n_classes for output in outputs for atom in output}
     if any(len(dim.dim) > 1 for dim in given.ob_map.values()):
         raise InputError("Give each type of the SpiderAnsatz one dimension, such as Dim(2).")
     return {ty.name: dim.product for ty, dim in given.ob_map.items()}

@@ -11,8 +11,9 @@ from qexec.errors import InputError
 from qexec.models.base import Model
 from qexec.models.sentences import SentenceModel
 from qexec.models.spider import SpiderModel
-from qexec.report.sketch import Sketch, short
+from qexec.report.sketch import Sketch
 from qexec.report.string_diagram import diagram_figure
+from qexec.report.style import drawable
 from qexec.text.assembly import SentenceCircuit
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.network import Network
@@ -47,7 +48,7 @@ def _circuit_figure(circuit: SentenceCircuit, words: tuple[str, ...]) -> Figure:
         if None in gate.angles:
             (part, index), scale = next(angles)
             owner = parts[part].word
-            note = f"{'-' * (scale < 0)}{short(words[owner], 9)} {index}"
+            note = f"{'-' * (scale < 0)}{drawable(words[owner], 9)} {index}"
         if column < _MOST_COLUMNS:
             _draw_gate(sketch, gate, column * _COLUMN, note, owner)
     end = (min(max(free), _MOST_COLUMNS) - 0.3) * _COLUMN
@@ -75,7 +76,9 @@ def _network_figure(model: SpiderModel, network: Network, words: tuple[str, ...]
     sketch, legs = Sketch(), []
     for at, factor in enumerate(network.factors):
         sizes = " x ".join(str(model.dimension(atom)) for atom in factor.atoms)
-        sketch.box(at * 1.15, 0, 1.05, f"{short(words[factor.word], 13)}\n{sizes}", factor.word, 8)
+        sketch.box(
+            at * 1.15, 0, 1.05, f"{drawable(words[factor.word], 13)}\n{sizes}", factor.word, 8
+        )
         shift = 0.25 * (len(factor.indices) - 1)
         legs += [(index, at * 1.15 - shift + 0.5 * leg) for leg, index in enumerate(factor.indices)]
     spans = {index: [x for other, x in legs if other == index] for index, _ in legs}

@@ -4,16 +4,11 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-_INK = "#333333"
+from qexec.report.style import INK
+
 _BOX_HEIGHT = 0.38
 _MARGIN = 0.2
 _MOST_INCHES = 60
-
-
-def short(word: str, most: int) -> str:
-    """Fit for one line of a picture: cut short, and without control characters."""
-    shown = "".join(character if character.isprintable() else "?" for character in word)
-    return shown if len(shown) <= most else shown[: most - 1] + "…"
 
 
 def text_width(text: str, size: float = 9) -> float:
@@ -27,10 +22,10 @@ class Sketch:
         self._axes.set_axis_off()
 
     def line(self, *points: tuple[float, float]) -> None:
-        self._axes.plot(*zip(*points, strict=True), color=_INK, linewidth=1, zorder=1)
+        self._axes.plot(*zip(*points, strict=True), color=INK, linewidth=1, zorder=1)
 
     def dot(self, x: float, y: float) -> None:
-        self._axes.plot([x], [y], "o", color=_INK, markersize=5, zorder=2)
+        self._axes.plot([x], [y], "o", color=INK, markersize=5, zorder=2)
 
     def text(self, x: float, y: float, text: str, size: float = 9) -> None:
         """Users' words stay text: a dollar sign or a backslash is never read as a formula."""
@@ -46,7 +41,7 @@ class Sketch:
         """A word has the same colour in every picture of its sentence."""
         fill = "white" if word is None else colormaps["Pastel1"](word % 8)
         corner = x - width / 2, y - _BOX_HEIGHT / 2
-        self._axes.add_patch(Rectangle(corner, width, _BOX_HEIGHT, fc=fill, ec=_INK, zorder=2))
+        self._axes.add_patch(Rectangle(corner, width, _BOX_HEIGHT, fc=fill, ec=INK, zorder=2))
         self.text(x, y, label, size)
 
     def figure(self) -> Figure:

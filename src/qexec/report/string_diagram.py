@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from qexec.report.sketch import Sketch, short, text_width
+from qexec.report.sketch import Sketch, text_width
+from qexec.report.style import drawable
 from qexec.text.diagram import Box, Diagram
 
 _LEVEL = 0.4
@@ -25,7 +26,7 @@ class _Placed(NamedTuple):
 def diagram_figure(diagram: Diagram) -> Figure:
     placed, order, open_columns = _columns(diagram)
     words = [at for at, item in enumerate(placed) if item.box.role == "word"]
-    labels = {at: short(word, 24) for at, word in zip(words, diagram.words, strict=True)}
+    labels = {at: drawable(word, 24) for at, word in zip(words, diagram.words, strict=True)}
     x = _positions(placed, order, labels)
     sketch, ends = Sketch(), dict.fromkeys(order, _LEVEL)
     for at, (box, inputs, outputs) in enumerate(placed):
@@ -41,7 +42,7 @@ def diagram_figure(diagram: Diagram) -> Figure:
             label = labels[at] + "†" * box.daggered
             sketch.box((min(xs) + max(xs)) / 2, y, width, label, words.index(at))
             for column, atom in zip(outputs, box.cod, strict=True):
-                name = short(str(atom), 8)
+                name = drawable(str(atom), 8)
                 sketch.text(x[column] + 0.04 + text_width(name, 7) / 2, y - 0.29, name, 7)
         else:
             y = _draw_wires(sketch, box, [x[c] for c in inputs], [x[c] for c in outputs], y)

@@ -1,5 +1,6 @@
 """Reading plain text with lambeq's Bobcat parser, from a local folder only."""
 
+import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from qexec.errors import InputError, import_extra
 from qexec.files import read_text
 from qexec.limits import MAX_CIRCUIT_BYTES
+from qexec.stored import reading
 from qexec.text.diagram import Diagram
 from qexec.text.lambeq_objects import read_diagram
 from qexec.text.refusals import attempt
@@ -39,7 +41,10 @@ def _parser(folder: Path) -> Any:
     try:
         return LocalBobcat(str(folder), verbose="suppress")
     except Exception as error:  # transformers, torch and lambeq each raise their own kinds.
-        raise InputError(f"Cannot load Bobcat's model from {folder}: {error!r}.") from error
+        raise InputError(
+            f"Cannot load Bobcat's model from {folder}: {error!r:.200}.\n"
+            "It needs a complete folder, and transformers older than version 5."
+        ) from error
 
 
 def _check_folder(folder: Path) -> None:
@@ -50,5 +55,7 @@ def _check_folder(folder: Path) -> None:
         )
     # transformers offers to run the code that such an entry names.
     for path in folder.glob("*config.json"):
-        if "auto_map" in read_text(path, MAX_CIRCUIT_BYTES):
+        with reading(path):
+            names_code = "auto_map" in json.loads(read_text(path, MAX_CIRCUIT_BYTES))
+        if names_code:
             raise InputError(f"{path} names code to run (auto_map). Use Bobcat's own model.")

@@ -39,8 +39,7 @@ def tree_shape(heads: tuple[int, ...]) -> Shape:
 @lru_cache(maxsize=2)  # Building a model and encoding its data read the same sentences.
 def read_dependencies(sentences: tuple[str, ...], model: str) -> list[Diagram | InputError]:
     nlp = _pipeline(model)
-    # The parser was trained on sentences that end in a full stop.
-    documents = (_as_one_sentence(nlp.make_doc(f"{sentence} .")) for sentence in sentences)
+    documents = (_as_one_sentence(nlp.make_doc(sentence)) for sentence in sentences)
     return attempt(_diagram, nlp.pipe(documents))
 
 

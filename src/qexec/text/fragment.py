@@ -27,6 +27,7 @@ _CONSTANT_GATES = {
     "Tdg": np.diag([1, 1 / _EIGHTH]),
 }
 _CONTROLLED = {"X", "Y", "Z", "Rx", "Ry", "Rz"}
+_GATE_NAMES = {*_CONSTANT_GATES, *(c + name for c in ("", "C", "Cn") for name in _CONTROLLED)}
 _SYMMETRIC = {"H", "X", "Z", "S", "Sdg", "T", "Tdg", "Rx", "Rz", "CX", "CZ", "CRx", "CRz"}
 _NEGATED_BY_TRANSPOSING = {"Ry", "CRy"}
 
@@ -51,6 +52,16 @@ class Fragment:
     slots: tuple[Slot, ...]
     outputs: tuple[int, ...]
     selected: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        """A fragment may come from a damaged model file."""
+        used = {*self.outputs, *self.selected, *(q for gate in self.gates for q in gate.qubits)}
+        if (
+            any(not 0 <= qubit < self.n_qubits for qubit in used)
+            or any(gate.name not in _GATE_NAMES for gate in self.gates)
+            or len(self.slots) != sum(gate.angles.count(None) for gate in self.gates)
+        ):
+            raise ValueError("a word's circuit has a gate, a qubit or an angle out of place")
 
     @property
     def transposable(self) -> bool:

@@ -17,7 +17,7 @@ from qexec.text.linear import LINEAR_READERS
 from qexec.text.parser import Choices
 from qexec.text.pregroup import merge_lexicon, open_types, read_pregroup
 from qexec.text.refusals import attempt
-from qexec.text.tokens import Token, fold, tokenise
+from qexec.text.tokens import Token, fold, is_tagged, tokenise
 from qexec.text.types import NOUN, SENTENCE, Atom, Type, spell
 
 READERS = ("pregroup", "spacy", *LINEAR_READERS, "bobcat")
@@ -79,7 +79,7 @@ def choose_reader(data: Dataset, options: ModelOptions) -> Reader:
     rows = attempt(tokenise, (item for item in data.inputs if isinstance(item, str)))
     sentences = [row for row in rows if not isinstance(row, InputError)]
     given = _given_lexicon(data, options)
-    tagged = any(all(token.tag for token in tokens) for tokens in sentences)
+    tagged = is_tagged([item for item in data.inputs if isinstance(item, str)])
     name = options.reader or ("pregroup" if given or tagged or not sentences else "spacy")
     reader = Reader(name)
     if options.lexicon is not None and name != "pregroup":

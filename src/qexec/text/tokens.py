@@ -1,6 +1,8 @@
 """Splitting a sentence into words and their tags."""
 
+import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from qexec.errors import InputError
@@ -9,6 +11,7 @@ from qexec.text.types import TAGS
 
 MAX_WORDS = 100
 MAX_CHARACTERS = 10_000
+_TAGGED = re.compile(rf"._(?:[A-Z]+|(?i:{'|'.join(TAGS)}))\.?$")
 
 
 class Token(NamedTuple):
@@ -29,6 +32,12 @@ def tokenise(sentence: str) -> tuple[Token, ...]:
         raise InputError("The sentence has no words. Write some, or remove it.")
     check_limit(len(parts), MAX_WORDS, "words in one sentence")
     return tuple(map(_token, parts))
+
+
+def is_tagged(sentences: Sequence[str]) -> bool:
+    """Whether most words end in a tag, or in what is meant as one."""
+    parts = [part for sentence in sentences for part in sentence.split() if part != "."]
+    return 2 * sum(bool(_TAGGED.search(part)) for part in parts) > len(parts)
 
 
 def _token(part: str) -> Token:

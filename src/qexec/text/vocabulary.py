@@ -12,9 +12,11 @@ import numpy as np
 
 from qexec.arrays import Array, Ints
 from qexec.errors import InputError, listing, warn
+from qexec.limits import check_limit
 from qexec.text.tokens import fold
 from qexec.text.types import Type, spell
 
+MAX_WEIGHTS = 10_000_000
 MISSING = -1
 _ESCAPES = {ord(character): f"\\{character}" for character in ":, "}
 _ANGLE_NAME = re.compile(r"(.*)_([^_]*_[^_]*)_(0|[1-9][0-9]{0,3})", re.DOTALL)
@@ -25,6 +27,11 @@ _TENSOR_NAME = re.compile(r"(.*)_([0-9]+_[^_]*_[^_]*)", re.DOTALL)
 def kind_of(dom: Type, cod: Type) -> str:
     """A word's type, as it follows the word in the names of lambeq's symbols."""
     return f"{spell(dom)}_{spell(cod)}"
+
+
+def sides_of(kind: str) -> list[list[str]]:
+    """The atoms of a kind's inputs and of its outputs, as they are spelt."""
+    return [side.split("@") if side else [] for side in kind.split("_")[-2:]]
 
 
 def symbol_name(word: str, kind: str, index: int | None = None) -> str:
@@ -80,6 +87,11 @@ class Vocabulary:
     words: tuple[tuple[str, str], ...]
     """Pairs of a word and its kind. A word has separate weights for each kind."""
     sizes: dict[str, int]
+
+    def __post_init__(self) -> None:
+        if set(self.sizes) != {kind for _, kind in self.words}:
+            raise ValueError("the vocabulary's words and types do not match")
+        check_limit(self.n_own, MAX_WEIGHTS, "weights of words")
 
     @classmethod
     def of(cls, entries: Iterable[tuple[str, str, int]]) -> "Vocabulary":
@@ -190,7 +202,7 @@ def entries_of(sentences: Iterable[Sentence]) -> set[tuple[str, str, int]]:
 
 
 def _wires(kind: str) -> tuple[int, ...]:
-    return tuple(len(side.split("@")) if side else 0 for side in kind.split("_")[-2:])
+    return tuple(map(len, sides_of(kind)))
 
 
 def _positions(starts: list[list[int]], layout: Layout) -> Ints:
