@@ -43,7 +43,7 @@ class AerBackend(Backend):
                 calls.append((template, angles[block], shots, key.generator(len(calls))))
                 positions.append(rows[block])
         counts = np.zeros((len(batch.shapes), batch.templates[0].n_outcomes), np.int64)
-        results = share_out(_block, calls, self.options.scheduler)
+        results = share_out(_block, calls, self.cluster)
         counts[np.concatenate(positions)] = np.concatenate(results)
         return Tally(counts, np.full(len(counts), shots))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from qexec.arrays import Ints, is_traced
 from qexec.backends.budget import Caps, Usage
+from qexec.backends.cluster import Cluster
 from qexec.backends.tally import Batch, Tally
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify
@@ -33,6 +34,7 @@ class Backend(ABC):
     def __init__(self, options: BackendOptions) -> None:
         self.options = options
         self.caps = Caps(options.max_shots, options.max_qpu_seconds)
+        self.cluster = Cluster(options.scheduler)
         self._spent = Usage()
 
     @property
@@ -99,10 +101,19 @@ class Backend(ABC):
         """After an interruption: which jobs are still at the provider, and how to cancel them."""
         return None
 
-    def close(self, finished: bool) -> None:  # noqa: B027
+    def note_pending(self, error: BaseException) -> None:
+        if pending := self.pending():
+            error.add_note(pending)
+
+    def end_call(self, finished: bool) -> None:  # noqa: B027
+        """A call that borrowed this backend is over, and the backend stays open."""
+
+    def close(self, finished: bool) -> None:
         """Release sessions and locks. `finished` says that every result has reached its caller."""
+        self.cluster.close()
 
     def __enter__(self) -> Self:
+        self.cluster.connect()
         return self
 
     def __exit__(
@@ -111,6 +122,6 @@ class Backend(ABC):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error is not None and (pending := self.pending()):
-            error.add_note(pending)
+        if error is not None:
+            self.note_pending(error)
         self.close(finished=error is None)

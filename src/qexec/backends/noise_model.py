@@ -73,7 +73,7 @@ class NoiseModelBackend(MitigatingBackend):
                 generator = key.generator(len(calls))
                 calls.append((template, self._noise, angles[block], shots, generator, flips))
                 positions.append(rows[block])
-        return gather(positions, share_out(_block, calls, self.options.scheduler))
+        return gather(positions, share_out(_block, calls, self.cluster))
 
     def _calibration_cost(self) -> Usage:
         return Usage(jobs=1, shots=2 * CALIBRATION_SHOTS)

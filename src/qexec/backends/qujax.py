@@ -46,6 +46,7 @@ class QujaxBackend(Backend):
                     f"Inside JAX's transformations, precision={self.options.precision!r} must be "
                     f"JAX's own. Call them under `with jax.enable_x64({self._float64}):`."
                 )
+            self.cluster.warn_if_bypassed()
             return Tally(joint_probabilities(*batch))
         joint = self._in_blocks(batch)
         if self.exact:
@@ -66,7 +67,7 @@ class QujaxBackend(Backend):
             (batch.templates, shapes[rows], angles[rows], size, self._float64)
             for rows in row_blocks(len(shapes), size)
         ]
-        return np.concatenate(share_out(_block, blocks, self.options.scheduler, threads=True))
+        return np.concatenate(share_out(_block, blocks, self.cluster, threads=True))
 
 
 def _round_up(rows: int) -> int:

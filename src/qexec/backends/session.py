@@ -27,8 +27,14 @@ def using(options: BackendOptions) -> Iterator[Backend]:
             f"{listing(sorted(fixed) or ['shots'])} cannot change a backend that already exists. "
             "Pass it to qexec.backend() instead."
         )
-    with backend.precision():
-        yield backend
+    try:
+        with backend.precision():
+            yield backend
+    except BaseException as error:
+        backend.note_pending(error)
+        backend.end_call(finished=False)
+        raise
+    backend.end_call(finished=True)
 
 
 def backend(backend: Any = "qujax", **options: Any) -> Backend:

@@ -17,13 +17,15 @@ def options_to_json(options: RunOptions) -> dict[str, Any]:
     for name, value in options.given().items():
         if name in ModelOptions.model_fields and name != "angles":
             continue
+        if name == "scheduler":  # Any, or none, gives the same results, and it may be gone later.
+            continue
         if isinstance(value, str | int | float):
             values[name] = value
         elif isinstance(value, Path):
             values[name] = str(value.absolute())
         elif name == "cost" and not callable(value):
             values[name] = np.asarray(value).tolist()
-        elif name != "scheduler":  # Any scheduler, or none, gives the same results.
+        else:
             objects.append(name)
     return {"options": values, "python_objects": objects}
 

@@ -82,6 +82,8 @@ def train(
                 session.save()
                 about = {"data": datasets["train"].source, "builtin": sources.is_builtin}
                 about["sample"] = sample_for_pictures(datasets["train"], classes)
+                if init is not None:
+                    about["init"] = str(init) if isinstance(init, str | os.PathLike) else "Python"
                 # Last, because it is what makes the folder a run.
                 folder.write("run", about | options_to_json(chosen) | {"plan": asdict(plan)})
             return session.finish(callback, progress)

@@ -82,7 +82,7 @@ def fit_to_caps(
         return backend.caps.share(training) <= _JOB_CHARGE_SHARE * left
 
     plan = lowered(plan, "eval_shots", max(plan.eval_shots // 16, least), scoring_is_cheap)
-    plan = lowered(plan, "steps", 10, jobs_are_cheap)
+    wanted, plan = plan.steps, lowered(plan, "steps", 10, jobs_are_cheap)
     gentle = [
         ("directions", 1),
         ("shots", max(plan.shots // 4, least)),
@@ -92,6 +92,8 @@ def fit_to_caps(
     ]
     for name, floor in gentle:
         plan = lowered(plan, name, floor, fits)
+    if fits(plan):  # Whatever is still left buys steps back.
+        return lowered(replace(plan, steps=wanted), "steps", plan.steps, fits)
     smallest = lowered(plan, "eval_shots", least, scoring_is_cheap)
     for name, floor in [
         ("steps", 10),

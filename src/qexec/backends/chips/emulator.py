@@ -23,7 +23,7 @@ from qexec.randomness import Key
 
 _MOST_COEFFICIENTS = 4**11
 _CACHED_COEFFICIENTS = 1 << 16
-_BLOCK_AMPLITUDES = 1 << 15
+_BLOCK_AMPLITUDES = 1 << 13
 _LEAST_ROWS = 8
 _FEW_QUBITS = 20
 
@@ -55,7 +55,7 @@ class Emulator(ChipBackend):
                     generator = key.generator(len(calls))
                     calls.append((tile, angles[own][block], shots, generator, flips))
                     positions.append(rows[own][block])
-        return gather(positions, share_out(_block, calls, self.options.scheduler))
+        return gather(positions, share_out(_block, calls, self.cluster))
 
     def _measure_flips(self, qubit: int, key: Key) -> Floats:
         gate, readout = (self.chip.instructions[name, (qubit,)] for name in ("X", "Measure"))

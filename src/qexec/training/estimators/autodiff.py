@@ -13,6 +13,7 @@ from qexec.training.problem import Problem
 class Autodiff(Estimator):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
+        problem.backend.cluster.warn_if_bypassed()
         self._data = jax.device_put((problem.train.encoded.rows, problem.train.labels))
         self._compiled = jax.jit(self._estimate)
 

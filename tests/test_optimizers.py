@@ -1,0 +1,129 @@
+"""Costs and gradient estimators, against enumeration and autodiff."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytket import Circuit
+from qiskit_aer.noise import NoiseModel
+from scipy.stats import multinomial
+from sympy import symbols
+
+import qexec
+from qexec.backends.tally import Tally
+from qexec.datasets.dataset import Dataset
+from qexec.models.circuit import CircuitModel
+from qexec.options import ModelOptions
+from qexec.training.costs import choose_cost
+from qexec.training.optimizers import estimator_for
+from qexec.training.plan import Plan
+from qexec.training.problem import Problem, Split, batch_rows
+
+U, V, W, X = symbols("u v w x0")
+# Controlled rotations, a shared weight, and a gate whose angle has two frequencies.
+CIRCUIT = Circuit(3).Ry(U + X, 0).Ry(V * X + 0.3, 1).H(2).CRz(W, 0, 2).CRx(U, 1, 0)
+CIRCUIT.PhasedX(0.4, V, 0).CRy(W + V, 2, 1).H(2).CX(1, 0)
+WEIGHTS = np.array([0.3, -0.7, 0.45], "f4")
+DATA = Dataset(np.linspace(-1, 1, 6)[:, None])
+LABELS = np.array([0, 1, 1, 0, 1, 0])
+
+
+def problem(cost="hamming", postselect=None, n_classes=2, **options):
+    chosen = ModelOptions(circuit=CIRCUIT, postselect=postselect)
+    model, backend = CircuitModel.build(DATA, n_classes, chosen), qexec.backend(**options)
+    encoded = model.encode(DATA)
+    scoring = choose_cost(cost, model, encoded, n_classes, backend.exact)
+    return Problem(model, Split(encoded, LABELS), None, scoring, backend, 0)
+
+
+def gradients(name, problem, steps=1, **settings):
+    estimator, plan = estimator_for(name, problem), replace(Plan(name, 1, 6, 0.1), **settings)
+    return np.array([estimator(WEIGHTS, np.arange(6), plan, s).gradient for s in range(steps)])
+
+
+def assert_unbiased(samples, truth):
+    error = samples.std(0) / np.sqrt(len(samples))
+    assert np.all(np.abs(samples.mean(0) - truth) < 5 * error)
+    assert np.all(error < 0.1 * np.abs(truth).max())
+
+
+@pytest.mark.parametrize(("cost", "least"), [("hamming", 1), ("brier", 2), ("bitwise-hamming", 1)])
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
+def test_a_costs_shot_estimate_has_the_exact_value_as_its_mean(cost, least, n_classes):
+    scoring, rng = problem(cost, n_classes=n_classes).cost, np.random.default_rng(n_classes)
+    shares, shots = rng.dirichlet(np.ones(3 if n_classes == 2 else 5)), 4  # The last is lost.
+    every = itertools.product(range(shots + 1), repeat=len(shares))
+    counts = np.array([c for c in every if sum(c) == shots and shots - c[-1] >= least])
+    chances, label = multinomial.pmf(counts, shots, shares), n_classes - 1
+    tally = Tally(counts[:, :-1], np.full(len(counts), shots))
+    mean = np.average(scoring.of_rows(tally, np.full(len(counts), label)), weights=chances)
+
+    outcomes = shares[:-1] / shares[:-1].sum()
+    classes = np.bincount(np.arange(len(outcomes)) % n_classes, outcomes)
+    expected = {
+        "hamming": 1 - classes[label],
+        "brier": ((classes - np.eye(n_classes)[label]) ** 2).sum(),
+        "bitwise-hamming": sum(p * (i ^ label).bit_count() for i, p in enumerate(outcomes)),
+    }[cost]
+    assert mean == pytest.approx(expected)
+    assert scoring.of_rows(Tally(shares[None, :-1]), np.array([label])) == pytest.approx(expected)
+
+
+def test_a_row_with_too_few_survivors_scores_chance():
+    tally, labels = (
+        Tally(np.array([[0, 0, 0, 0], [0, 1, 0, 0]]), np.array([9, 9])),
+        np.array([0, 1]),
+    )
+    assert problem("hamming", n_classes=3).cost.of_rows(tally, labels) == pytest.approx([2 / 3, 0])
+    assert problem("brier", n_classes=3).cost.of_rows(tally, labels) == pytest.approx([2 / 3] * 2)
+
+
+@pytest.mark.parametrize("cost", ["hamming", "brier", "cross-entropy"])
+def test_shift_equals_autodiff_on_exact_post_selected_probabilities(cost):
+    exact = problem(cost, postselect={2: 0})
+    np.testing.assert_allclose(gradients("shift", exact), gradients("adam", exact), atol=2e-5)
+
+
+def test_shift_is_right_on_gates_as_written():
+    written = problem(backend="aer", noise_model=NoiseModel(), shots=20_000)
+    assert "CRx" in {gate.name for gate in estimator_for("shift", written).forms[0].gates}
+    found = gradients("shift", written, shots=20_000)
+    # Each of some 100 shifted circuits adds noise of about 0.5 / sqrt(shots) / rows: 0.006 in all.
+    np.testing.assert_allclose(found, gradients("adam", problem()), atol=0.03)
+
+
+@pytest.mark.parametrize("name", ["shift", "spsa"])
+def test_hamming_gradients_from_few_shots_are_unbiased(name):
+    samples = gradients(name, problem(shots=2), 400, shots=2, perturbation=0.5, directions=16)
+    assert_unbiased(samples, gradients("adam", problem())[0])
+
+
+def test_shift_converges_with_shots_on_a_post_selected_ratio():
+    truth, sampled = gradients("adam", problem("brier", {2: 0})), problem("brier", {2: 0}, shots=1)
+    few, many = (gradients("shift", sampled, 20, shots=shots) - truth for shots in (100, 10**6))
+    assert np.abs(many).mean() < np.abs(few).mean() / 50
+
+
+def test_a_hundred_times_the_directions_cut_the_error_tenfold():
+    exact = problem()
+    truth = gradients("adam", exact)
+    few, many = (
+        np.sqrt(
+            np.mean((gradients("spsa", exact, 30, perturbation=0.5, directions=n) - truth) ** 2)
+        )
+        for n in (10, 1000)
+    )
+    assert 6 < few / many < 16
+
+
+def test_classic_spsa_averages_to_the_gradient():
+    exact = problem()
+    samples = gradients("spsa-classic", exact, 500, perturbation=0.01)
+    assert_unbiased(samples, gradients("adam", exact)[0])
+
+
+def test_each_pass_of_mini_batches_takes_every_row_once():
+    rows = np.concatenate([batch_rows(10, 4, 3, step) for step in range(5)])
+    assert sorted(rows[:10]) == sorted(rows[10:]) == list(range(10))
+    assert rows[:10].tolist() != rows[10:].tolist()
