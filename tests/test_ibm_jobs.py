@@ -179,6 +179,15 @@ def test_a_job_that_searches_missed_is_kept_and_its_copy_cancelled(start, standi
     assert runner.spent.shots == 400
 
 
+def test_a_copy_that_shows_only_after_the_wait_is_cancelled_too(start, standin):
+    standin.hidden_searches = 5
+    standin.fault(SUBMIT, 504, after=True)
+    standin.fault(SEARCH, lambda: setattr(standin, "hidden_searches", 0))
+    standin.fault("GET /jobs/job0", lambda: setattr(standin.jobs[0], "queued_polls", 9))
+    assert_right(start().sample(pubs(), 100, KEY))
+    assert [job.status for job in standin.jobs] == ["Cancelled", "Completed"]
+
+
 def test_failed_jobs_are_tried_again_and_charged(start, standin):
     standin.fates = ["failed"] * 4
     with pytest.raises(ExecutionError, match="fridge warmed up"):
@@ -446,8 +455,10 @@ def test_a_saved_account_is_used(standin, monkeypatch):
         QiskitRuntimeService.delete_account(name="test")
 
 
-def test_a_wrong_key_and_an_outage_are_told_apart_without_the_key(standin, monkeypatch, caplog):
-    caplog.set_level(logging.INFO)
+def test_a_wrong_key_and_an_outage_are_told_apart_without_the_key(
+    standin, monkeypatch, caplog, capsys
+):
+    caplog.set_level(logging.DEBUG)
     options = BackendOptions.parse(device="ibm_manila")
     standin.fault("POST /v3/resources/search", 500, times=3)
     with pytest.raises(QexecError, match="Check the network") as outage:
@@ -456,4 +467,4 @@ def test_a_wrong_key_and_an_outage_are_told_apart_without_the_key(standin, monke
     with pytest.raises(InputError, match="API key") as wrong:
         connect(options)
     shown = [*traceback.format_exception(outage.value), *traceback.format_exception(wrong.value)]
-    assert TOKEN not in "".join(shown) + caplog.text
+    assert TOKEN not in "".join([*shown, caplog.text, *capsys.readouterr()])

@@ -2,22 +2,22 @@
 
 import json
 import math
+import os
 import signal
-import subprocess
-import sys
 import threading
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from pytket import Circuit
+from standin.process import command_process
 from standin.service import TOKEN
 
 import qexec
 from qexec.cli.main import qexec as cli
 from qexec.errors import BudgetError, ExecutionError, InputError
 
-SUBMIT, POLL, BILL = "POST /jobs", r"GET /jobs/\w+", r"GET /jobs/\w+/metrics"
+SUBMIT, POLL = "POST /jobs", r"GET /jobs/\w+"
 DEVICE = {"backend": "ibmq", "device": "ibm_manila", "max_qpu_seconds": 200}
 SMALL = {"qubits": 2, "layers": 2, "steps": 4, "batch_size": 4, "shots": 16, "eval_shots": 16}
 
@@ -39,16 +39,20 @@ def command(*arguments):
     return json.loads(result.stdout)
 
 
-def signalled(standin, arguments, number, route, **when):
-    """Runs a real process, and signals it while the stand-in holds one of its calls."""
-    line = [sys.executable, "-m", "qexec", *map(str, arguments)]
-    process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    gone = threading.Event()
-    standin.fault(route, lambda: (process.send_signal(number), gone.wait(60)), **when)
-    output, _ = process.communicate(timeout=300)
-    gone.set()
-    assert TOKEN not in output
-    return process.returncode, output
+@pytest.fixture
+def signalled(standin, tmp_path):
+    def signalled(arguments, number, route, **when):
+        """Runs a real process, and signals it while the stand-in holds one of its calls."""
+        process, gone = command_process(arguments, tmp_path / "output"), threading.Event()
+        standin.fault(route, lambda: (os.kill(process.pid, number), gone.wait(60)), **when)
+        process.start()
+        process.join(300)
+        process.kill()
+        gone.set()
+        assert_no_token(tmp_path)
+        return process.exitcode, (tmp_path / "output").read_text()
+
+    return signalled
 
 
 def last_event(run):
@@ -77,7 +81,9 @@ def test_the_donut_fits_its_cap_on_kingston_and_spends_what_was_forecast(standin
     assert_no_token(tmp_path)
 
 
-def test_a_process_killed_in_each_state_ends_as_if_never_killed(standin, table, tmp_path):
+def test_a_process_killed_in_each_state_ends_as_if_never_killed(
+    standin, signalled, table, tmp_path
+):
     undisturbed = qexec.train(table, **DEVICE, **SMALL)
     standin.jobs.clear()
     standin.generator = np.random.default_rng(0)
@@ -92,7 +98,7 @@ def test_a_process_killed_in_each_state_ends_as_if_never_killed(standin, table, 
         ("cancelled", 4, ["cancelled"], "GET /jobs/job3/metrics", {}),
     ]:
         standin.fates = fates
-        status, output = signalled(standin, arguments, signal.SIGKILL, route, **when)
+        status, output = signalled(arguments, signal.SIGKILL, route, **when)
         assert status == -signal.SIGKILL, output
         assert (last_event(run), len(standin.jobs)) == (state, jobs)
         arguments = ["resume", run]
@@ -108,11 +114,13 @@ def test_a_process_killed_in_each_state_ends_as_if_never_killed(standin, table, 
     assert_no_token(tmp_path)
 
 
-def test_ctrl_c_says_what_is_queued_and_the_same_command_fetches_it(standin, table, tmp_path):
+def test_ctrl_c_says_what_is_queued_and_the_same_command_fetches_it(
+    standin, signalled, table, tmp_path
+):
     qexec.train(table, out=tmp_path / "run", qubits=2, layers=2, steps=0)
     arguments = ["predict", tmp_path / "run", table, *flags(shots=16, mode="batch", **DEVICE)]
     standin.queued_polls = 2
-    status, output = signalled(standin, arguments, signal.SIGINT, POLL, skip=1)
+    status, output = signalled(arguments, signal.SIGINT, POLL, skip=1)
     assert status == 130, output
     for words in ("job0 is queued", "not yet fetched: job0", "Repeat the call", ".cancel()"):
         assert words in output

@@ -1,5 +1,8 @@
 """The generic adapter, on real extensions and on a remote one made up here."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from oracles import assert_counts_fit, random_circuit, random_values, statevector_joint
@@ -12,6 +15,7 @@ from standin.service import PAID
 from sympy import Symbol
 
 import qexec
+from qexec.backends.jobs.shelf import default_folder
 from qexec.errors import BudgetError, ExecutionError, InputError
 
 LOCAL = [AerBackend, QulacsBackend]
@@ -130,6 +134,17 @@ def test_an_interrupted_call_is_fetched_by_its_handles(quick):
     assert "Repeat the call" in caught.value.__notes__[0]
     assert ones(Provider(store), max_shots=150) == ONES
     assert len(store) == 3
+
+
+def test_a_backend_that_is_never_closed_delivers_its_results_at_exit(quick):
+    script = """
+import pytket, qexec
+from pytket.extensions.qulacs import QulacsBackend
+class Remote(QulacsBackend): pass
+qexec.run(pytket.Circuit(1).H(0), backend=qexec.backend(Remote(), max_shots=9), shots=9)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert [path.parent.name for path in default_folder().rglob("*.jsonl")] == ["delivered"]
 
 
 def test_handles_that_do_not_persist_are_not_trusted(quick):

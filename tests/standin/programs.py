@@ -1,4 +1,4 @@
-"""Reading a submitted program, judging it as IBM's documentation says, and running it on Aer."""
+"""Reading a submitted program, judging it as IBM's documentation says, and running it."""
 
 import math
 
@@ -90,6 +90,42 @@ def _independent_parts(circuit):
 
 
 def _sample(circuit, columns, rows, shots, generator):
+    """(rows, shots, bits)."""
+    measured = set()
+    for each in circuit.data:
+        if each.name in ("reset", "if_else") or measured & set(each.qubits):
+            return _sample_on_aer(circuit, columns, rows, shots, generator)
+        measured.update(each.qubits if each.name == "measure" else ())
+    totals = np.cumsum(abs(_final_states(circuit, columns, rows).reshape(rows, -1)) ** 2, axis=1)
+    outcomes = (generator.random((rows, shots, 1)) > totals[:, None, :-1]).sum(2)
+    bits = np.zeros((rows, shots, circuit.num_clbits), bool)
+    for each in circuit.get_instructions("measure"):
+        place = circuit.num_qubits - 1 - circuit.find_bit(each.qubits[0]).index
+        bits[:, :, circuit.find_bit(each.clbits[0]).index] = outcomes >> place & 1
+    return bits
+
+
+def _final_states(circuit, columns, rows):
+    """All rows at once, from Qiskit's matrices. On a device only rz takes a variable angle."""
+    states = np.zeros((rows, *[2] * circuit.num_qubits), complex)
+    states.reshape(rows, -1)[:, 0] = 1
+    for each in circuit.data:
+        if each.name == "measure":
+            continue
+        axes = [1 + circuit.find_bit(qubit).index for qubit in reversed(each.qubits)]
+        last = range(-len(axes), 0)
+        moved = np.moveaxis(states, axes, last)
+        flat = moved.reshape(rows, -1, 2 ** len(axes))
+        if each.is_parameterized():
+            assert each.name == "rz"
+            flat = flat * np.exp(np.multiply.outer(columns[each.params[0]], [[-0.5j, 0.5j]]))
+        else:
+            flat = np.tensordot(flat, each.matrix, (2, 1))
+        states = np.moveaxis(flat.reshape(moved.shape), last, axes)
+    return states
+
+
+def _sample_on_aer(circuit, columns, rows, shots, generator):
     options = {"shots": shots, "seed_simulator": int(generator.integers(1 << 62))}
     if circuit.num_parameters:
         binds = {parameter: columns[parameter] for parameter in circuit.parameters}

@@ -24,9 +24,10 @@ class Courier:
 
     def send(self, request: Request, job: Job, **cost: float | None) -> None:
         """Submit again only when a search has shown that the try before made no job."""
+        place = {"account": self._device.account, "reservation": job.reservation}
         for tries in range(1, _SUBMISSIONS + 1):
             self.pacing.keep_to_rate()
-            attempt = request.record(job.tag, "intent", reservation=job.reservation, **cost)
+            attempt = request.record(job.tag, "intent", **place, **cost)
             try:
                 self._submit(request, attempt, job)
                 return
@@ -87,9 +88,9 @@ class Courier:
     def _follow(self, request: Request, attempt: Attempt) -> None:
         """Wait until a submitted job is done, has failed or was cancelled."""
         try:
-            self._drop_duplicates(request, attempt)
+            self._drop_duplicates(request, attempt, may_switch=True)
             status = self._wait(attempt)
-            self._drop_duplicates(request, attempt)
+            self._drop_duplicates(request, attempt, may_switch=False)
             self._store(request, attempt, status)
         except Missing as error:
             self._give_up(request, attempt, f"gave no result ({str(error).rstrip('.')})")
@@ -134,19 +135,21 @@ class Courier:
             raise Missing("The result is empty or incomplete.")
         return bits
 
-    def _drop_duplicates(self, request: Request, attempt: Attempt) -> None:
-        """If a search missed a job that was then sent again, keep the older and cancel the rest."""
+    def _drop_duplicates(self, request: Request, attempt: Attempt, may_switch: bool) -> None:
+        """A search may have missed a job that was then sent again. The older is further ahead."""
         found = self.pacing.patiently(self._device.find, attempt.tag) if attempt.resent else None
         known = {other.job for other in request.attempts.values() if other.state == "duplicate"}
-        keep, *extras = [name for name in found or () if name not in known] or [attempt.job or ""]
-        if extras and keep != attempt.job:
+        jobs = [name for name in dict.fromkeys([*(found or ()), attempt.job]) if name not in known]
+        keep = jobs[0] if may_switch else attempt.job
+        if keep != attempt.job:
             request.record(attempt.tag, "submitted", job=keep)
+        extras = [name for name in jobs if name != keep]
         for name in extras:
             started = self.pacing.patiently(self._device.poll, name).state in ("running", "done")
             self.pacing.patiently(self._device.cancel, name)
             cost = {"shots": attempt.shots, "seconds": attempt.seconds} if started else {}
             request.record(f"{attempt.tag}+{name}", "duplicate", job=name, **cost)
-            say(f"Job {name} is a second copy of job {keep}, and has been cancelled.")
+            say(f"Job {name} is a second copy of job {keep}: cancelled, unless it had ended.")
 
     def _give_up(self, request: Request, attempt: Attempt, reason: str) -> None:
         """Stop and say why. If the user resumes and nothing has changed, the attempt has failed."""

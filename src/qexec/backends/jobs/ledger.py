@@ -26,6 +26,7 @@ class Attempt:
     shots: int = 0
     seconds: float | None = None
     billed: float | None = None
+    account: str = ""
     reservation: str | None = None
     job: str | None = None
     resent: bool = False
@@ -50,7 +51,6 @@ class Request:
     content: Content
     chunks: list[Chunk]
     sets: list[int]
-    account: str
     of_run: bool
     note: Any
     delivered: bool = False
@@ -138,7 +138,7 @@ class Ledger:
     def _request(self, record: Record) -> Request:
         content = Content(record["digest"], decode(record["sketch"]))
         chunks = [Chunk(tuple(Piece(*p) for p in pieces), n) for pieces, n in record["chunks"]]
-        rest = (record[name] for name in ("sets", "account", "of_run", "note"))
+        rest = (record[name] for name in ("sets", "of_run", "note"))
         return Request(self, record["request"], content, chunks, *rest)
 
 

@@ -179,9 +179,9 @@ class JobRunner:
                 "The journal holds paid jobs for this request, with another number of tiles. "
                 "Set --tiles as it was."
             )
-        if request.open_attempts() and request.account != self.device.account:
+        if elsewhere := {each.account for each in request.open_attempts()} - {self.device.account}:
             raise InputError(
-                f"The unfinished jobs are in {request.account!r}, not {self.device.account!r}. "
+                f"The unfinished jobs are in {elsewhere.pop()!r}, not {self.device.account!r}. "
                 "Name that one with --instance to fetch them."
             )
         return request
@@ -200,7 +200,6 @@ class JobRunner:
             purpose=key.purpose,
             step=int(key.step),
             device=self.device.name,
-            account=self.device.account,
             of_run=self._shelf.of_run,
             sets=[len(pub.values) for pub in pubs],
             chunks=splitting.split(pubs, int(shots), self.device.limits),
