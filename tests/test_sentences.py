@@ -53,6 +53,9 @@ def test_food_it_is_learnt_and_plain_sentences_are_then_predicted(ansatz):
     assert run.summary["test_accuracy"] >= 0.95
     sentences = ["Student roasts spicy stew.", "volunteer deploys buggy code"]
     assert run.model.predict(sentences).tolist() == ["food", "it"]
+    with pytest.warns(QexecWarning, match="'pilot', 'sleepy'"):
+        labels = run.model.predict(["pilot stirs soup", "sleepy student compiles code"])
+    assert labels.tolist() == ["food", "it"]
 
 
 def test_three_classes_with_any_labels(ansatz):
@@ -63,6 +66,16 @@ def test_three_classes_with_any_labels(ansatz):
     model = qexec.train(sentences, labels, ansatz=ansatz, seed=0).model
     assert model.predict(sentences).tolist() == labels
     np.testing.assert_allclose(model.predict_proba(sentences) @ np.ones(3), 1, rtol=1e-6)
+
+
+def test_nouns_widen_with_the_classes_only_while_circuits_stay_small():
+    import_lambeq()
+    assert build(TAGGED, n_classes=3).ansatz.widths == {"n": 2, "s": 2}
+    assert build([*TAGGED, "big_ADJ " * 4 + TAGGED[0]], n_classes=3).ansatz.widths == {
+        "n": 1,
+        "s": 2,
+    }
+    assert build(TAGGED, n_classes=3, noun_qubits=1).ansatz.widths == {"n": 1, "s": 2}
 
 
 def test_an_unknown_word_is_named_and_takes_its_types_stand_in(ansatz):
@@ -76,13 +89,6 @@ def test_an_unknown_word_is_named_and_takes_its_types_stand_in(ansatz):
     else:
         weights[cook : cook + 3] = 0
     np.testing.assert_allclose(found, numbers(classifier, "cook stirs soup"), rtol=1e-6)
-
-
-def test_the_stand_in_for_subjects_lets_the_other_words_decide(ansatz):
-    model = qexec.train("food-it", ansatz=ansatz, seed=0).model
-    with pytest.warns(QexecWarning, match="'pilot', 'sleepy'"):
-        labels = model.predict(["pilot stirs soup", "sleepy student compiles code"])
-    assert labels.tolist() == ["food", "it"]
 
 
 def test_an_unknown_word_takes_any_open_type_that_parses():

@@ -46,7 +46,7 @@ def from_lambeq(
     data = load(examples, labelled=False)
     if data.kind != "sentences":
         raise InputError("The examples must be sentences, lambeq diagrams or lambeq circuits.")
-    built = _text_model(build_model(data, len(classes), ModelOptions.parse(**options), False, None))
+    built = _text_model(build_model(data, len(classes), ModelOptions.parse(**options), None))
     words = _tensors(values) if built.classical else _angles(values)
     vocabulary = Vocabulary.of((*key, len(value)) for key, value in words.items())
     _check_fits(built.vocabulary, vocabulary, words)

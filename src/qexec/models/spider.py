@@ -91,7 +91,7 @@ class SpiderModel(Model):
         own, shared = self.vocabulary.locate(sentences)
         # `tally` appends the stand-ins and two constants to the weights.
         zero = self.vocabulary.n_own + self.vocabulary.n_shared
-        entries = np.full(own.shape, zero, np.int32)
+        entries: Array = np.full(own.shape, zero, np.int32)
         steps = np.zeros((len(data), length, len(Step._fields)), np.int32)
         distinct = {id(net): net for net, _ in worded}
         arrays = {key: _arrays(net, length) for key, net in distinct.items()}

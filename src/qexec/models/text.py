@@ -11,7 +11,8 @@ from qexec.models.sentences import SentenceModel
 from qexec.models.spider import SpiderModel
 from qexec.options import ModelOptions
 from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name
-from qexec.text.diagram import Diagram, upright, wiring
+from qexec.text.assembly import least_width
+from qexec.text.diagram import Diagram, Shape, upright, wiring
 from qexec.text.fragment import read_circuit
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.outputs import output_types, warn_of_mixed_outputs
@@ -24,6 +25,7 @@ TextModel: TypeAlias = SentenceModel | SpiderModel
 
 _NO_WORDS = Vocabulary((), {})
 _MOST_INNER_DIMENSIONS = 8
+_CHEAP_QUBITS = 12
 _SIZES = ("layers", "noun_qubits", "sentence_qubits")
 _READING = ("reader", "reader_model", "lexicon")
 
@@ -38,7 +40,8 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelOptions) -> T
     if not (outputs := output_types(read)):
         accept(train, read)
         raise InputError(f"{train.source} has no sentences.")
-    model = _wordless_model(reader, outputs, n_classes, options)
+    shapes = {diagram.shape for diagram in read if isinstance(diagram, Diagram)}
+    model = _wordless_model(reader, shapes, outputs, n_classes, options)
     worded = model.networks(train) if isinstance(model, SpiderModel) else model.circuits(train)
     diagrams = accept(train, read)
     if isinstance(model, SentenceModel) and model.ansatz.name == CUSTOM:
@@ -49,14 +52,18 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelOptions) -> T
 
 
 def _wordless_model(
-    reader: Reader, outputs: tuple[Type, ...], n_classes: int, options: ModelOptions
+    reader: Reader,
+    shapes: set[Shape],
+    outputs: tuple[Type, ...],
+    n_classes: int,
+    options: ModelOptions,
 ) -> TextModel:
     """A model that lacks only its vocabulary."""
     if _is_spider(options):
         _refuse(options, (*_SIZES, "keep_cups"), "is for circuits, and the spider ansatz has none")
         dimensions = _dimensions(options.ansatz, outputs, n_classes)
         return SpiderModel(reader, dimensions, outputs, n_classes, _NO_WORDS)
-    ansatz = _ansatz(options, outputs, n_classes)
+    ansatz = _ansatz(options, shapes, outputs, n_classes)
     n_readout = _enough(ansatz.width(outputs[0]), n_classes)
     return SentenceModel(reader, ansatz, options.keep_cups, outputs, n_readout, _NO_WORDS)
 
@@ -76,7 +83,9 @@ def _is_spider(options: ModelOptions) -> bool:
     )
 
 
-def _ansatz(options: ModelOptions, outputs: tuple[Type, ...], n_classes: int) -> Ansatz:
+def _ansatz(
+    options: ModelOptions, shapes: set[Shape], outputs: tuple[Type, ...], n_classes: int
+) -> Ansatz:
     given = options.ansatz or "iqp"
     if not isinstance(given, str):
         _refuse(options, _SIZES, "is already set by your lambeq ansatz")
@@ -84,11 +93,17 @@ def _ansatz(options: ModelOptions, outputs: tuple[Type, ...], n_classes: int) ->
         return Ansatz(CUSTOM, widths, instance=given)
     check_limit(options.layers or 1, MAX_LAYERS, "layers")
     needed = max((n_classes - 1).bit_length(), 1)
-    widths = {NOUN.name: 1, SENTENCE.name: 1}
-    widths |= {output[0].name: needed for output in outputs if len(output) == 1}
     asked = {NOUN.name: options.noun_qubits, SENTENCE.name: options.sentence_qubits}
-    widths |= {name: width for name, width in asked.items() if width is not None}
-    return Ansatz(ansatz_name(given), widths, options.layers or 1)
+    fixed = {output[0].name: needed for output in outputs if len(output) == 1}
+    fixed |= {name: width for name, width in asked.items() if width is not None}
+    # One qubit cannot hold three classes apart, and the Hamming cost then gives one class up.
+    # So nouns are as wide as the output while that is cheap, with a second layer to make use of it.
+    for nouns in range(needed, 0, -1):
+        widths = {NOUN.name: nouns, SENTENCE.name: 1} | fixed
+        ansatz = Ansatz(ansatz_name(given), widths, options.layers or min(needed, 2))
+        if all(least_width(shape, ansatz, False) <= _CHEAP_QUBITS for shape in shapes):
+            break
+    return ansatz
 
 
 def _dimensions(given: Any, outputs: tuple[Type, ...], n_classes: int) -> dict[str, int]:

@@ -50,5 +50,5 @@ class Sketch:
         scale = min(_MOST_INCHES / max(bounds.size), 1)
         for text in self._axes.texts:
             text.set_fontsize(float(text.get_fontsize()) * scale)
-        self._figure.set_size_inches(*(bounds.size * scale))
+        self._figure.set_size_inches(bounds.width * scale, bounds.height * scale)
         return self._figure

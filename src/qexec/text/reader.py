@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +46,8 @@ class Reader:
 
     def _diagrams(self, rows: list[tuple[Token, ...] | InputError]) -> list[Diagram | InputError]:
         if self.name == "pregroup":
-            settings = {"lexicon": self.lexicon, "guesses": self.guesses, "targets": self.targets}
-            return attempt(partial(read_pregroup, **settings), rows)
+            grammar = self.lexicon, self.guesses, self.targets
+            return attempt(lambda tokens: read_pregroup(tokens, *grammar), rows)
         words = attempt(lambda tokens: tuple(token.word for token in tokens), rows)
         if self.name in LINEAR_READERS:
             return attempt(LINEAR_READERS[self.name], words)
