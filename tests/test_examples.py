@@ -32,7 +32,17 @@ def fine_tune_on_noise(names):
     assert tuned.summary["test_accuracy"] > max(before.accuracy - 0.03, 0.8)
 
 
-CHECKS = {check.__name__: check for check in (own_circuit, scikit_learn, fine_tune_on_noise)}
+def lambeq_diagrams(names):
+    diagrams, probabilities = names["diagrams"], names["model"].predict_proba(names["diagrams"])
+    np.testing.assert_allclose(names["in_lambeq"](names["circuits"]), probabilities, atol=1e-4)
+    np.testing.assert_allclose(names["back"].predict_proba(diagrams), probabilities, atol=1e-4)
+    assert list(names["model"].predict(diagrams)) == list(names["examples"].values())
+
+
+CHECKS = {
+    check.__name__: check
+    for check in (own_circuit, scikit_learn, fine_tune_on_noise, lambeq_diagrams)
+}
 EXTRAS = {"scikit_learn": "sklearn", "lambeq_diagrams": "lambeq"}
 
 

@@ -52,7 +52,7 @@ def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
         if any(
             group.settings["optimizer"] in ("spsa", "spsa-classic", "shift") for group in trained
         ):
-            caption += " Where it is measured at probes, the final weights may score better."
+            caption += " Probes lie away from the weights, and can cost much more than they do."
         if len({group.settings["cost"] for group in trained}) > 1:
             caption += " The runs use different costs, so their heights do not compare."
         yield Picture("cost-steps", "Cost against steps", caption, _costs(trained, "step", named))
@@ -83,6 +83,14 @@ def _costs(groups: Sequence[Group], x: str, named: bool) -> Figure:
         training, validation = (MUTED, MUTED) if named else (groups[0].colour, COLOURS[1])
         handles += [Line2D([], [], color=training), Line2D([], [], color=validation, ls="--")]
         labels += ["training", "validation"]
+    for group in (scored := [group for group in groups if len(group.values("cost"))]):
+        end, cost = curve(group, x, "cost").x[-1], np.median(group.values("cost"))
+        axes.scatter(end, cost, 32, group.colour, "D", edgecolors="white", zorder=3)
+    if scored:
+        handles.append(
+            Line2D([], [], color=MUTED if named else scored[0].colour, marker="D", ls="")
+        )
+        labels.append("final weights")
     if handles:
         add_legend(figure, handles, labels)
     return figure
@@ -97,7 +105,8 @@ def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
         if len(group.records) > 1 and group.colour != FAINT:
             axes.fill_between(found.x, found.least, found.most, fc=group.colour, alpha=shade)
         axes.plot(found.x, found.median, color=group.colour, marker=_marker(found), linewidth=1.4)
-    axes.update_datalim([(ends[0], 0)])
+    finals = [value for group in groups for value in group.values(y)]
+    axes.update_datalim([(ends[0], value) for value in (0, *finals)])
     axes.autoscale_view()
     axes.set_ylim(bottom=0 if axes.dataLim.ymin >= 0 else None)
     _scale_x(axes, x, max(ends) > _WIDEST_LINEAR_RATIO * min(ends))
