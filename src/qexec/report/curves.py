@@ -85,7 +85,7 @@ def _costs(groups: Sequence[Group], x: str, named: bool) -> Figure:
         labels += ["training", "validation"]
     for group in (scored := [group for group in groups if len(group.values("cost"))]):
         end, cost = curve(group, x, "cost").x[-1], np.median(group.values("cost"))
-        axes.scatter(end, cost, 32, group.colour, "D", edgecolors="white", zorder=3)
+        axes.scatter(end, cost, s=36, c=group.colour, marker="D", edgecolors="white", zorder=3)
     if scored:
         handles.append(
             Line2D([], [], color=MUTED if named else scored[0].colour, marker="D", ls="")
