@@ -204,6 +204,9 @@ class _Recipe:
                 error.__notes__ = []  # They tell how to resume a folder that is about to go.
                 if not isinstance(error, BudgetError) or not (out / "run.json").exists():
                     raise
+            if "init" in copies:  # Reports group runs by it, so it must not name the copy.
+                folder = RunFolder(out)
+                folder.write("run", folder.read("run") | {"init": str(self.arguments["init"])})
             return {file.name: file.read_bytes() for file in out.iterdir()}
 
 

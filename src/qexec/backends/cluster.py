@@ -1,11 +1,13 @@
 """A connection to a Dask scheduler, and running pure tasks through it."""
 
+import asyncio
+import logging
 import math
 import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
@@ -52,8 +54,7 @@ class Cluster:
     def close(self) -> None:
         if self._address and self._client is not None:
             client, self._client = self._client, None
-            with suppress(OSError):  # The results are in, and a lost scheduler cannot spoil them.
-                client.close()
+            _disconnect(client)
 
     def threads(self) -> int:
         """How many tasks the workers can run at once. With none, the user is told."""
@@ -144,12 +145,34 @@ def _checked_client(client: Any) -> Any:
 def _connected(address: str) -> Any:
     client_class = _distributed().Client
     try:
-        return client_class(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        with ThreadPoolExecutor(1) as pool:  # In a notebook, this thread has an event loop already.
+            pool.submit(asyncio.run, _greet(address)).result()
+        return client_class(address, set_as_default=False)
     except Exception as error:  # A port that speaks another protocol can provoke anything.
         raise InputError(
             f"No Dask scheduler answers at {address} ({_brief(error)}). "
             "Start one with `dask scheduler`, or leave out --scheduler."
         ) from error
+
+
+def _disconnect(client: Any) -> None:
+    """Dask logs tracebacks if the scheduler is gone. The user has had an error, or the results."""
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with suppress(OSError):
+            client.close(timeout=_CONNECT_SECONDS)
+    finally:
+        log.disabled = was_disabled
+
+
+async def _greet(address: str) -> None:
+    """A client would wait for ever on a port that listens and says nothing, as HTTP does."""
+    keys = _distributed().Security().get_connection_args("client")
+    async with _distributed().rpc(address, connection_args=keys) as server:
+        identity = await asyncio.wait_for(server.identity(), _CONNECT_SECONDS)
+    if identity["type"] != "Scheduler":
+        raise ConnectionError(f"it is a {identity['type']}")
 
 
 def _count_threads(client: Any) -> int:

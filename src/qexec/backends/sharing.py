@@ -25,9 +25,6 @@ def share_out(
     the same with any number of workers, and a lost worker's calls can simply be run again.
     `threads` is for functions that release the GIL and do not use every core themselves.
     """
-    if not isinstance(cluster, Cluster):
-        with Cluster(cluster) as opened:
-            return share_out(function, calls, opened, threads)
     if remote := cluster.threads():
         return _on_cluster(function, calls, cluster, min(_TASKS_PER_THREAD * remote, len(calls)))
     if threads and len(calls) > 1:
