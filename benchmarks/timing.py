@@ -40,3 +40,12 @@ def row(*cells: object) -> None:
 def compare(what: str, ours: float, peer_name: str, peer: float) -> None:
     """One row under `header("What", "qexec", "Peer", "Peer's time", "Ratio")`."""
     row(what, duration(ours), peer_name, duration(peer), f"{peer / ours:.3g}x")
+
+
+def megabytes(value: float) -> str:
+    return f"{value / 1e6:,.0f} MB" if value >= 1e7 else f"{value / 1e6:.2g} MB"
+
+
+def cells(figures: dict, **formats: Callable[[float], str]) -> list[str]:
+    """Each named figure in its format, or an empty cell where it was not measured."""
+    return [show(figures[name]) if name in figures else "" for name, show in formats.items()]

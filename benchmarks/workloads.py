@@ -1,0 +1,129 @@
+"""Circuits and costs in a neutral form, from which each simulator builds its own.
+
+Angle `k` of a row is `b[k] + w[k] * x[k mod features]` half-turns. The cost is the share of the
+read qubits that differ from the row's label, which is one expectation of a sum of Zs.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from tasks import donut
+
+
+class Gate(NamedTuple):
+    name: str
+    """H, CX, CZ, Rz, ZZPhase, or ZYZ for Rz, Ry and Rz in turn."""
+    qubits: tuple[int, ...]
+    slots: tuple[int, ...] = ()
+    """Positions among the angles of its layer."""
+
+
+class Workload(NamedTuple):
+    qubits: int
+    layers: list[list[Gate]]
+    read: list[int]
+    inputs: np.ndarray
+    labels: np.ndarray
+
+    @property
+    def width(self) -> int:
+        """Angles in each layer."""
+        return sum(len(gate.slots) for gate in self.layers[0])
+
+    @property
+    def n_angles(self) -> int:
+        return self.width * len(self.layers)
+
+    @property
+    def gates(self) -> list[Gate]:
+        """With slots that number the angles of the whole circuit."""
+        return [
+            gate._replace(slots=tuple(number * self.width + slot for slot in gate.slots))
+            for number, layer in enumerate(self.layers)
+            for gate in layer
+        ]
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.inputs[:, np.arange(self.n_angles) % self.inputs.shape[1]]
+
+    @property
+    def signs(self) -> np.ndarray:
+        return 1.0 - 2 * self.labels
+
+    def start(self, seed: int = 0) -> np.ndarray:
+        """Small, so that gradients stay far above rounding error on wide and deep circuits."""
+        scale = 0.2 / len(self.layers) ** 0.5
+        return np.random.default_rng(seed).normal(0, scale, (2, self.n_angles))
+
+    def angles(self, weights):
+        return weights[0] + weights[1] * self.features
+
+    def cost(self, mean_z):
+        return (1 - (self.signs * mean_z).mean()) / 2
+
+    def gradient(self, by_angle: np.ndarray) -> np.ndarray:
+        """By the chain rule, from each row's derivatives of `mean_z` in half-turns."""
+        by_angle = by_angle * self.signs[:, None] / (-2 * len(by_angle))
+        return np.stack([by_angle.sum(0), (by_angle * self.features).sum(0)])
+
+    def mean_z(self, wires: list[int]) -> np.ndarray:
+        """Its value for each outcome of `wires`, the first of which is the highest bit."""
+        mask = sum(1 << place for place, wire in enumerate(wires[::-1]) if wire in self.read)
+        ones = np.bitwise_count(np.arange(1 << len(wires), dtype=np.int32) & mask)
+        return 1 - ones.astype(np.float32) * (2 / len(self.read))
+
+
+def _rotations(n: int) -> list[Gate]:
+    return [Gate("ZYZ", (q,), (q, n + q, 2 * n + q)) for q in range(n)]
+
+
+def _rows(rows: int, features: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.random.default_rng(1).uniform(-1, 1, (rows, features)), np.arange(rows) % 2
+
+
+def reuploading(n: int, depth: int, inputs: np.ndarray, labels: np.ndarray) -> Workload:
+    """The tutorial's family of circuits, read on qubit 0."""
+    layers = [_rotations(n) for _ in range(depth)]
+    for number, layer in enumerate(layers[:-1]):
+        layer += [Gate("CZ", (q % n, (q + 1) % n)) for q in range(number, number + n - 1, 2)]
+    return Workload(n, layers, [0], inputs, labels)
+
+
+def tutorial(rows: int) -> Workload:
+    return reuploading(3, 5, *donut(rows))
+
+
+def entangled(n: int, depth: int, rows: int) -> Workload:
+    layer = _rotations(n) + [Gate("CX", (q, (q + 1) % n)) for q in range(n)]
+    return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
+
+
+def iqp(n: int, rows: int) -> Workload:
+    """Hadamards around a phase on every qubit and on every pair."""
+    hadamards = [Gate("H", (q,)) for q in range(n)]
+    phases = [Gate("Rz", (q,), (q,)) for q in range(n)]
+    phases += [Gate("ZZPhase", pair, (k,)) for k, pair in enumerate(combinations(range(n), 2), n)]
+    return Workload(n, [hadamards + phases + hadamards], list(range(n)), *_rows(rows, n))
+
+
+def elementary(gates: list[Gate]) -> list[Gate]:
+    """With each ZYZ as its three rotations."""
+    found = []
+    for gate in gates:
+        parts = zip(("Rz", "Ry", "Rz"), gate.slots, strict=False)
+        split = [Gate(name, gate.qubits, (slot,)) for name, slot in parts]
+        found += split if gate.name == "ZYZ" else [gate]
+    return found
+
+
+def to_pytket(work: Workload):
+    """The symbolic circuit, and its symbols in the order of the angles."""
+    from pytket import Circuit, OpType
+    from sympy import symbols
+
+    circuit, names = Circuit(work.qubits), symbols(f"t:{work.n_angles}")
+    for name, qubits, slots in elementary(work.gates):
+        circuit.add_gate(getattr(OpType, name), [names[slot] for slot in slots], list(qubits))
+    return circuit, names
