@@ -88,9 +88,11 @@ def generated(count: int, n_shapes: int) -> list[list[tuple[str, str]]]:
     rng = np.random.default_rng(0)
 
     def phrase() -> list[str]:
-        return ["ADJ"] * rng.integers(4) + ["N"] + (["PREP", *phrase()] * (rng.random() < 0.45))
+        return (
+            ["ADJ"] * rng.integers(4) + ["N"] + (["PREP", *phrase()] if rng.random() < 0.45 else [])
+        )
 
-    shapes: dict[tuple[str, ...], None] = {}
+    shapes: dict[tuple[str, ...], None] = {("N", "TV", "N"): None}
     while len(shapes) < n_shapes:
         tags = (*phrase(), "TV", *phrase())
         shapes |= {tags: None} if len(tags) <= 12 else {}
