@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pytket import Circuit
-from qiskit_aer.noise import NoiseModel
 from scipy.stats import multinomial
 from sympy import symbols
 
 import qexec
 from qexec.backends.tally import Tally
+from qexec.circuits.simplify import unchanged
 from qexec.datasets.dataset import Dataset
 from qexec.models.circuit import CircuitModel
 from qexec.options import ModelOptions
@@ -26,7 +26,7 @@ CIRCUIT = Circuit(3).Ry(U + X, 0).Ry(V * X + 0.3, 1).H(2).CRz(W, 0, 2).CRx(U, 1,
 CIRCUIT.PhasedX(0.4, V, 0).CRy(W + V, 2, 1).H(2).CX(1, 0)
 WEIGHTS = np.array([0.3, -0.7, 0.45], "f4")
 DATA = Dataset(np.linspace(-1, 1, 6)[:, None])
-LABELS = np.array([0, 1, 1, 0, 1, 0])
+LABELS = np.array([0, 0, 0, 0, 1, 1])
 
 
 def problem(cost="hamming", postselect=None, n_classes=2, **options):
@@ -86,16 +86,15 @@ def test_shift_equals_autodiff_on_exact_post_selected_probabilities(cost):
 
 
 def test_shift_is_right_on_gates_as_written():
-    written = problem(backend="aer", noise_model=NoiseModel(), shots=20_000)
+    written = problem()
+    written.backend.rewrite = unchanged  # As under a user's noise model.
     assert "CRx" in {gate.name for gate in estimator_for("shift", written).forms[0].gates}
-    found = gradients("shift", written, shots=20_000)
-    # Each of some 100 shifted circuits adds noise of about 0.5 / sqrt(shots) / rows: 0.006 in all.
-    np.testing.assert_allclose(found, gradients("adam", problem()), atol=0.03)
+    np.testing.assert_allclose(gradients("shift", written), gradients("adam", problem()), atol=2e-5)
 
 
 @pytest.mark.parametrize("name", ["shift", "spsa"])
 def test_hamming_gradients_from_few_shots_are_unbiased(name):
-    samples = gradients(name, problem(shots=2), 400, shots=2, perturbation=0.5, directions=16)
+    samples = gradients(name, problem(shots=2), 600, shots=2, perturbation=0.5, directions=24)
     assert_unbiased(samples, gradients("adam", problem())[0])
 
 
@@ -127,3 +126,13 @@ def test_each_pass_of_mini_batches_takes_every_row_once():
     rows = np.concatenate([batch_rows(10, 4, 3, step) for step in range(5)])
     assert sorted(rows[:10]) == sorted(rows[10:]) == list(range(10))
     assert rows[:10].tolist() != rows[10:].tolist()
+
+
+def test_spsa_reports_the_cost_at_its_weights_and_not_at_its_probes():
+    exact, rows = problem("brier"), np.arange(6)
+    plan = Plan("spsa", 1, 6, 0.1, perturbation=0.5, directions=2000)
+    truth = float(estimator_for("adam", exact)(WEIGHTS, rows, plan, 0).cost)
+    # 1,000 monitors, each on a random row, whose costs lie between 0 and 2.
+    assert estimator_for("spsa", exact)(WEIGHTS, rows, plan, 0).cost == pytest.approx(
+        truth, abs=0.06
+    )

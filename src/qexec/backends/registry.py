@@ -22,10 +22,11 @@ class _Route(Enum):
     REHEARSAL = "ibmq"
     IBM = "a real IBM device"
     PYTKET = "a pytket backend"
+    PYTKET_IBM = "pytket's IBMQBackend"
 
 
 _ALL = set(_Route)
-_IBMQ = {_Route.REHEARSAL, _Route.IBM}
+_IBMQ = {_Route.REHEARSAL, _Route.IBM, _Route.PYTKET_IBM}
 _CHIPS = _IBMQ | {_Route.SNAPSHOT, _Route.LIVE_EMULATION}
 _ON_A_DEVICE = "--backend aer or ibmq, and a --device"
 _ON_SHOTS = _ALL - {_Route.EXACT}, "--shots, or another backend"
@@ -44,7 +45,10 @@ _APPLIES: dict[str, tuple[set[_Route], str]] = {
     "instance": (_IBMQ | {_Route.LIVE_EMULATION}, "an ibm_* device"),
     "journal": (_IBMQ | {_Route.PYTKET}, "--backend ibmq or pytket"),
     "precision": ({_Route.EXACT, _Route.SAMPLED}, "--backend qujax"),
-    "scheduler": (_ALL - {_Route.IBM, _Route.PYTKET}, "one of qexec's simulators"),
+    "scheduler": (
+        _ALL - {_Route.IBM, _Route.PYTKET, _Route.PYTKET_IBM},
+        "one of qexec's simulators",
+    ),
 }
 
 
@@ -64,7 +68,7 @@ def open_backend(options: BackendOptions) -> Backend:
         from qexec.backends.noise_model import NoiseModelBackend
 
         return NoiseModelBackend(options)
-    if route is _Route.PYTKET:
+    if route in (_Route.PYTKET, _Route.PYTKET_IBM):
         from qexec.backends.pytket import open_pytket
 
         return open_pytket(options)
@@ -103,6 +107,8 @@ def _route(options: BackendOptions) -> _Route:
 def _instance_route(options: BackendOptions) -> _Route:
     from pytket.backends.backend import Backend as PytketBackend
 
+    from qexec.backends.pytket import is_ibmq
+
     if not isinstance(options.backend, PytketBackend):
         raise InputError(
             f"A backend is one of {', '.join(NAMES)}, or a pytket Backend instance, "
@@ -110,7 +116,7 @@ def _instance_route(options: BackendOptions) -> _Route:
         )
     if options.device is not None:
         raise InputError("device cannot change a pytket backend that already exists. Leave it out.")
-    return _Route.PYTKET
+    return _Route.PYTKET_IBM if is_ibmq(options.backend) else _Route.PYTKET
 
 
 def _refuse_idle_options(options: BackendOptions, route: _Route) -> None:

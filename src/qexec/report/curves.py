@@ -49,10 +49,8 @@ def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
     )
     if trained:
         caption = f"The cost on each step's rows.{spread}"
-        if any(
-            group.settings["optimizer"] in ("spsa", "spsa-classic", "shift") for group in trained
-        ):
-            caption += " Probes lie away from the weights, and can cost much more than they do."
+        if any(group.settings["optimizer"] == "spsa-classic" for group in trained):
+            caption += " spsa-classic measures it at its probes, away from the weights."
         if len({group.settings["cost"] for group in trained}) > 1:
             caption += " The runs use different costs, so their heights do not compare."
         yield Picture("cost-steps", "Cost against steps", caption, _costs(trained, "step", named))

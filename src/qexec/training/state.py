@@ -38,7 +38,7 @@ class Progress(NamedTuple):
 
     step: int
     cost: float | None
-    """Of the step's rows, as its probes saw them. `None` if the step was not finite."""
+    """Estimated from the step's rows, before its update. `None` if the step was not finite."""
     survival: float | None
     starved_rows: int
     """Rows with too few survivors, which scored chance."""

@@ -8,6 +8,10 @@ from qexec.randomness import Key
 from qexec.training.estimators.base import Estimate, Prober
 from qexec.training.plan import Plan
 
+# Probes this far apart say little about the cost between them. So one pair in this many stays
+# unperturbed, and gives the cost that the step reports.
+_PAIRS_PER_MONITOR = 12
+
 
 class Spsa(Prober):
     """The device works as hard as for one shared direction, but a step averages over many.
@@ -23,21 +27,29 @@ class Spsa(Prober):
     def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
         batch, each = self.problem.train.take(rows), plan.directions
         centres, owner = self.angles(weights, batch), np.repeat(np.arange(len(rows)), each)
-        shapes = batch.encoded.rows.shapes[owner]
+        shapes, pairs = batch.encoded.rows.shapes[owner], len(owner)
         generator = Key(self.problem.seed, "directions", step).generator()
         moved = generator.integers(np.maximum(self.n_angles[shapes], 1))
+        probing = generator.permutation(pairs) >= pairs // _PAIRS_PER_MONITOR
         probes = np.tile(centres[owner], (2, 1, 1))
-        probes[:, np.arange(len(owner)), moved] += [[plan.perturbation], [-plan.perturbation]]
+        probes[:, np.arange(pairs), moved] += np.outer([1, -1], plan.perturbation * probing)
         tally = self.run(np.tile(shapes, 2), np.concatenate(probes), plan, step)
 
         # All of a row's probes pool their shots to stand in for the unperturbed circuit.
-        pooled, joint = _pooled(tally, len(rows)), tally.joint.reshape(2, len(rows), each, -1)
-        in_joint = self.cost_slopes(pooled, batch.labels)
-        rises = ((joint[0] - joint[1]) * in_joint[:, None]).sum(-1).ravel()
+        pooled, (above, below) = _pooled(tally, len(rows)), np.split(tally.joint, 2)
+        rises = ((above - below) * self.cost_slopes(pooled, batch.labels)[owner]).sum(1)
         chord = 2 * np.sin(np.pi * plan.perturbation) / np.pi
+        chances = probing.mean() * each / np.maximum(self.n_angles[shapes], 1)
         slopes = np.zeros_like(centres)
-        np.add.at(slopes, (owner, moved), rises / chord * self.n_angles[shapes] / each)
-        return self.estimate(self.to_weights(weights, batch, slopes), pooled, batch.labels)
+        np.add.at(slopes, (owner, moved), probing * rises / chord / chances)
+        estimate = self.estimate(self.to_weights(weights, batch, slopes), pooled, batch.labels)
+
+        by_pair, cost = _pooled(tally, pairs), self.problem.cost
+        monitors = np.flatnonzero(~probing & ~cost.starved(by_pair))
+        if not len(monitors):
+            return estimate
+        costs = np.asarray(cost.of_rows(by_pair, batch.labels[owner]))
+        return estimate._replace(cost=costs[monitors].mean())
 
 
 def _pooled(tally: Tally, rows: int) -> Tally:
