@@ -5,8 +5,9 @@ import logging
 import math
 import pickle
 import time
+import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import ContextVar
@@ -82,20 +83,29 @@ class Cluster:
         """
         unsent = deque(range(len(tasks)))
         sent: dict[Future[_Result], int] = {}
+        # Named before they are sent, so that Ctrl-C in between leaves none running. A new name
+        # also never finds an earlier result.
+        keys: dict[int, str] = {}
         try:
             while unsent or sent:
                 if not (threads := self.threads()):
-                    unsent.extendleft(_withdraw(sent))
-                    at = unsent.popleft()
+                    unsent.extendleft(sorted(keys, reverse=True))
+                    _cancel(self._client, keys.values())
+                    sent, keys, at = {}, {}, unsent.popleft()
                     yield at, _outcome(tasks[at])
                     continue
                 while unsent and len(sent) < _SENT_PER_THREAD * threads:
                     at = unsent.popleft()
-                    sent[_send(self._client, tasks[at])] = at
+                    keys[at] = f"qexec-{uuid.uuid4().hex}"
+                    sent[_send(self._client, tasks[at], keys[at])] = at
                 for future in wait(sent, _SECONDS_BETWEEN_COUNTS, FIRST_COMPLETED).done:
-                    yield sent.pop(future), _received(future)
+                    at, outcome = sent.pop(future), _received(future)
+                    # An error's traceback would keep its task, and the task's data, on the cluster.
+                    _cancel(self._client, [keys[at]] if isinstance(outcome, Exception) else [])
+                    del keys[at]
+                    yield at, outcome
         finally:
-            _withdraw(sent)
+            _cancel(self._client, keys.values())
 
     def _say(self, message: str) -> None:
         if message not in self._said:
@@ -169,7 +179,9 @@ def _disconnect(client: Any) -> None:
 async def _greet(address: str) -> None:
     """A client would wait for ever on a port that listens and says nothing, as HTTP does."""
     keys = _distributed().Security().get_connection_args("client")
-    async with _distributed().rpc(address, connection_args=keys) as server:
+    async with _distributed().rpc(
+        address, connection_args=keys, timeout=_CONNECT_SECONDS
+    ) as server:
         identity = await asyncio.wait_for(server.identity(), _CONNECT_SECONDS)
     if identity["type"] != "Scheduler":
         raise ConnectionError(f"it is a {identity['type']}")
@@ -188,15 +200,15 @@ def _lost() -> ExecutionError:
     )
 
 
-def _send(client: Any, task: Callable[[], _Result]) -> Future[_Result]:
+def _send(client: Any, task: Callable[[], _Result], key: str) -> Future[_Result]:
     """As bytes, so that a second attempt starts from unused random generators, and the scheduler
-    loads no simulator. An impure task gets a new key, and so never an earlier result."""
+    loads no simulator."""
     if client.status != "running":
         raise _lost()
     packed = import_extra("cloudpickle", "dask").dumps(task)
     quiet = {"distributed.admin.large-graph-warning-threshold": 1 << 62}
     with import_extra("dask", "dask").config.set(quiet):
-        future: Future[_Result] = client.get_executor(pure=False).submit(_work, packed, _version())
+        future: Future[_Result] = client.get_executor().submit(_work, packed, _version(), key=key)
     return future
 
 
@@ -215,11 +227,9 @@ def _version() -> str:
     return version("qexec")
 
 
-def _withdraw(sent: dict[Future[_Result], int]) -> list[int]:
-    positions = sorted(sent.values(), reverse=True)
-    while sent:
-        sent.popitem()[0].cancel()
-    return positions
+def _cancel(client: Any, keys: Collection[str]) -> None:
+    if keys and client.status == "running":
+        client.cancel([_distributed().Future(key, client) for key in keys])
 
 
 def _outcome(task: Callable[[], _Result]) -> _Result | Exception:
