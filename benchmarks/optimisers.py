@@ -93,17 +93,19 @@ def peers(source: dict, budgets: list[Budget], seeds: range, quick: bool) -> Ite
 
 
 def draw(results: dict[str, tuple[dict, list[Point]]], seeds: int, path: Path) -> None:
-    figure = Figure(figsize=(10, 1.2 + 3.2 * len(results)), layout="constrained")
+    figure = Figure(figsize=(10, 1.5 + 3.2 * len(results)), layout="constrained")
     grid = figure.subplots(len(results), 2, sharey="row", squeeze=False)
     for panels, (name, (budgets, points)) in zip(grid, results.items(), strict=True):
         for axes, (axis, sweep) in zip(panels, budgets.items(), strict=True):
             _panel(axes, axis, [point for point in points if point.budget in sweep])
             jobs, shots = sweep[-1]
-            fixed = f"in {jobs} jobs" if axis == "shots" else f"{shots / jobs:,.0f} shots a job"
+            fixed = (
+                f"in {jobs} jobs" if axis == "shots" else f"up to {shots / jobs:,.0f} shots a job"
+            )
             axes.set(title=f"{name.upper() if name == 'mc' else name.title()}, {fixed}")
         panels[0].set_ylabel("Test accuracy")
-    figure.suptitle(f"Median and quartiles over {seeds} seeds")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.suptitle(f"Median and range over {seeds} seeds")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
 
@@ -113,11 +115,11 @@ def _panel(axes, axis: str, points: list[Point]) -> None:
     for name, cost in dict.fromkeys((point.name, point.cost) for point in points):
         line = [point for point in points if (point.name, point.cost) == (name, cost)]
         x = [getattr(point.spent, axis) / (1e6 if axis == "shots" else 1) for point in line]
-        low, middle, high = np.percentile([p.accuracies for p in line], [25, 50, 75], axis=1)
+        low, middle, high = np.percentile([p.accuracies for p in line], [0, 50, 100], axis=1)
         style = ("o" if cost == "hamming" else "*") + ("-" if name.startswith("qexec") else "--")
         colour, size = f"C{names.index(name)}", 4 if cost == "hamming" else 10
         axes.plot(x, middle, style, color=colour, markersize=size, label=f"{name}, {cost.title()}")
-        axes.vlines(x, low, high, color=colour, alpha=0.35, linewidth=3)
+        axes.vlines(x, low, high, color=colour, alpha=0.3, linewidth=2)
     axes.set(xscale="log", xlabel="Training shots, millions" if axis == "shots" else "Jobs")
     axes.xaxis.get_major_locator().set_params(subs=(1, 2, 5))
     axes.xaxis.set_major_formatter("{x:g}")
