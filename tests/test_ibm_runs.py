@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 from pytket import Circuit
 from standin.process import command_process
-from standin.service import TOKEN
+from standin.service import FREE, TOKEN
 
 import qexec
 from qexec.cli.main import qexec as cli
@@ -190,3 +190,54 @@ def test_an_open_backend_shares_its_cap_and_resumes_an_interrupted_call(standin)
         with pytest.raises(BudgetError):
             qexec.run(circuit, backend=backend, shots=100)
     assert len(standin.jobs) == 2
+
+
+@pytest.mark.parametrize("interrupted_job", [1, 4, 5])
+def test_a_job_in_flight_is_forecast_once(standin, table, tmp_path, interrupted_job):
+    """A step, the validation, and the final scoring, each under a cap with nothing to spare."""
+    options = DEVICE | SMALL | {"validation": table}
+    whole = qexec.train(table, dry_run=True, **options)
+    standin.fault(f"GET /jobs/job{interrupted_job}", 401)
+    with pytest.raises(ExecutionError):
+        qexec.train(table, out=tmp_path / "run", max_shots=whole.shots, **options)
+    again = qexec.resume(tmp_path / "run", dry_run=True)
+    assert (again.jobs, again.shots, again.over_cap) == (whole.jobs, whole.shots, None)
+    assert again.qpu_seconds == pytest.approx(whole.qpu_seconds)
+    qexec.resume(tmp_path / "run")
+    assert (len(standin.jobs), standin.executions) == (whole.jobs, whole.shots)
+
+
+def test_a_calibration_waits_for_the_call_that_was_interrupted(standin):
+    options = DEVICE | {"mitigate_readout": True, "shots": 10}
+    standin.fault("GET /jobs/job1", 401)
+    with pytest.raises(ExecutionError):
+        qexec.run(Circuit(1).H(0), **options)
+    qexec.run(Circuit(1).X(0), **options)
+    assert len(standin.jobs) == 4
+    qexec.run(Circuit(1).H(0), **options)
+    assert len(standin.jobs) == 4
+
+
+def test_the_way_to_cancel_names_the_instance_that_holds_the_job(
+    standin, table, tmp_path, monkeypatch
+):
+    standin.fault(POLL, 401)
+    with pytest.raises(ExecutionError):
+        qexec.train(table, out=tmp_path / "run", **DEVICE, **SMALL)
+    monkeypatch.setenv("QISKIT_IBM_INSTANCE", "paid-one")
+    with pytest.raises(InputError, match="unfinished jobs") as caught:
+        qexec.resume(tmp_path / "run")
+    assert f"(instance={FREE!r}).job('job0')" in caught.value.__notes__[-1]
+
+
+def test_the_instance_auto_is_the_free_one(standin, monkeypatch):
+    monkeypatch.setenv("QISKIT_IBM_INSTANCE", "paid-one")
+    qexec.run(Circuit(1).H(0), instance="auto", **DEVICE)
+    assert [job.instance for job in standin.jobs] == [FREE]
+
+
+def test_a_run_is_fitted_to_what_another_run_in_its_journal_has_left(standin, table, tmp_path):
+    options = DEVICE | {"layers": 2, "steps": 2, "max_shots": 1500, "journal": tmp_path / "jobs"}
+    for name in ("first", "second"):
+        assert qexec.train(table, out=tmp_path / name, **options).summary["status"] == "finished"
+    assert standin.executions <= 1500

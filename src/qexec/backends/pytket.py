@@ -11,6 +11,7 @@ from pytket.backends.backend import Backend as TketBackend
 from qexec.arrays import Ints
 from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
+from qexec.backends.jobs.backend import Journalled
 from qexec.backends.jobs.content import of_batch
 from qexec.backends.jobs.device import Bits, Pub
 from qexec.backends.jobs.runner import JobRunner
@@ -87,7 +88,7 @@ def _through_ibm_route(backend: Any, options: BackendOptions) -> Backend:
     return Hardware(chosen, backend._backend)
 
 
-class PytketBackend(Backend):
+class PytketBackend(Journalled):
     name = "pytket"
 
     def __init__(self, options: BackendOptions, backend: TketBackend) -> None:
@@ -95,13 +96,6 @@ class PytketBackend(Backend):
         self._device = PytketDevice(backend)
         self._runner = JobRunner(self._device, options)
         self.paid = not self._device.local
-
-    @property
-    def spent(self) -> Usage:
-        return self._runner.spent
-
-    def restore(self, spent: Usage) -> None:
-        self._runner.restore(spent)
 
     def rewrite(self, template: Template) -> Rewritten:
         """A user's noise attaches to gate names, so under it their gates stay as written."""
@@ -131,15 +125,6 @@ class PytketBackend(Backend):
         for pub, rows, bits in zip(pubs, positions, results, strict=True):
             counts[rows], returned[rows] = _surviving(pub.circuit, bits), bits.shape[1]
         return Tally(counts, returned)
-
-    def pending(self) -> str | None:
-        return self._runner.pending()
-
-    def end_call(self, finished: bool) -> None:
-        self._runner.end_call(finished)
-
-    def close(self, finished: bool) -> None:
-        self._runner.close(finished)
 
 
 def _surviving(template: Template, bits: Bits) -> Ints:

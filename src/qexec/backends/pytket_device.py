@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -148,8 +148,8 @@ class PytketDevice(Device):
         with self._calling("cancel a job"), suppress(NotImplementedError):
             self._backend.cancel(_handles(job)[0])
 
-    def how_to_cancel(self, jobs: Sequence[str]) -> str:
-        handle = str(_handles(jobs[0])[0])
+    def how_to_cancel(self, job: str, account: str) -> str:
+        handle = str(_handles(job)[0])
         return f"To cancel one: backend.cancel(ResultHandle.from_str({handle!r}))"
 
     @contextmanager

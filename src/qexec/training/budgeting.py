@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
+from qexec.backends.jobs.backend import Journalled
 from qexec.models.base import Encoded
 from qexec.models.inference import forecast_measure, shapes_of
 from qexec.training.estimators.base import Estimator, Prober
@@ -16,18 +18,27 @@ from qexec.training.step import validates_after
 _SCORING_SHARE = 0.1
 # Each job has a fixed charge. Past this share of the cap, fewer and larger steps do better.
 _JOB_CHARGE_SHARE = 0.35
+# However small the cap, jobs stop at this share, so that some of it is left for shots.
+_MOST_JOB_CHARGE_SHARE = 0.75
 # Steps forecast one by one while searching. The chosen plan is then checked on all of its steps.
 _SAMPLED_STEPS = 4
 
 
 def forecast_run(
-    estimator: Estimator, scored: Sequence[Encoded], plan: Plan, start: int = 0, quick: bool = False
+    estimator: Estimator,
+    scored: Sequence[Encoded],
+    plan: Plan,
+    start: int | None = None,
+    quick: bool = False,
 ) -> tuple[Usage, Usage]:
-    """The steps from `start` on, and everything else: calibration, validation and scoring."""
+    """The steps, and everything else: calibration, validation and scoring.
+
+    With `start`, only what a run that has done that many steps has yet to spend.
+    """
     problem = estimator.problem
     if problem.backend.exact:
         return Usage(), Usage()
-    n_rows, steps = len(problem.train.labels), range(start, plan.steps)
+    n_rows, steps = len(problem.train.labels), range(start or 0, plan.steps)
     alike = plan.batch_size >= n_rows or len(problem.train.encoded.templates) == 1
     sampled = steps[: 1 if alike else _SAMPLED_STEPS if quick else None]
     rows = (batch_rows(n_rows, plan.batch_size, problem.seed, step) for step in sampled)
@@ -41,7 +52,15 @@ def forecast_run(
     if validated:
         times = sum(validates_after(step + 1, plan) for step in steps)
         rest += forecast_measure(validated, problem.backend, plan.eval_shots) * times
-    return training, rest
+    return training, rest if start is None else rest - _prepaid(problem.backend, plan, start)
+
+
+def _prepaid(backend: Backend, plan: Plan, step: int) -> Usage:
+    """The jobs of an interrupted step are already among the spending, and are not sent again."""
+    if not isinstance(backend, Journalled):
+        return Usage()
+    ahead = [("step", step), ("validation", step + 1)]
+    return backend.prepaid(ahead if step < plan.steps else [("evaluation", step)])
 
 
 def fit_to_caps(
@@ -69,20 +88,39 @@ def fit_to_caps(
 
     if backend.exact or not backend.caps or fits(plan):
         return plan
-    used = backend.caps.share(backend.spent)
-    left, least = 1 - used, estimator.problem.cost.least_kept
+    left, least = 1 - backend.caps.share(backend.spent), estimator.problem.cost.least_kept
 
     def scoring_is_cheap(plan: Plan) -> bool:
-        rest = forecast_run(estimator, scored, plan, quick=True)[1]
-        return backend.caps.share(rest) <= _SCORING_SHARE * left
+        """Fewer shots save nothing of the jobs' fixed charges, or of calibration."""
+        rest, fixed_charges = (
+            forecast_run(estimator, scored, each, quick=True)[1]
+            for each in (plan, replace(plan, eval_shots=1))
+        )
+        return backend.caps.share(rest - fixed_charges) <= _SCORING_SHARE * left
 
     def jobs_are_cheap(plan: Plan) -> bool:
-        bare = replace(plan, batch_size=1, directions=1, shots=1)
-        training = forecast_run(estimator, scored, bare, quick=True)[0]
+        training = forecast_run(estimator, scored, _bare(plan), quick=True)[0]
         return backend.caps.share(training) <= _JOB_CHARGE_SHARE * left
 
+    def jobs_leave_room(plan: Plan) -> bool:
+        unavoidable = share(replace(_bare(plan), steps=1))
+        return share(_bare(plan)) - unavoidable <= _MOST_JOB_CHARGE_SHARE * (1 - unavoidable)
+
+    def with_free_shots(plan: Plan) -> Plan:
+        """Twirling rounds shots up, so asking for fewer may have saved nothing."""
+        cost = forecast_run(estimator, scored, plan, quick=True)
+
+        def costs_the_same(plan: Plan) -> bool:
+            return forecast_run(estimator, scored, plan, quick=True) == cost
+
+        for name in ("shots", "eval_shots"):
+            most = replace(plan, **{name: getattr(wanted, name)})
+            plan = lowered(most, name, getattr(plan, name), costs_the_same)
+        return plan
+
+    wanted, plan = plan, lowered(plan, "steps", 10, jobs_are_cheap)
+    fewest_useful, plan = plan.steps, lowered(plan, "steps", 1, jobs_leave_room)
     plan = lowered(plan, "eval_shots", max(plan.eval_shots // 16, least), scoring_is_cheap)
-    wanted, plan = plan.steps, lowered(plan, "steps", 10, jobs_are_cheap)
     gentle = [
         ("directions", 1),
         ("shots", max(plan.shots // 4, least)),
@@ -93,7 +131,8 @@ def fit_to_caps(
     for name, floor in gentle:
         plan = lowered(plan, name, floor, fits)
     if fits(plan):  # Whatever is still left buys steps back.
-        return lowered(replace(plan, steps=wanted), "steps", plan.steps, fits)
+        longest = replace(plan, steps=wanted.steps)
+        return with_free_shots(lowered(longest, "steps", plan.steps, fits))
     smallest = lowered(plan, "eval_shots", least, scoring_is_cheap)
     for name, floor in [
         ("steps", 10),
@@ -104,4 +143,9 @@ def fit_to_caps(
     ]:
         smallest = lowered(smallest, name, floor, fits)
     # If nothing fits, the run stops at the cap. It should be worth resuming under a higher one.
-    return smallest if fits(smallest) else plan
+    return with_free_shots(smallest if fits(smallest) else replace(plan, steps=fewest_useful))
+
+
+def _bare(plan: Plan) -> Plan:
+    """Costs little more than its jobs' fixed charges."""
+    return replace(plan, batch_size=1, directions=1, shots=1, eval_shots=1)

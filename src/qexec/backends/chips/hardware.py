@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from qexec.arrays import Floats, Ints
-from qexec.backends.budget import Usage
 from qexec.backends.chips.backend import ChipBackend, Placed
 from qexec.backends.chips.chip import Chip, chip_of
 from qexec.backends.chips.compiler import compile_for
@@ -15,6 +14,7 @@ from qexec.backends.chips.pins import Pins
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, gather, to_tally
 from qexec.backends.ibm.device import IbmDevice
 from qexec.backends.jobs import content
+from qexec.backends.jobs.backend import Journalled
 from qexec.backends.jobs.device import Bits
 from qexec.backends.jobs.runner import JobRunner
 from qexec.backends.tally import Batch, Tally
@@ -22,8 +22,11 @@ from qexec.circuits.template import Template
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
+# A resumed run begins with another request than it first did, and keeps its calibration.
+_OF_TRAINING = ("step", "validation", "evaluation")
 
-class Hardware(ChipBackend):
+
+class Hardware(Journalled, ChipBackend):
     """The runner owns the journal and the budget. This lays requests out, and reads them back."""
 
     name = "ibmq"
@@ -35,22 +38,7 @@ class Hardware(ChipBackend):
         self._runner = JobRunner(self._device, options)
         self._pins = Pins(options.journal, self.chip)
         self._calibration: dict[int, Floats] = {}
-
-    @property
-    def spent(self) -> Usage:
-        return self._runner.spent
-
-    def restore(self, spent: Usage) -> None:
-        self._runner.restore(spent)
-
-    def pending(self) -> str | None:
-        return self._runner.pending()
-
-    def end_call(self, finished: bool) -> None:
-        self._runner.end_call(finished)
-
-    def close(self, finished: bool) -> None:
-        self._runner.close(finished)
+        self._calibration_content = content.Content.of("readout calibration", [np.zeros(0)])
 
     def check(self, templates: Sequence[Template]) -> None:
         super().check(templates)
@@ -63,6 +51,9 @@ class Hardware(ChipBackend):
 
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
         what = content.of_batch(batch)
+        if not (self._calibration or key.purpose in _OF_TRAINING):
+            # An interrupted call's calibration waits for its repeat, and goes to no other call.
+            self._calibration_content = what.within("readout calibration")
         chip, note = self._as_first_sent(what, shots, key)
         placed = list(self._place(chip, batch, note["tiles"]))
         flips = [[self._flips(t.form, t.qubits, key) for t in p.sheet.tiles] for p in placed]
@@ -88,7 +79,7 @@ class Hardware(ChipBackend):
         return np.full(2, reported.error if reported else 0.0)
 
     def _calibrate(self, key: Key) -> dict[int, Floats]:
-        what = content.Content.of("readout calibration", [np.zeros(0)])
+        what = self._calibration_content
         chip, note = self._as_first_sent(what, CALIBRATION_SHOTS, key)
         zeros, ones = self._runner.sample(
             calibration_pubs(chip), CALIBRATION_SHOTS, key, what, note

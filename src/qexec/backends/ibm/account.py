@@ -20,7 +20,7 @@ def connect(options: BackendOptions) -> Any:
     if not options.device:
         raise InputError("Name the IBM device with --device, such as ibm_kingston.")
     account = _account()
-    named = options.instance or (None if account.instance == "auto" else account.instance)
+    named = _named_instance(options, account)
     offered: list[str] = []
     for instance in _candidates(account, named):
         service, devices = _asking(account, _open, instance["crn"])
@@ -40,12 +40,17 @@ def check_instance(backend: Any, options: BackendOptions) -> None:
     account = backend.service._account
     with calling("list the IBM instances", account.token):
         instance = next(i for i in backend.service.instances() if i["crn"] == backend._instance)
-    named = options.instance or account.instance
+    named = _named_instance(options, account)
     if not (named in (instance["crn"], instance["name"]) if named else _is_free(instance)):
         raise InputError(
             f"This backend would run on the instance {instance['name']!r}, which you did not name. "
             "Pass instance= to QiskitRuntimeService, or to qexec, to use it."
         )
+
+
+def _named_instance(options: BackendOptions, account: Any) -> str | None:
+    named = options.instance or account.instance
+    return None if named == "auto" else named
 
 
 def _account() -> Any:

@@ -2,7 +2,6 @@
 
 import math
 import weakref
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -153,9 +152,9 @@ class IbmDevice(Device):
         except ExecutionError:
             return  # IBM refuses to cancel a job that has ended.
 
-    def how_to_cancel(self, jobs: Sequence[str]) -> str:
-        service = f"QiskitRuntimeService(instance={self.account!r})"
-        return f"To cancel one, use IBM's Workloads page, or {service}.job({jobs[0]!r}).cancel()"
+    def how_to_cancel(self, job: str, account: str) -> str:
+        service = f"QiskitRuntimeService(instance={account!r})"
+        return f"To cancel one, use IBM's Workloads page, or {service}.job({job!r}).cancel()"
 
     def billed_seconds(self, job: str) -> float | None:
         """IBM reports 0 while billing is pending, and no seconds on plans that bill in units."""

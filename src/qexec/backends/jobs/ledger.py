@@ -53,6 +53,8 @@ class Request:
     sets: list[int]
     of_run: bool
     note: Any
+    purpose: str
+    step: int
     delivered: bool = False
     attempts: dict[str, Attempt] = field(default_factory=dict)
 
@@ -138,7 +140,7 @@ class Ledger:
     def _request(self, record: Record) -> Request:
         content = Content(record["digest"], decode(record["sketch"]))
         chunks = [Chunk(tuple(Piece(*p) for p in pieces), n) for pieces, n in record["chunks"]]
-        rest = (record[name] for name in ("sets", "of_run", "note"))
+        rest = (record[name] for name in ("sets", "of_run", "note", "purpose", "step"))
         return Request(self, record["request"], content, chunks, *rest)
 
 

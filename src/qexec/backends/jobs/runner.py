@@ -3,7 +3,7 @@
 import atexit
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,7 @@ from qexec.backends.jobs.content import Content
 from qexec.backends.jobs.courier import Courier
 from qexec.backends.jobs.device import Bits, Device, Job, Pub
 from qexec.backends.jobs.journal import decode
-from qexec.backends.jobs.ledger import Request, committed, estimated
+from qexec.backends.jobs.ledger import OPEN, Request, committed, estimated
 from qexec.backends.jobs.pacing import say
 from qexec.backends.jobs.reservations import Reservations
 from qexec.backends.jobs.shelf import Shelf
@@ -54,12 +54,18 @@ class JobRunner:
             jobs = max(0, spent.jobs - known.jobs)
             self._carried = Usage(jobs, spent.shots - known.shots, seconds or None)
 
+    def prepaid(self, requests: Collection[tuple[str, int]]) -> Usage:
+        """The jobs that repeating these requests of a run would fetch, and not send."""
+        stored = self._shelf.requests if self._shelf.of_run else []
+        latest = (a for r in stored if (r.purpose, r.step) in requests for a in r.latest().values())
+        return sum((each.usage for each in latest if each.state in (*OPEN, "done")), Usage())
+
     def forecast(self, pubs: Sequence[Pub], shots: int) -> Usage:
         return splitting.forecast(pubs, shots, self.device.limits)
 
     def recall(self, content: Content, shots: int, key: Key) -> Any:
         """The `note` of the stored request that `sample` would answer this one from, if any."""
-        self._check_may_spend()
+        self.check_may_spend()
         request = self._shelf.find(self._identity(content, shots, key))
         return request.note if request else None
 
@@ -76,7 +82,7 @@ class JobRunner:
         `content` says what the pubs compute, so that a stored request is recognised even if they
         are now laid out otherwise. `note` is any JSON value that `recall` should give back.
         """
-        self._check_may_spend()
+        self.check_may_spend()
         atexit.unregister(self._close_at_exit)
         if not self.device.local:
             atexit.register(self._close_at_exit)
@@ -99,16 +105,20 @@ class JobRunner:
         waiting = [(r, attempt) for r in self._shelf.requests for attempt in r.open_attempts()]
         if not waiting or self.device.local:
             return None
-        jobs = [attempt.job for _, attempt in waiting if attempt.job]
+        known = next((attempt for _, attempt in waiting if attempt.job), None)
+        cancelling = known and self.device.how_to_cancel(known.job or "", known.account)
         names = ", ".join(
             attempt.job or f"perhaps one tagged {attempt.tag}" for _, attempt in waiting
         )
         journals = {str(r.ledger.journal.path) for r, _ in waiting if r.ledger.journal}
-        remedy = "Resume the run" if self._shelf.of_run else "Repeat the call"
         return (
             f"Jobs still queued or not yet fetched: {names} (journal: {', '.join(journals)}). "
-            f"{remedy} to fetch them at no new cost."
-        ) + (f"\n{self.device.how_to_cancel(jobs)}" if jobs else "")
+            f"{self._remedy} to fetch them at no new cost."
+        ) + (f"\n{cancelling}" if cancelling else "")
+
+    @property
+    def _remedy(self) -> str:
+        return "Resume the run" if self._shelf.of_run else "Repeat the call"
 
     def end_call(self, finished: bool) -> None:
         """For a backend that stays open: whether the results so far have reached their caller."""
@@ -143,7 +153,7 @@ class JobRunner:
         with suppress(QexecError):
             self.close(finished=not self._interrupted)
 
-    def _check_may_spend(self) -> None:
+    def check_may_spend(self) -> None:
         if self._closed:
             raise InputError("This backend has been closed. Open a new one.")
         if not self.device.local and not self._caps:
@@ -227,7 +237,7 @@ class JobRunner:
                 say(f"Job {attempt.job} failed: {attempt.reason}")
         if failed:
             worst = max(failed, key=lambda attempt: attempt.overran)
-            remedy = "Resume to try again" + ", under a higher cap" * worst.overran
+            remedy = f"{self._remedy} to try again" + ", under a higher cap" * worst.overran
             raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")
 
     def _submit(self, request: Request, chunks: list[int], pubs: Sequence[Pub], key: Key) -> None:
