@@ -124,7 +124,8 @@ def test_case_and_a_closing_full_stop_change_nothing(reader):
 
 
 def test_every_bad_line_is_reported():
-    lines = ["cook stirs soup", "stirs stirs", ".", "cook stirs gravel", *["soup soup"] * 4]
+    lines = ["cook stirs soup", "stirs stirs", ".", "cook stirs gravel"]
+    lines += ["soup " * words for words in range(2, 6)]
     lexicon = [("cook", "N"), ("soup", "N"), ("stirs", "TV")]
     data = Dataset(lines, source="a.txt", lines=np.arange(11, 19), lexicon=lexicon)
     with pytest.raises(InputError) as caught:
@@ -269,3 +270,35 @@ def test_bobcat_neither_downloads_nor_runs_named_code(tmp_path, no_downloads):
     (tmp_path / "tokenizer_config.json").write_text('{"auto\\u005fmap": {}}')
     with pytest.raises(InputError, match="names code to run"):
         read("cook stirs soup", reader="bobcat", reader_model=str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "cook stirs soup!",
+        "cook stirs soup ?",
+        '"Cook", stirs (soup).',
+        "cook_N, stirs_TV, soup_N!",
+    ],
+)
+def test_punctuation_is_never_guessed_to_be_a_word(written):
+    (plain,) = read("cook_N stirs_TV soup_N")
+    lexicon = {"cook": ("N",), "stirs": ("TV",), "soup": ("N",)}
+    guesses = ((types_of("N")[0], 0), (types_of("ADJ")[0], 1))
+    assert Reader("pregroup", lexicon=lexicon, guesses=guesses).read([written]) == [plain]
+
+
+def test_punctuation_hides_no_tag_and_is_a_word_once_it_has_a_type():
+    assert len(set(read("cook_N, stirs_TV, soup_N!", "cook stirs soup", reader="pregroup"))) == 1
+    assert read("cook_N, stirs_TV, soup_N!") == read("cook_N stirs_TV soup_N")
+    (diagram,) = read("dr. ,_CONJ cook_N sleep_IV", lexicon=[("dr.", "N")])
+    assert diagram.words == ("dr.", ",", "cook", "sleep")
+    with pytest.raises(InputError, match="row 1: The sentence has only punctuation"):
+        read("cook_N sleeps_IV", "? !")
+
+
+def test_rows_refused_for_one_reason_share_a_line():
+    results = [InputError("Too wide."), "fine", InputError("No tag."), InputError("Too wide.")]
+    with pytest.raises(InputError) as refusal:
+        accept(Dataset(list("abcd"), source="f.txt", lines=np.array([2, 3, 5, 8])), results)
+    assert str(refusal.value) == "f.txt, line 2, line 8: Too wide.\nf.txt, line 5: No tag."

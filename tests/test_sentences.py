@@ -17,6 +17,7 @@ from qexec.datasets.dataset import Dataset
 from qexec.datasets.food_it import food_it
 from qexec.errors import InputError, QexecWarning
 from qexec.report.sentences import sentence_figures
+from qexec.report.sketch import Sketch
 
 TAGGED = texts(SENTENCES)
 
@@ -213,3 +214,20 @@ def test_pictures_show_words_as_text(ansatz):
         figure.savefig(io.BytesIO(), format="png")  # As a formula, this word would raise.
         labels = " ".join(text.get_text() for text in figure.axes[0].texts)
         assert all(word in labels for word in ("soup", "that", "$\\x$", "tastes"))
+
+
+def test_a_tensor_network_has_its_dots_where_wires_branch(monkeypatch):
+    dots, corners = [], []
+    monkeypatch.setattr(Sketch, "dot", lambda _, *point: dots.append(point))
+    monkeypatch.setattr(Sketch, "line", lambda _, *points: corners.append(points[1]))
+    sentence_figures(build(TAGGED, ansatz="spider", reader="stairs"), TAGGED[0])
+    assert len(dots) == 2
+    assert set(dots) <= set(corners)
+
+
+@pytest.mark.parametrize("words", [1, 6, 60])
+def test_a_long_sentence_keeps_its_class_where_the_sigmoid_saturates(words):
+    classifier = qexec.from_lambeq(
+        {"good_0__s": [2.0, 3.0]}, ["good"], classes=["a", "b"], ansatz="spider", reader="spiders"
+    )
+    assert classifier.predict(["good " * words]).tolist() == ["b"]

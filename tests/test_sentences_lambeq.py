@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 from oracles import assert_counts_fit
+from pytket import Circuit
 from sentence_oracles import (
     PHRASES,
     SENTENCES,
@@ -286,3 +287,62 @@ def test_a_stored_model_of_an_own_ansatz_says_what_it_cannot_build(lambeq):
     stored = type(model).from_json(json.loads(json.dumps(model.to_json())))
     with pytest.raises(InputError, match=r"row 0: .*holds no circuit for a word of this size"):
         stored.encode(Dataset(["cook gives_DTV pilot soup"]))
+
+
+@pytest.mark.parametrize(
+    ("sentences", "named"),
+    [
+        (["cook stirs .", "pilot flies ."], r"'\.'"),
+        (["cook stirs soup.", "soup boils"], r"'soup\.'"),
+        (["Cook stirs", "pilots cook"], "'Cook', 'cook'"),
+    ],
+)
+def test_weights_that_text_cannot_reach_are_refused(lambeq, sentences, named):
+    diagrams = lambeq.spiders_reader.sentences2diagrams(sentences)
+    circuits = list(map(lambeq.IQPAnsatz(sizes(), 1), diagrams))
+    theirs = numpy_model(circuits)
+    with pytest.raises(InputError, match=f"separate weights for {named}"):
+        qexec.from_lambeq(theirs, sentences, reader="spiders")
+    ours = qexec.from_lambeq(theirs, diagrams).predict_proba(diagrams)
+    np.testing.assert_allclose(ours, lambeq_probabilities(theirs, circuits), atol=1e-5)
+
+
+def test_imported_words_outside_the_examples_keep_their_types(lambeq, tmp_path):
+    circuits = list(map(lambeq.IQPAnsatz(sizes(), 1), lambeq_diagrams(SENTENCES)))
+    theirs, examples = numpy_model(circuits), tmp_path / "labelled.txt"
+    examples.write_text("0 cook_N stirs_TV soup_N\n1 soup_N stirs_TV cook_N\n")
+    ours = qexec.from_lambeq(theirs, examples)
+    found = ours.predict_proba(["cook stirs soup", "busy cook stirs stew", "pilot tastes hot soup"])
+    np.testing.assert_allclose(found, lambeq_probabilities(theirs, circuits), atol=1e-5)
+    assert ours.model.reader.lexicon["hot"] == ("n@n.l",)
+
+
+def test_a_capital_in_a_diagram_finds_the_word_trained_from_text(lambeq):
+    text, *grammar = SENTENCES[0]
+    circuit = lambeq.IQPAnsatz(sizes(), 1)(lambeq_diagram(*SENTENCES[0]))
+    ours = qexec.from_lambeq(numpy_model([circuit]), [text])
+    capitals = lambeq_diagram(text.upper(), *grammar)
+    np.testing.assert_array_equal(ours.predict_proba([capitals]), ours.predict_proba([text]))
+
+
+def test_other_objects_than_those_wanted_are_named(lambeq):
+    from lambeq.backend.grammar import Ty
+    from lambeq.backend.tensor import Dim
+
+    (diagram,) = lambeq_diagrams(SENTENCES[:1])
+    circuit = lambeq.IQPAnsatz(sizes(), 1)(diagram)
+    for inputs, ansatz, message in [
+        ([diagram], lambeq.IQPAnsatz, "the class IQPAnsatz. Give an instance"),
+        ([diagram], lambeq.IQPAnsatz({Ty("n"): 1}, 1), r"no size for the type Ty\(s\)"),
+        ([diagram, circuit], None, "row 1: This is a lambeq circuit"),
+        ([Circuit(1)], None, r"not pytket\S*Circuit"),
+        ([lambeq.SpiderAnsatz(sizes(Dim(2), Dim(2)))(diagram)], None, "a tensor network"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            build(inputs, ansatz=ansatz)
+    theirs = numpy_model([circuit])
+    assert qexec.from_lambeq(theirs, [circuit], classes=[np.int64(1), "a"]).classes == (1, "a")
+    with pytest.raises(InputError, match="two or more different labels"):
+        qexec.from_lambeq(theirs, [circuit], classes=2)
+    with pytest.raises(InputError, match="Expected a trained model, not a str"):
+        qexec.to_lambeq("runs/food-it")

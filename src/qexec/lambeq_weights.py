@@ -1,7 +1,8 @@
 """Moving trained weights between lambeq and qexec. lambeq counts turns, and qexec half-turns."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from qexec.arrays import Floats
 from qexec.classifier import Classifier
 from qexec.datasets.dataset import Label
-from qexec.datasets.loading import load
+from qexec.datasets.loading import Columns, load
 from qexec.errors import InputError, listing
 from qexec.models.registry import build_model
 from qexec.models.sentences import SentenceModel
@@ -17,6 +18,9 @@ from qexec.models.spider import SpiderModel
 from qexec.models.text import TextModel
 from qexec.options import ModelOptions
 from qexec.text.fragment import HALF_TURNS_PER_TURN
+from qexec.text.reader import Reader
+from qexec.text.tokens import fold
+from qexec.text.types import read_type
 from qexec.text.vocabulary import (
     MISSING,
     Layout,
@@ -40,17 +44,18 @@ def from_lambeq(
     turn them into the same symbols. `classes` names the outcomes, in order.
     """
     values = _named_values(weights)
-    classes = tuple(np.asarray(classes).tolist())
+    classes = tuple(np.asarray(label).tolist() for label in np.asarray(classes, object).ravel())
     if len(set(classes)) != len(classes) or len(classes) < 2:
         raise InputError(f"classes needs two or more different labels, not {listing(classes)}.")
-    data = load(examples, labelled=False)
-    if data.kind != "sentences":
-        raise InputError("The examples must be sentences, lambeq diagrams or lambeq circuits.")
+    data = load(examples, labelled=False, expected=Columns("sentences", classes=classes))
     built = _text_model(build_model(data, len(classes), ModelOptions.parse(**options), None))
     words = _tensors(values) if built.classical else _angles(values)
     vocabulary = Vocabulary.of((*key, len(value)) for key, value in words.items())
     _check_fits(built.vocabulary, vocabulary, words)
-    model = built.with_words(vocabulary, built.reader)
+    _check_text_reaches(vocabulary, [item for item in data.inputs if isinstance(item, str)])
+    # The examples may hold only some of the words, and the others' types must not be guessed.
+    reader = built.reader if built.classical else _knowing(vocabulary, built)
+    model = built.with_words(vocabulary, reader)
     flat = np.concatenate([words[key] for key in vocabulary.words])
     if not model.classical:
         # lambeq trains no stand-ins, so each is the mean direction of its type's angles.
@@ -65,6 +70,11 @@ def to_lambeq(classifier: Classifier, into: Any = None) -> dict[str, Any]:
 
     `into` is a lambeq model whose weights are to be set. Its unknown words get their stand-ins.
     """
+    if not isinstance(classifier, Classifier):
+        raise InputError(
+            f"Expected a trained model, not a {type(classifier).__name__}. "
+            "Give a run's .model, or what qexec.load returns."
+        )
     model = _text_model(classifier.model)
     if into is None:
         return _export(model, classifier.weights, model.vocabulary.entries())
@@ -131,6 +141,34 @@ def _check_fits(
         raise InputError(f"There are no weights for {listing(missing)}. {_SAME_SETTINGS}")
     for (word, kind), value in words.items():
         _check_size(word, kind, len(value), needed.sizes.get(kind, given.sizes[kind]))
+
+
+def _check_text_reaches(given: Vocabulary, sentences: Sequence[str]) -> None:
+    """lambeq's readers keep letter case and a closing full stop, and qexec's drop both."""
+    if not sentences:
+        return
+    endings = {".", *(sentence.split()[-1] for sentence in sentences)}
+    spellings = Counter((fold(word), kind) for word, kind in given.words)
+    lost = {
+        word
+        for word, kind in given.words
+        if spellings[fold(word), kind] > 1 or (word in endings and word.endswith("."))
+    }
+    if lost:
+        raise InputError(
+            f"lambeq has separate weights for {listing(sorted(lost))}, and text loses its letter "
+            "case and closing full stop here. Give lambeq's diagrams or circuits as the examples."
+        )
+
+
+def _knowing(given: Vocabulary, built: TextModel) -> Reader:
+    """The reader, with each word's type as the names of its angles spell it."""
+    typed = []
+    for word, kind in given.words:
+        if kind.startswith("_"):  # A word with no inputs.
+            with suppress(InputError):  # Users may name their types as no lexicon can.
+                typed.append((word, read_type(kind[1:])))
+    return built.reader.trained_on(typed, built.outputs)
 
 
 def _check_size(word: str, kind: str, theirs: int, ours: int) -> None:

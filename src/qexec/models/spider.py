@@ -33,6 +33,7 @@ _USUAL_DIMENSION = 2
 # Products of ones neither vanish nor explode in a long sentence.
 _UNTRAINED_ENTRY = 1.0
 _START_NOISE = 0.05
+_SATURATED = 19.0
 # Each entry of each register: indices on the host, and values and cotangents in JAX.
 _BYTES_PER_ENTRY = 32
 
@@ -117,8 +118,7 @@ class SpiderModel(Model):
         vectors = self.vectors(weights, encoded.rows)
         if is_traced(vectors):
             return Tally(jax.nn.sigmoid(vectors))
-        # Training drives outputs so close to 1 that single precision would tie the classes.
-        return Tally(expit(np.asarray(vectors, float)))
+        return Tally(_ordered_sigmoid(np.asarray(vectors, float)))
 
     def networks(self, data: Dataset) -> list[tuple[Network, tuple[str, ...]]]:
         """Each row's tensor network and words. Rows of one shape share their network."""
@@ -162,6 +162,13 @@ class SpiderModel(Model):
 @cache
 def _adapter() -> TypeAdapter[Any]:
     return TypeAdapter(SpiderModel)
+
+
+def _ordered_sigmoid(vectors: Floats) -> Floats:
+    """Within 1e-8 of the sigmoid, but never rounded to 1, which would tie the classes."""
+    excess = np.maximum(vectors - _SATURATED, 0)
+    squashed: Floats = expit(np.minimum(vectors, _SATURATED) + np.log1p(np.log1p(excess)))
+    return squashed
 
 
 def _arrays(net: Network, length: int) -> tuple[Array, Array]:

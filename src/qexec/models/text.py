@@ -77,6 +77,8 @@ def _is_spider(options: ModelOptions) -> bool:
         return False
     if type(given) is lambeq.SpiderAnsatz and given.max_order == 2 and given.uncurry.left:
         return True
+    if isinstance(given, type):
+        raise InputError(f"ansatz= is the class {given.__name__}. Give an instance, or a name.")
     raise InputError(
         f"This {type(given).__name__} is no ansatz that qexec can use. Give a name, one of "
         "lambeq's circuit ansaetze, or a SpiderAnsatz with its default settings."

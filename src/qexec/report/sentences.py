@@ -52,7 +52,7 @@ def _circuit_figure(circuit: SentenceCircuit, words: tuple[str, ...]) -> Figure:
         if column < _MOST_COLUMNS:
             _draw_gate(sketch, gate, column * _COLUMN, note, owner)
     end = (min(max(free), _MOST_COLUMNS) - 0.3) * _COLUMN
-    endings = {qubit: "post-select 0" for qubit, _ in template.postselect}
+    endings = {qubit: f"post-select {value}" for qubit, value in template.postselect}
     endings |= dict.fromkeys(template.readout, "read the class")
     for qubit in range(template.n_qubits):
         sketch.line((-_COLUMN * 0.7, -qubit * _ROW), (end, -qubit * _ROW))
@@ -72,7 +72,7 @@ def _draw_gate(sketch: Sketch, gate: Gate, x: float, note: str, owner: int | Non
 
 
 def _network_figure(model: SpiderModel, network: Network, words: tuple[str, ...]) -> Figure:
-    """Tensors in a row, and below them a dot for each index that they share."""
+    """Tensors in a row, and below them a wire for each index, with a dot where it branches."""
     sketch, legs = Sketch(), []
     for at, factor in enumerate(network.factors):
         sizes = " x ".join(str(model.dimension(atom)) for atom in factor.atoms)
@@ -90,9 +90,11 @@ def _network_figure(model: SpiderModel, network: Network, words: tuple[str, ...]
         y, middle = -0.25 - 0.28 * depths[index], (xs[0] + xs[-1]) / 2
         for x in xs:
             sketch.line((x, 0), (x, y), (middle, y))
-        if len(xs) + (index == network.output) > 2:
-            sketch.dot(middle, y)
+        for x in xs[1:-1]:  # Without a dot, a junction looks like the crossings around it.
+            sketch.dot(x, y)
         if index == network.output:
+            if len(xs) > 1:
+                sketch.dot(middle, y)
             bottom = -0.6 - 0.28 * max(depths.values())
             sketch.line((middle, y), (middle, bottom))
             sketch.text(middle, bottom - 0.12, "class scores")

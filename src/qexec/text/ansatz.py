@@ -67,7 +67,11 @@ class Ansatz:
         ansatz = self._lambeq(box.dom + box.cod)
         try:
             circuit = ansatz(lambeq_word(word, box))
-        except (KeyError, ValueError) as error:
+        except KeyError as error:
+            raise InputError(
+                f"The ansatz has no size for the type {error}. Add it to the ansatz's ob_map."
+            ) from error
+        except ValueError as error:
             raise InputError(f"The ansatz cannot take the type of a word: {error!r}.") from error
         fragment, names = read_circuit(circuit)
         symbols = [split_angle_name(name) for name in names]

@@ -20,14 +20,22 @@ def is_circuit(item: Any) -> bool:
 
 def read_diagram(item: Any) -> Diagram:
     if not _is_from("grammar", item) or _is_from("tensor", item):
-        kind = "a diagram after its ansatz" if _is_from("tensor", item) else type(item).__name__
-        raise InputError(f"Expected a sentence or a lambeq diagram of one, not {kind}.")
+        raise InputError(_why_no_diagram(item))
     diagram = item.to_diagram()
     if diagram.dom or diagram.has_frames:
         raise InputError("The diagram has input wires or frames. Use one that has neither.")
     boxes = tuple(_box(layer.box, len(layer.left)) for layer in diagram.layers)
     pairs = zip(boxes, diagram.boxes, strict=True)
     return Diagram(boxes, tuple(_name(theirs) for box, theirs in pairs if box.role == "word"))
+
+
+def _why_no_diagram(item: Any) -> str:
+    if is_circuit(item):
+        return "This is a lambeq circuit. Give circuits in every row, and not to a spider model."
+    if _is_from("tensor", item):
+        return "This is a tensor network. Give the diagram that it was made from, and ansatz=."
+    kind = "None" if item is None else f"{type(item).__module__}.{type(item).__name__}"
+    return f"Expected a sentence, a lambeq diagram or a lambeq circuit, not {kind}."
 
 
 def _type(ty: Any) -> Type:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from qexec.errors import InputError, listing
 from qexec.text.diagram import Diagram
 from qexec.text.parser import Choices, parse
-from qexec.text.tokens import Token, fold
+from qexec.text.tokens import Token, fold, unpunctuated
 from qexec.text.types import OPEN_CLASSES, TAGS, Atom, Type, types_of
 
 # More than the ranks of any sentence's other choices add up to.
@@ -44,6 +44,7 @@ def read_pregroup(
     guesses: Choices,
     targets: tuple[Atom, ...],
 ) -> Diagram:
+    tokens = unpunctuated(tokens, lexicon)
     labels = [(tag,) if tag else lexicon.get(word, ()) for word, tag in tokens]
     words = tuple(token.word for token in tokens)
     missing = [word for word, found in zip(words, labels, strict=True) if not found]

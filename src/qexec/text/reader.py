@@ -16,7 +16,7 @@ from qexec.text.linear import LINEAR_READERS
 from qexec.text.parser import Choices
 from qexec.text.pregroup import merge_lexicon, open_types, read_pregroup
 from qexec.text.refusals import attempt
-from qexec.text.tokens import Token, fold, is_tagged, tokenise
+from qexec.text.tokens import Token, fold, is_tagged, tokenise, unpunctuated
 from qexec.text.types import NOUN, SENTENCE, Atom, Type, spell
 
 READERS = ("pregroup", "spacy", *LINEAR_READERS, "bobcat")
@@ -86,7 +86,9 @@ def choose_reader(data: Dataset, options: ModelOptions) -> Reader:
     if options.reader_model is not None and name not in _PARSERS:
         raise InputError(f"The {name} reader uses no --reader-model. Only spacy and bobcat do.")
     if name == "pregroup":
-        tags = [(word, tag) for tokens in sentences for word, tag in tokens if tag]
+        bare = attempt(lambda tokens: unpunctuated(tokens, ()), sentences)
+        tokens = (token for row in bare if not isinstance(row, InputError) for token in row)
+        tags = [(word, tag) for word, tag in tokens if tag]
         return replace(reader, lexicon=merge_lexicon([*given, *tags]))
     if name == "bobcat":
         if options.reader_model is None:

@@ -1,5 +1,6 @@
 """Reporting every sentence that cannot be used, together and by line."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -27,12 +28,19 @@ def attempt(
 
 
 def accept(data: Dataset, results: Sequence[Result | InputError]) -> list[Result]:
-    """The results, if no row has failed."""
+    """The results, if no row has failed. Rows that fail for one reason share a line."""
     failed = [row for row, result in enumerate(results) if isinstance(result, InputError)]
     if not failed:
         return [result for result in results if not isinstance(result, InputError)]
-    lines = [f"{data.where(row)}: {results[row]}" for row in failed[:_MOST_EXPLAINED]]
-    if rest := failed[_MOST_EXPLAINED:]:
+    reasons: dict[str, list[int]] = defaultdict(list)
+    for row in failed:
+        reasons[str(results[row])].append(row)
+    groups = list(reasons.items())
+    lines = [
+        f"{data.source}, {places(data, rows, _MOST_LISTED)}: {reason}"
+        for reason, rows in groups[:_MOST_EXPLAINED]
+    ]
+    if rest := sorted(row for _, rows in groups[_MOST_EXPLAINED:] for row in rows):
         lines.append(f"Also refused: {places(data, rest, _MOST_LISTED)}.")
     raise InputError("\n".join(lines))
 

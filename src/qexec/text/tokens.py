@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from qexec.errors import InputError
@@ -11,7 +11,8 @@ from qexec.text.types import TAGS
 
 MAX_WORDS = 100
 MAX_CHARACTERS = 10_000
-_TAGGED = re.compile(rf"._(?:[A-Z]+|(?i:{'|'.join(TAGS)}))\.?$")
+_PUNCTUATION = '.,;:!?()"\u201c\u201d\u2026'
+_TAGGED = re.compile(rf"._(?:[A-Z]+|(?i:{'|'.join(TAGS)}))$")
 
 
 class Token(NamedTuple):
@@ -34,9 +35,21 @@ def tokenise(sentence: str) -> tuple[Token, ...]:
     return tuple(map(_token, parts))
 
 
+def unpunctuated(tokens: Sequence[Token], lexicon: Container[str]) -> tuple[Token, ...]:
+    """Without the punctuation around words, except where a tag or the lexicon makes it a word."""
+    bare = (
+        token if token.tag or token.word in lexicon else _token(token.word.strip(_PUNCTUATION))
+        for token in tokens
+    )
+    if not (words := tuple(token for token in bare if token.word)):
+        raise InputError("The sentence has only punctuation. Write some words, or remove it.")
+    return words
+
+
 def is_tagged(sentences: Sequence[str]) -> bool:
     """Whether most words end in a tag, or in what is meant as one."""
-    parts = [part for sentence in sentences for part in sentence.split() if part != "."]
+    bare = (part.strip(_PUNCTUATION) for sentence in sentences for part in sentence.split())
+    parts = list(filter(None, bare))
     return 2 * sum(bool(_TAGGED.search(part)) for part in parts) > len(parts)
 
 

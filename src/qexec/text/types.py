@@ -50,10 +50,10 @@ def spell(type_: Type) -> str:
 @lru_cache(maxsize=1024)
 def types_of(label: str) -> tuple[Type, ...]:
     """The types that a tag stands for, or the one type that is spelt out."""
-    return tuple(map(_read_type, TAGS.get(label.upper(), [label])))
+    return tuple(map(read_type, TAGS.get(label.upper(), [label])))
 
 
-def _read_type(text: str) -> Type:
+def read_type(text: str) -> Type:
     matches = [_ATOM.fullmatch(part) for part in text.replace("@", " ").split()]
     if not matches or not all(matches):
         raise InputError(

@@ -164,7 +164,9 @@ class Vocabulary:
         return [self.start(words[part.word], part.kind) for part in layout.parts]
 
     def start(self, word: str, kind: str) -> int:
-        return self.starts.get((word, kind), self._folded.get((word, kind), MISSING))
+        if (word, kind) in self.starts:
+            return self.starts[word, kind]
+        return self._folded.get((fold(word), kind), MISSING)
 
     def means(self, values: Array) -> Array:
         """For each stand-in, the mean of the words' values that it stands in for."""
@@ -178,7 +180,7 @@ class Vocabulary:
 
     def warn_of_strangers(self, sentences: Iterable[Sentence], source: str) -> None:
         """Name the words that have no weights of their own."""
-        known = {word for word, _ in (*self.words, *self._folded)}
+        known = {word for word, _ in self._folded}
         groups: dict[str, set[str]] = defaultdict(set)
         for layout, words in sentences:
             for part, start in zip(layout.parts, self._own_starts(layout, words), strict=True):
@@ -187,7 +189,7 @@ class Vocabulary:
                 word = words[part.word]
                 if self._stand_in(part) == MISSING:
                     groups["Words unlike any trained type get fixed, untrained weights"].add(word)
-                elif word in known:
+                elif fold(word) in known:
                     groups["Known words with a new type get a trained stand-in"].add(word)
                 else:
                     groups["Unknown words get a trained stand-in"].add(word)
