@@ -144,3 +144,28 @@ def test_help_loads_no_heavy_library():
     loaded = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"jax", "numpy", "qiskit", "pytket", "lambeq", "matplotlib", "sklearn"}
+
+
+def test_counts_may_have_an_exponent(command):
+    words = "run", SAMPLES / "ansatz.qasm", "--values", SAMPLES / "angles.csv", "--json"
+    assert sum(json.loads(command(*words, "--shots", "2.5e3").out)["counts"][0]) == 2500
+    assert "shots" in command(*words, "--shots", "2.55e1", status=2).err
+
+
+def test_an_interrupted_import_is_an_interrupt(command, monkeypatch):
+    def train(*_, **__):
+        raise ImportError("initialization failed") from KeyboardInterrupt()
+
+    monkeypatch.setattr(qexec, "train", train)
+    assert command("train", "donut", status=130).err == "Interrupted.\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_one_line():
+    words = "run", SAMPLES / "ansatz.qasm", "--values", SAMPLES / "angles.csv"
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "qexec", *words], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert done.returncode == 1
+    assert re.fullmatch("Error: Cannot write the output: .*\n", done.stderr)

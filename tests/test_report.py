@@ -236,8 +236,7 @@ def test_sentences(tmp_path, figures, monkeypatch, ansatz, last):
     assert "b" not in shown.tags
     monkeypatch.setitem(sys.modules, "lambeq", None)
     plain = Page(qexec.write_report(run))
-    assert "needs the lambeq extra" in plain.text
-    assert plain.pictures == shown.pictures - {"sentence-diagram", f"sentence-{last}"}
+    assert plain.pictures == shown.pictures
 
 
 def test_only_an_earlier_report_is_replaced(sweep, tmp_path, figures):

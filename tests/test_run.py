@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import sympy
 from oracles import assert_counts_fit
 from pytket import Circuit
+from pytket.circuit import CircBox, MultiplexedTensoredU2Box, MultiplexedU2Box, Op, OpType
 from pytket.extensions.qiskit import AerBackend
 from sympy import acos, erf, symbols
 
@@ -134,6 +136,7 @@ def test_rows_shared_over_several_devices_give_the_same_gradient():
     script = """
 import jax, numpy as np, qexec
 from pytket import Circuit
+from pytket.circuit import CircBox, MultiplexedTensoredU2Box, MultiplexedU2Box, Op, OpType
 from sympy import Symbol
 circuit = Circuit(8)
 for q in range(8):
@@ -149,3 +152,62 @@ np.testing.assert_allclose(gradient(a), exact, atol=1e-4)
 """
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+def _multiplexed(tensored, a, b):
+    x, y = Op.create(OpType.Rx, a), Op.create(OpType.U3, [b, a, 0.3])
+    if tensored:
+        box = MultiplexedTensoredU2Box([([False], [x, y]), ([True], [y, Op.create(OpType.H)])])
+    else:
+        box = MultiplexedU2Box([([False, True], x), ([True, True], y)])
+    inner = CircBox(Circuit(3).add_gate(box, [2, 0, 1]))
+    circuit = Circuit(3).Ry(0.3, 0).Ry(0.6, 1).H(2).SWAP(0, 1).add_gate(inner, [1, 2, 0])
+    circuit.Rx(0.2, 0).Ry(0.4, 1).Rx(0.7, 2).replace_SWAPs()
+    return circuit
+
+
+@pytest.mark.parametrize("tensored", [False, True])
+def test_multiplexed_boxes_may_hold_symbols(tensored):
+    result = qexec.run(_multiplexed(tensored, A, B), {"a": 0.37, "b": -1.2})
+    expected = abs(_multiplexed(tensored, 0.37, -1.2).get_statevector()) ** 2
+    np.testing.assert_allclose(result.probabilities[0], expected, atol=1e-5)
+
+
+def test_an_implicit_swap_inside_a_box_takes_effect():
+    inner = Circuit(2).X(0).SWAP(0, 1)
+    inner.replace_SWAPs()
+    result = qexec.run(Circuit(2).add_gate(CircBox(inner), [0, 1]))
+    np.testing.assert_allclose(result.probabilities[0], [0, 1, 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("csch", -1.3), ("acot", -1.3), ("asec", -1.3), ("acsc", -1.3), ("acoth", -1.3),
+     ("asech", 0.4), ("acsch", -1.3)],
+)  # fmt: skip
+def test_reciprocal_functions_and_their_inverses(name, value):
+    angle = getattr(sympy, name)(A) + 0.2
+    result = qexec.run(Circuit(1).Ry(angle, 0), {A: value})
+    expected = np.sin(np.pi / 2 * float(angle.subs(A, value))) ** 2
+    assert result.probabilities[0, 1] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_trace_keeps_its_own_precision():
+    def chance(angle):
+        return qexec.run(Circuit(1).Ry(A, 0), {A: angle}, precision="float64").probabilities[0, 1]
+
+    with jax.enable_x64(False), pytest.raises(qexec.InputError, match="enable_x64"):
+        jax.grad(chance)(0.5)
+    with jax.enable_x64(True):
+        assert float(jax.grad(chance)(0.5)) == pytest.approx(np.pi / 2, abs=1e-12)
+
+
+def test_values_may_be_any_real_numbers_but_not_masked_or_ragged():
+    circuit = Circuit(1).Ry(A, 0)
+    result = qexec.run(circuit, {A: [sympy.Rational(1, 2), 1]})
+    np.testing.assert_allclose(result.probabilities[:, 1], [0.5, 1], atol=1e-6)
+    for values in (np.ma.masked_array([0.5, 1], [0, 1]), [[1], [1, 2]], [B]):
+        with pytest.raises(qexec.InputError, match="'a'"):
+            qexec.run(circuit, {A: values})
+    with pytest.raises(qexec.InputError, match="no effect"):
+        qexec.run(circuit, {A: 1}, shots=5, extra_shots=5)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import numpy as np
 import pytest
@@ -163,3 +164,54 @@ def test_intervals_cover_the_truth_even_near_a_tie(coin, extra_shots):
     assert (
         result.kept.sum() == result.spent.shots <= coin.infer(inputs, dry_run=True, **options).shots
     )
+
+
+def test_an_interrupt_that_python_drops_still_stops_the_run(tmp_path):
+    class Finaliser:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def drop_one(progress):
+        Finaliser()
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        qexec.train(X, Y, steps=1, callback=drop_one, out=tmp_path, **SMALL)
+    assert qexec.resume(tmp_path).summary["steps"] == 1
+
+
+def test_a_run_stands_for_its_folder(tmp_path):
+    run = qexec.train(X, Y, test=[X[:5], Y[:5]], steps=1, out=tmp_path, **SMALL)
+    assert run.summary["test_rows"] == 5
+    np.testing.assert_array_equal(qexec.load(run).weights, run.model.weights)
+    assert qexec.resume(run, steps=2).summary["steps"] == 2
+    unsaved = run._replace(path=None)
+    assert qexec.check(unsaved, X, backend="qujax", shots=100, seed=0).agrees
+    with pytest.raises(qexec.InputError, match="out=FOLDER"):
+        qexec.resume(unsaved)
+
+
+def test_other_files_and_folders_are_not_called_damaged_models(tmp_path):
+    (tmp_path / "new.csv").write_text("x,y\n1,2\n")
+    for path in (tmp_path, tmp_path / "new.csv"):
+        with pytest.raises(qexec.InputError, match="is not a run folder"):
+            qexec.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"data": np.ma.masked_greater(X, 0.9)}, "not a finite number"),
+        ({"labels": np.ma.masked_array(Y, np.arange(60) == 3)}, "row 3.*missing"),
+        ({"labels": Y.astype("datetime64[ns]")}, "not datetime64"),
+        ({"data": qexec.dataset("circle"), "labels": None}, r"\.train"),
+        ({"data": X[:1], "labels": Y[:1]}, "only one row"),
+        ({"callback": [print]}, "callback="),
+        ({"out": 3}, "out="),
+        ({"init": [[1], [1, 2]]}, "init="),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_step(change, cause):
+    with pytest.raises(qexec.InputError, match=cause):
+        qexec.train(**{"data": X, "labels": Y, "steps": 1} | SMALL | change)

@@ -13,6 +13,7 @@ from qexec.evidence import intervals
 from qexec.files import PathLike
 from qexec.options import BackendOptions
 from qexec.results import Prediction
+from qexec.runs.session import Run
 
 # How often a right backend fails the check, however many rows there are.
 _FALSE_ALARMS = 1e-3
@@ -38,7 +39,7 @@ class Agreement:
 
 
 def check(
-    run: PathLike | Classifier,
+    run: PathLike | Run | Classifier,
     data: Any,
     *,
     tolerance: float = 0.0,
@@ -46,6 +47,7 @@ def check(
     **options: Any,
 ) -> Agreement | Forecast:
     """Run the same weights exactly and on a shot backend, which is `aer` by default."""
+    run = run.model if isinstance(run, Run) else run
     classifier = run if isinstance(run, Classifier) else load_classifier(run)
     chosen = {"backend": "aer"} | BackendOptions.parse(**options).given()
     if not 0 <= tolerance <= 1:

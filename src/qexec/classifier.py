@@ -1,5 +1,6 @@
 """A trained model: predicting, scoring, saving and loading."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -162,10 +163,31 @@ def _at_most(encoded: Encoded, backend: Backend, rounds: list[int]) -> Usage:
     return sum(every, backend.forecast_setup(encoded.templates))
 
 
-def load_classifier(path: PathLike, *, angles: Any = None, **options: Any) -> Classifier:
+def run_path(run: Any) -> Path:
+    """From a path, or from what `train` returned."""
+    path = getattr(run, "path", run)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError("This needs a run folder or a model file. Train with out=FOLDER.")
+    return Path(path)
+
+
+def _read_model_file(file: Path) -> dict[str, Any]:
+    try:
+        return read_stored(file, "model")
+    except InputError as error:
+        # A file of another kind is not a damaged model.
+        if file.suffix != ".json" and getattr(error.__cause__, "pos", None) == 0:
+            raise InputError(f"{file} is not a run folder or a model file.") from None
+        raise
+
+
+def load_classifier(path: Any, *, angles: Any = None, **options: Any) -> Classifier:
     """Open a run folder or a model file. `angles` is any function it was trained with."""
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
-    stored = read_stored(file, "model")
+    path = run_path(path)
+    file = path / MODEL_FILE if path.is_dir() else path
+    if path.is_dir() and not file.exists():
+        raise InputError(f"{path} is not a run folder: it has no {MODEL_FILE}.")
+    stored = _read_model_file(file)
     BackendOptions.parse(**options)
     with reading(file):
         model = model_class(stored["kind"]).from_json(stored["model"])

@@ -1,7 +1,8 @@
 """`qexec.run`: one pytket circuit, for many rows of symbol values."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from qexec.backends.session import shots_for, using
 from qexec.backends.tally import Batch, Tally, warn_of_empty_rows
 from qexec.circuits.expressions import Formulas
 from qexec.circuits.normalise import Normalised, QubitLike, normalise
+from qexec.datasets.in_memory import unmasked
 from qexec.errors import InputError, listing
 from qexec.limits import MAX_ROWS, check_limit, check_memory
 from qexec.options import BackendOptions
@@ -44,10 +46,13 @@ def run(
     A tuple of symbols may map to a (rows, symbols) array. `options` are the backend options.
     """
     chosen = BackendOptions.parse(**options)
+    if options.get("extra_shots"):
+        raise InputError("extra_shots has no effect here. It is for a classifier's predictions.")
     normal = _normalised(circuit, readout, postselect)
     batch = _batch(normal, values if values is not None else {})
     rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
-    with using(chosen) as backend:
+    callers_precision = _present_precision(batch)
+    with using(chosen) as backend, callers_precision:
         backend.check(batch.templates)
         shots = shots_for(backend, chosen)
         if dry_run:
@@ -60,6 +65,23 @@ def run(
     if not is_traced(tally):
         warn_of_empty_rows(tally.empty)
     return Result(tally.probabilities, tally.survival, None if backend.exact else tally.counts)
+
+
+def _present_precision(batch: Batch) -> AbstractContextManager[Any]:
+    """JAX differentiates after the call returns, so a trace must keep the precision it has."""
+    if not is_traced(batch.angles):
+        return nullcontext()
+    import jax
+
+    return _precision(bool(jax.enable_x64.value))
+
+
+@contextmanager
+def _precision(float64: bool) -> Iterator[None]:
+    import jax
+
+    with jax.enable_x64(float64):
+        yield
 
 
 _recent: deque[tuple[Circuit, str, Normalised]] = deque(maxlen=16)
@@ -125,9 +147,12 @@ def _columns(values: Mapping[Any, Any]) -> tuple[_Columns, _Columns]:
 def _numbers(given: Any, names: tuple[str, ...]) -> Array:
     if is_traced(given):
         return namespace(given).asarray(given)
-    array = np.asarray(given)
+    array = np.array(None)
+    with suppress(TypeError, ValueError):
+        array = np.asarray(unmasked(given))
+        array = array.astype(float) if array.dtype == object else array
     if array.dtype.kind not in "biuf":
-        raise InputError(f"The values of {listing(names)} must be real numbers.")
+        raise InputError(f"The values of {listing(names)} must be real numbers, one per row.")
     if not np.isfinite(array).all():
         row = f" in row {np.argwhere(~np.isfinite(array))[0, 0]}" if array.ndim else ""
         raise InputError(f"A value of {listing(names)}{row} is NaN or infinite.")

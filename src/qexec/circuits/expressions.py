@@ -22,7 +22,10 @@ OPERATIONS = {
     "sinh": "sinh", "cosh": "cosh", "tanh": "tanh",
     "asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh",
 }  # fmt: skip
-_RECIPROCALS = {"cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh", "sech": "cosh"}
+_RECIPROCALS = {
+    "cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh", "sech": "cosh", "csch": "sinh",
+}  # fmt: skip
+_OF_RECIPROCALS = {f"a{name}": f"a{base}" for name, base in _RECIPROCALS.items()}
 _COMMUTATIVE = {"Add", "Mul", "Max", "Min"}
 
 
@@ -38,8 +41,13 @@ def from_sympy(expression: Any) -> Expression:
     arguments = [from_sympy(argument) for argument in expression.args]
     if name in _RECIPROCALS:
         return "Pow", (_RECIPROCALS[name], *arguments), -1.0
+    if name in _OF_RECIPROCALS:
+        return _OF_RECIPROCALS[name], ("Pow", *arguments, -1.0)
     if name not in OPERATIONS:
-        raise InputError(f"An angle uses {name}. Angles may use: {', '.join(OPERATIONS)}.")
+        raise InputError(
+            f"An angle uses {name}. Angles may use arithmetic, powers, exp, log, Abs, atan2, and "
+            "the trigonometric and hyperbolic functions and their inverses."
+        )
     return name, *arguments
 
 

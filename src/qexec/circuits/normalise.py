@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from pytket.circuit import Bit, Circuit, Command, Conditional, OpType, Qubit
-from pytket.passes import DecomposeBoxes
 
 from qexec.arrays import Ints
+from qexec.circuits.boxes import flatten
 from qexec.circuits.expressions import Expression, from_sympy, symbols_of
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError, listing
@@ -53,15 +53,15 @@ def normalise(
         raise InputError("The circuit has no qubits.")
     check_limit(circuit.n_qubits, MAX_QUBITS, "qubits")
     check_limit(circuit.n_gates, MAX_GATES, "gates")
-    flat = _without_boxes(circuit)
-    wires = {qubit: position for position, qubit in enumerate(flat.qubits)}
-    commands, final = _split_final_measurements(flat.get_commands())
+    flat, permutation = flatten(circuit)
+    wires = {qubit: position for position, qubit in enumerate(circuit.qubits)}
+    commands, final = _split_final_measurements(flat)
     bits = _mid_circuit_bits(commands)
     expressions: list[Expression] = []
     gates = [gate for command in commands for gate in _gates(command, wires, bits, expressions)]
 
     # Commands name a wire by the qubit it starts on, and users name it by the one it ends on.
-    ending_on = {end: wires[start] for start, end in flat.implicit_qubit_permutation().items()}
+    ending_on = {end: wires[start] for start, end in permutation.items()}
     selected = _selection(circuit, ending_on, postselect or {})
     written = {gate.bit for gate in gates}
     holding = {bit: len(wires) + at for bit, at in bits.items() if at in written}
@@ -69,7 +69,7 @@ def normalise(
     if readout is not None:
         requested = [ending_on[_qubit(circuit, qubit)] for qubit in _as_list(readout)]
     elif holding:
-        requested = [holding[bit] for bit in flat.bits if bit in holding]
+        requested = [holding[bit] for bit in circuit.bits if bit in holding]
     else:
         requested = [ending_on[q] for q in circuit.qubits if ending_on[q] not in selected]
     check_limit(len(requested), MAX_READOUT_QUBITS, "readout qubits")
@@ -78,15 +78,6 @@ def normalise(
     names = {symbol.name for symbol in circuit.free_symbols()}
     names.update(name for expression in expressions for name in symbols_of(expression))
     return Normalised(template, tuple(expressions), tuple(sorted(names)), tuple(requested))
-
-
-def _without_boxes(circuit: Circuit) -> Circuit:
-    flat = Circuit.copy(circuit)
-    try:
-        DecomposeBoxes().apply(flat)
-    except (RuntimeError, ValueError) as error:
-        raise InputError(f"A box in the circuit cannot be turned into gates: {error}") from error
-    return flat
 
 
 def _split_final_measurements(commands: list[Command]) -> tuple[list[Command], dict[Bit, Qubit]]:

@@ -1,6 +1,8 @@
 """Flags, made from the option classes so that each is declared once."""
 
+import re
 from collections.abc import Callable, Collection
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import click
@@ -31,16 +33,21 @@ def flags(
             if field.annotation in (bool, bool | None):
                 spelling, settings = f"--{flag}/--no-{flag}", {"default": None}
             elif extra["metavar"]:
-                spelling, settings = (
-                    f"--{flag}",
-                    {"metavar": extra["metavar"], "callback": _PARSERS.get(name)},
-                )
+                parser = _count if extra["metavar"] == "N" else _PARSERS.get(name)
+                spelling, settings = f"--{flag}", {"metavar": extra["metavar"], "callback": parser}
             else:
                 continue
             command = click.option(spelling, help=field.description, **settings)(command)
         return command
 
     return decorate
+
+
+def _count(context: Any, parameter: Any, text: str | None) -> str | None:
+    """Shot counts are often written as 2e6."""
+    if text is not None and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", text):
+        return format(Decimal(text), "f")
+    return text
 
 
 def _readout(context: Any, parameter: Any, text: str | None) -> list[int] | None:

@@ -12,12 +12,14 @@ import click
 from qexec.cli import report, sweep, training, using
 from qexec.cli.output import printable
 from qexec.errors import BudgetError, InputError, QexecError, QexecWarning
+from qexec.runs.interrupts import reliable_interrupts
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with reliable_interrupts():
+                return super().invoke(context)
         except KeyboardInterrupt as interrupt:  # click would drop the notes on how to resume.
             _fail(interrupt, "Interrupted.", 130)
 

@@ -1,14 +1,18 @@
 """Results on standard output: short text, JSON or CSV."""
 
 import csv
+import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from qexec.errors import ExecutionError
 
 if TYPE_CHECKING:
     from qexec.backends.forecast import Forecast
@@ -30,10 +34,26 @@ def cell(value: object) -> str:
     return f"'{text}" if formula and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # As with `| head`. click ends quietly.
+        raise
+    except OSError as error:
+        with suppress(OSError):  # Or Python would try again on leaving.
+            sys.stdout.close()
+        sys.stdout = io.StringIO()
+        raise ExecutionError(f"Cannot write the output: {error.strerror}.") from error
+
+
+@_writing()
 def print_json(content: Mapping[str, Any]) -> None:
     click.echo(json.dumps(content, default=lambda array: array.tolist()))
 
 
+@_writing()
 def print_facts(facts: Mapping[str, Any]) -> None:
     """One aligned line for each fact that has a value."""
     shown = {name.replace("_", " "): value for name, value in facts.items() if value is not None}
@@ -63,6 +83,7 @@ def print_forecast(forecast: "Forecast", as_json: bool) -> None:
         )
 
 
+@_writing()
 def print_csv(header: Iterable[str], columns: Sequence[Any]) -> None:
     """Numeric columns are NumPy arrays. Text columns must already have been through `cell`."""
     writer = csv.writer(sys.stdout, lineterminator="\n")

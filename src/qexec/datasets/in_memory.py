@@ -34,12 +34,20 @@ def from_memory(inputs: Any, labels: Any, request: Request) -> Dataset:
         )
     else:
         dataset = _from_rows(
-            np.asarray(inputs) if hasattr(inputs, "__array__") else list(inputs), request
+            np.asarray(unmasked(inputs)) if hasattr(inputs, "__array__") else list(inputs), request
         )
     return dataset if labels is None else with_labels(dataset, labels)
 
 
+def unmasked(values: Any) -> Any:
+    """Masked cells as missing ones. NumPy would use whatever lies under the mask."""
+    if isinstance(values, np.ma.MaskedArray) and np.any(values.mask):
+        return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload]
+    return values
+
+
 def with_labels(dataset: Dataset, labels: Any) -> Dataset:
+    labels = unmasked(labels)
     # As objects, so that NumPy does not turn a list of numbers and strings into strings.
     column = np.asarray(labels) if hasattr(labels, "__array__") else np.array(labels, object)
     if column.ndim == 2 and column.shape[1] == 1:

@@ -39,6 +39,11 @@ def find_classes(dataset: Dataset) -> tuple[Label, ...]:
     for first, *others in spellings.values():
         for other in others:
             _check_same_class(dataset, values[first], values[other], _first_row(codes, other))
+    if len(dataset) == 1:
+        raise InputError(
+            f"{dataset.source} has only one row or a header, so at most one class. "
+            "Training needs rows of two or more."
+        )
     if len(spellings) < 2:
         raise InputError(
             f"{dataset.source} has only one class, {values[0]!r}, and training needs two or more. "
@@ -111,6 +116,8 @@ def _checked_labels(dataset: Dataset) -> tuple[list[Label], Ints]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64):  # They would become nanoseconds.
+        return value
     return value.item() if isinstance(value, np.generic) else value
 
 

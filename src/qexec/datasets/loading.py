@@ -6,9 +6,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from qexec.datasets.builtin import NAMES, builtin
 from qexec.datasets.columns import Columns, Request
-from qexec.datasets.dataset import Dataset
+from qexec.datasets.dataset import Dataset, Splits
 from qexec.datasets.in_memory import conformed, from_memory, with_labels
 from qexec.datasets.records import read_records
 from qexec.datasets.sentence_files import holds_sentences, read_sentences
@@ -32,6 +34,8 @@ def load(
     `label` is the label column's name, or its number counting from 1. With `expected`, columns
     are matched to those of the training data. Unless `labelled`, any labels are left out.
     """
+    if isinstance(source, Splits):
+        raise InputError("These are both splits of a data set. Pass its .train or its .test.")
     if labels is None and _is_pair(source, labelled):
         source, labels = source
     request = Request(label, labelled, expected)
@@ -49,9 +53,11 @@ def load(
 
 def _is_pair(source: Any, labelled: bool) -> bool:
     """A tuple of inputs and labels, as opposed to one of two rows or two sentences."""
-    if not isinstance(source, tuple) or len(source) != 2:
+    if not isinstance(source, tuple | list) or len(source) != 2:
         return False
     inputs = source[0]
+    if isinstance(source, list):
+        return getattr(inputs, "ndim", None) == 2 and np.ndim(source[1]) == 1
     if not isinstance(inputs, list | tuple) and not getattr(inputs, "shape", ()):
         return False
     return (

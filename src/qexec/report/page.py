@@ -4,7 +4,6 @@ import base64
 import io
 import os
 from collections.abc import Callable, Iterable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from qexec.report.groups import Group, group_runs, run_names
 from qexec.report.plane import boundary_picture, data_picture
 from qexec.report.records import Record, read_record
 from qexec.report.scores import accuracy_picture, confusion_picture, survival_picture
+from qexec.report.sentences import sentence_figures
 from qexec.report.style import NotDrawn, Picture, drawable, report_style, visible
 from qexec.runs.session import Run
 from qexec.stored import reading
@@ -155,14 +155,10 @@ def _sentence_pictures(record: Record) -> list[Picture]:
         return []
     if not record.sample.get("sentences"):
         raise NotDrawn("No diagram: no sentence is kept with this model.")
-    if find_spec("lambeq") is None:
-        raise NotDrawn("No diagram: drawing a sentence needs the lambeq extra.")
     sentence = max(record.sample["sentences"], key=len)
     try:
-        from qexec.report.sentences import sentence_figures
-
         figures = sentence_figures(record.classifier.model, sentence)
-    except (ImportError, QexecError) as error:
+    except QexecError as error:
         raise NotDrawn(f"No diagram. {error}") from error
     for text in (text for figure in figures.values() for text in figure.findobj(Text)):
         text.set_text("\n".join(drawable(line, 60) for line in text.get_text().split("\n")))

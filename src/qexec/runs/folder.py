@@ -84,7 +84,8 @@ class RunFolder:
 
     def how_to_resume(self, capped: bool) -> str:
         command = f"qexec resume {shlex.quote(str(self.path))}"
-        return f"The run is saved. To continue{', with a higher cap' * capped}: {command}"
+        raised = ", add a higher --max-shots or --max-qpu-seconds to"
+        return f"The run is saved. To continue{raised * capped}: {command}"
 
     @property
     def model_file(self) -> Path:

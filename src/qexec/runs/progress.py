@@ -15,6 +15,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress_bar(done: int, steps: int, shown: bool) -> Iterator[Callable[[Progress], None]]:
+    shown = shown and done < steps
     interval = 0.1 if sys.stderr.isatty() else 5.0  # A log file keeps every redraw.
     with tqdm(
         initial=done, total=steps, unit="step", disable=not shown, mininterval=interval

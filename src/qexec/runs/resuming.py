@@ -7,11 +7,11 @@ from typing import Any
 import jax
 
 from qexec.backends.forecast import Forecast
-from qexec.classifier import load_classifier
+from qexec.classifier import load_classifier, run_path
 from qexec.errors import InputError
 from qexec.files import PathLike
 from qexec.runs.folder import RunFolder
-from qexec.runs.session import Callback, Run, Session
+from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json, resumed_options
 from qexec.runs.setup import open_problem, scored_parts, warn_if_over_cap
 from qexec.stored import reading
@@ -22,7 +22,7 @@ from qexec.training.step import out_of_patience
 
 
 def resume(
-    run: PathLike,
+    run: PathLike | Run,
     *,
     callback: Callback | None = None,
     progress: bool = False,
@@ -30,6 +30,8 @@ def resume(
     **options: Any,
 ) -> Run | Forecast:
     """`options` may raise `steps` or a cap, and must repeat any Python object that the run used."""
+    check_callback(callback)
+    run = run_path(run)
     began, folder = time.monotonic(), RunFolder.existing(run)
     with folder.locked():
         stored, state = folder.read("run"), folder.read_checkpoint()

@@ -12,11 +12,12 @@ import numpy as np
 from qexec.backends.budget import Usage
 from qexec.backends.tally import warn_of_empty_rows
 from qexec.classifier import Classifier
-from qexec.errors import BudgetError, ExecutionError, QexecError, warn
+from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, warn
 from qexec.models.inference import measure
 from qexec.randomness import Key
 from qexec.results import Evaluation
 from qexec.runs.folder import RunFolder
+from qexec.runs.interrupts import reliable_interrupts
 from qexec.runs.progress import progress_bar
 from qexec.training.estimators.base import Estimator
 from qexec.training.plan import Plan
@@ -29,6 +30,11 @@ Callback = Callable[[Progress], Any]
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _MOST_SKIPPED_IN_A_ROW = 10
+
+
+def check_callback(callback: object) -> None:
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback= takes one function, not {type(callback).__name__}.")
 
 
 class Run(NamedTuple):
@@ -58,10 +64,11 @@ class Session:
 
     def finish(self, callback: Callback | None, progress: bool) -> Run:
         try:
-            with progress_bar(self.state.step, self.plan.steps, progress) as show:
-                status = self._steps(callback, show)
-            self.save()
-            return self._score(status)
+            with reliable_interrupts():
+                with progress_bar(self.state.step, self.plan.steps, progress) as show:
+                    status = self._steps(callback, show)
+                self.save()
+                return self._score(status)
         except BaseException as error:
             self._save_after(error)
             raise

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from qexec.randomness import Key
 from qexec.runs.data import Sources, load_splits, sample_for_pictures
 from qexec.runs.folder import RunFolder
 from qexec.runs.progress import say
-from qexec.runs.session import Callback, Run, Session
+from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json
 from qexec.runs.setup import may_be_remote, open_problem, scored_parts, warn_if_over_cap
 from qexec.training.budgeting import fit_to_caps, forecast_run
@@ -57,6 +57,9 @@ def train(
     `init` is a run, a model or weights to start from. `out` is the run folder, or `True` for a
     new one under `runs`. Without it nothing is written, unless the backend may be a paid one.
     """
+    check_callback(callback)
+    if not isinstance(out, str | os.PathLike | bool | None):
+        raise InputError(f"out= takes a folder's path, not {type(out).__name__}.")
     began, chosen = time.monotonic(), RunOptions.parse(**options)
     sources, note = Sources(data, labels, label, test, validation), say if progress else _ignore
     start = _trained_start(init, chosen)
@@ -126,7 +129,9 @@ def _by_symbol(init: Mapping[Any, float], trained: tuple[str, ...]) -> list[floa
 
 
 def _checked_weights(given: Any, size: int) -> Floats:
-    weights = np.asarray(given)
+    weights = np.array(None)
+    with suppress(ValueError):
+        weights = np.asarray(given)
     if (
         weights.dtype.kind not in "iuf"
         or weights.shape != (size,)
