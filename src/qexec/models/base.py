@@ -1,7 +1,7 @@
 """The contract that every model meets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -53,6 +53,11 @@ class Model(ABC):
     @abstractmethod
     def angles(self, weights: Array, rows: Rows) -> Array:
         """(rows, the most slots of any template), in half-turns."""
+
+    @property
+    def signature(self) -> Hashable:
+        """Models with equal signatures have the same `angles` and `tally`, and share their code."""
+        return self
 
     def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
         templates, rows = encoded

@@ -1,6 +1,7 @@
 """The data re-uploading classifier: every angle is a bias plus a weight times one feature."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -81,7 +82,7 @@ class ReuploadingModel(Model):
     def initial_weights(self, generator: np.random.Generator) -> Floats:
         """Near zero, where the boundary is smooth. Deep circuits start nearer still."""
         n, shrink = self.template.n_slots, min(1, (_MOST_LAYERS / self.layers) ** 0.5)
-        return np.concatenate([generator.normal(0, 0.2, n), generator.normal(0, 0.1 * shrink, n)])
+        return np.concatenate([generator.normal(0, 0.3, n), generator.normal(0, 0.1 * shrink, n)])
 
     def encode(self, data: Dataset) -> Encoded:
         return Encoded((self.template,), self.scaling.rows(data))
@@ -90,6 +91,10 @@ class ReuploadingModel(Model):
         biases, slopes = weights.reshape(2, -1, 1)
         # With the rows last, as the simulator has them, nothing is transposed in memory.
         return (biases + slopes * rows.data["features"].T[self._feature_of_angle]).T
+
+    @property
+    def signature(self) -> Hashable:
+        return self.kind, self.template.n_slots, len(self.scaling.centres)
 
     def to_json(self) -> dict[str, Any]:
         sizes = {"qubits": self.qubits, "layers": self.layers, "n_readout": self.n_readout}

@@ -4,6 +4,7 @@ Every training row therefore trains the stand-ins, at no cost in shots, and an u
 with no offset.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
@@ -71,6 +72,10 @@ class SentenceModel(Model):
         xp = namespace(weights, rows)
         table = xp.concatenate([weights, xp.asarray([0, _UNTRAINED_ANGLE], weights.dtype)])
         return rows.data["scale"] * (table[rows.data["own"]] + table[rows.data["stand_in"]])
+
+    @property
+    def signature(self) -> Hashable:
+        return self.kind
 
     def circuits(self, data: Dataset) -> list[Worded]:
         """Each row's circuit and words. Rows of one shape share their circuit."""

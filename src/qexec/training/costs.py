@@ -1,7 +1,7 @@
 """Costs. Each serves exact probabilities and shots, and gives one value per row."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,23 +33,27 @@ def choose_cost(given: Any, model: Model, encoded: Encoded, n_classes: int, exac
         return Cost(partial(_users_cost, _row_by_row(given), n_classes))
     if not isinstance(given, str):
         return Cost(partial(_distance, _checked_table(given, n_classes, n_outcomes)), linear=True)
-    if given == "hamming":
-        return Cost(partial(_distance, 1 - np.eye(n_classes)), linear=True)
-    if given == "bitwise-hamming":
-        bits = np.bitwise_count(np.arange(n_classes)[:, None] ^ np.arange(n_outcomes))
-        return Cost(partial(_distance, bits.astype(float)), linear=True)
-    if given == "brier":
-        return Cost(partial(_brier, n_classes), least_kept=2)
-    if given == "log-score" and model.classical:
-        return Cost(_log_score)
-    if given != "cross-entropy":
+    if given not in NAMES and not (given == "log-score" and model.classical):
         raise InputError(f"Unknown cost {given!r}. Choose from: {', '.join(NAMES)}.")
-    if not exact:
+    if given == "cross-entropy" and not exact:
         raise InputError(
             "Shots give no unbiased estimate of a logarithm, so cross-entropy needs exact "
             "simulation. Use --cost brier, which is also a proper scoring rule."
         )
-    return Cost(partial(_cross_entropy, n_classes))
+    return _named(given, n_classes, n_outcomes)
+
+
+@lru_cache(maxsize=16)
+def _named(name: str, n_classes: int, n_outcomes: int) -> Cost:
+    """Cached, so that runs with the same cost share their compiled code."""
+    if name == "hamming":
+        return Cost(partial(_distance, 1 - np.eye(n_classes)), linear=True)
+    if name == "bitwise-hamming":
+        bits = np.bitwise_count(np.arange(n_classes)[:, None] ^ np.arange(n_outcomes))
+        return Cost(partial(_distance, bits.astype(float)), linear=True)
+    if name == "brier":
+        return Cost(partial(_brier, n_classes), least_kept=2)
+    return Cost(_log_score if name == "log-score" else partial(_cross_entropy, n_classes))
 
 
 def _is_label(labels: Array, n_classes: int) -> Array:

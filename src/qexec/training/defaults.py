@@ -20,6 +20,7 @@ _AMPLITUDES_PER_STEP = 1 << 20
 # Few shots on many probes beat many shots on few: the choice of probe is the larger noise.
 _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
+_FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
 _FINE_TUNING = 0.25
 
 
@@ -31,7 +32,7 @@ def default_plan(name: str, estimator: Estimator, options: RunOptions, fine_tuni
     given = {**own, **given}
     angles, qubits, survival = _typical_circuit(problem)
     # A step moves every angle, and their effects on the readout add like a random walk.
-    rate = {"gd": 0.1, "spsa-classic": 0.2 / angles**0.5}.get(name, 0.4 / max(angles, 8) ** 0.5)
+    rate = _FIXED_RATES.get(name) or (0.2 if name == "adam" else 0.4) / max(angles, 8) ** 0.5
     plan = Plan(
         name,
         _EXACT_STEPS,
@@ -77,12 +78,12 @@ def _for_probes(
         shots = max(_LEAST_SHOTS // 2, math.ceil(4 / survival))
         batch = max(round(executions / shots / prober.circuits_per_row(plan).mean()), 8)
     else:
-        shots, perturbation = max(executions // (2 * batch), shots), 0.4 / angles**0.5
+        shots, perturbation = max(executions // (2 * batch), shots), 0.2 / angles**0.5
     plan = replace(plan, batch_size=batch, directions=directions, perturbation=perturbation)
     if problem.backend.exact:
         return plan
     # With the job that scores the model, a run takes from 60 to 300 jobs.
-    steps, scoring = int(np.clip(angles**2 / 2, 59, 299)), max(256, math.ceil(64 / survival))
+    steps, scoring = int(np.interp(angles, (11, 20), (59, 299))), max(256, math.ceil(64 / survival))
     return replace(plan, steps=steps, shots=shots, eval_shots=scoring, validation_interval=5)
 
 

@@ -1,5 +1,6 @@
 """Each optimiser's name stands for a gradient estimator and an optax update rule."""
 
+from functools import lru_cache
 from typing import Any
 
 import optax
@@ -13,7 +14,6 @@ from qexec.training.estimators.spsa import Spsa
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 
-_DECAY_STEPS = 20
 _ESTIMATORS: dict[str, type[Estimator]] = {
     "adam": Autodiff,
     "gd": Autodiff,
@@ -48,11 +48,17 @@ def estimator_for(name: str, problem: Problem) -> Estimator:
 def update_rule(given: Any, plan: Plan) -> Any:
     if isinstance(given, optax.GradientTransformation):
         return given
-    if plan.optimizer == "gd":
-        return optax.sgd(plan.learning_rate)
-    if plan.optimizer == "spsa-classic":
-        return calibrated_gains(plan.learning_rate)
-    # The decay ignores the number of steps, so an extended run equals one that was longer at once.
-    return optax.adam(
-        lambda step: plan.learning_rate * (1 + step / _DECAY_STEPS) ** -0.5, 0.8, 0.99
-    )
+    return _named_rule(plan.optimizer, plan.learning_rate)
+
+
+@lru_cache(maxsize=64)
+def _named_rule(name: str, first_rate: float) -> Any:
+    """Cached, so that runs with the same rule share their compiled code."""
+    if name == "gd":
+        return optax.sgd(first_rate)
+    if name == "spsa-classic":
+        return calibrated_gains(first_rate)
+    # Noisy gradients need their steps to shrink sooner, and gain less from momentum.
+    decay_steps, momentum = (200, 0.9) if name == "adam" else (20, 0.8)
+    # Blind to the number of steps, so that an extended run equals a longer one.
+    return optax.adam(lambda step: first_rate * (1 + step / decay_steps) ** -0.5, momentum, 0.99)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -29,17 +30,6 @@ def make_step(estimator: Estimator, rule: Any, plan: Plan, spent: Callable[[], U
     """The step returns a new state, so one that fails leaves the old state whole."""
     problem = estimator.problem
 
-    @jax.jit
-    def update(old: tuple[Array, ...], estimate: Estimate, memory: float) -> tuple[Array, Array]:
-        weights, average, leaves = old
-        state = jax.tree.unflatten(jax.tree.structure(jax.eval_shape(rule.init, weights)), leaves)
-        changes, state = rule.update(estimate.gradient, state, weights)
-        weights += changes
-        new = weights, memory * average + (1 - memory) * weights, jax.tree.leaves(state)
-        finite = jnp.isfinite(weights).all() & jnp.isfinite(estimate.gradient).all()
-        # One array, because each read from the device has a fixed cost.
-        return new, jnp.array([jnp.where(finite, estimate.cost, jnp.nan), *estimate[2:]])
-
     def step(state: TrainState) -> tuple[TrainState, Progress]:
         rows = batch_rows(len(problem.train.labels), plan.batch_size, problem.seed, state.step)
         cost, survival, starved, validation_cost = math.nan, math.nan, 0, None
@@ -49,7 +39,7 @@ def make_step(estimator: Estimator, rule: Any, plan: Plan, spent: Callable[[], U
             pass
         else:
             memory = plan.averaging and state.step / (state.step + plan.averaging)
-            new, figures = update(state[1:4], estimate, memory)
+            new, figures = _update(rule, state[1:4], estimate, memory)
             cost, survival, starved = np.asarray(figures).tolist()
             shots = state.training_shots + estimator.forecast(rows, plan).shots
             kept = new if math.isfinite(cost) else state[1:4]
@@ -66,6 +56,20 @@ def make_step(estimator: Estimator, rule: Any, plan: Plan, spent: Callable[[], U
         return state._replace(spent=total), progress
 
     return step
+
+
+@partial(jax.jit, static_argnums=0)
+def _update(
+    rule: Any, old: tuple[Array, ...], estimate: Estimate, memory: float
+) -> tuple[Array, Array]:
+    weights, average, leaves = old
+    state = jax.tree.unflatten(jax.tree.structure(jax.eval_shape(rule.init, weights)), leaves)
+    changes, state = rule.update(estimate.gradient, state, weights)
+    weights += changes
+    new = weights, memory * average + (1 - memory) * weights, jax.tree.leaves(state)
+    finite = jnp.isfinite(weights).all() & jnp.isfinite(estimate.gradient).all()
+    # One array, because each read from the device has a fixed cost.
+    return new, jnp.array([jnp.where(finite, estimate.cost, jnp.nan), *estimate[2:]])
 
 
 def _validate(

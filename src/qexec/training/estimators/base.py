@@ -1,18 +1,23 @@
 """What the estimators share."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from qexec.arrays import Array, Floats, Ints
+from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
 from qexec.backends.tally import Batch, Tally
 from qexec.circuits.angles import AngleMap
-from qexec.models.base import Rows
+from qexec.circuits.template import Template
+from qexec.models.base import Model, Rows
 from qexec.randomness import Key
+from qexec.training.costs import Cost
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
 
@@ -25,9 +30,24 @@ class Estimate(NamedTuple):
     """Rows with too few survivors for the cost."""
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """What compiled code depends on. Equal recipes share it, so a second fit compiles nothing."""
+
+    signature: Hashable
+    templates: tuple[Template, ...]
+    cost: Cost
+    backend_type: type[Backend]
+    model: Model = field(compare=False)
+    backend: Backend = field(compare=False)
+
+
 class Estimator(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        model, train, _, cost, backend, _ = problem
+        templates = train.encoded.templates
+        self.recipe = Recipe(model.signature, templates, cost, type(backend), model, backend)
 
     @abstractmethod
     def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
@@ -54,8 +74,7 @@ class Prober(Estimator):
         rewritten = [problem.backend.rewrite(t) for t in problem.train.encoded.templates]
         self.forms = tuple(form for form, _ in rewritten)
         self.n_angles = np.array([form.n_slots for form in self.forms])
-        self._maps = AngleMap.stack([AngleMap.of(angles) for _, angles in rewritten])
-        self._angles = jax.jit(self._form_angles)
+        self._maps = jax.device_put(AngleMap.stack([AngleMap.of(a) for _, a in rewritten]))
 
     @abstractmethod
     def circuits_per_row(self, plan: Plan) -> Ints:
@@ -72,40 +91,40 @@ class Prober(Estimator):
             return Usage()
         return backend.forecast(self.forms, self.circuits(rows, plan), plan.shots)
 
-    def _form_angles(self, weights: Array, rows: Rows) -> Array:
-        return self._maps.by_shape(rows.shapes, self.problem.model.angles(weights, rows))
-
     def angles(self, weights: Array, batch: Split) -> Floats:
-        angles = np.asarray(self._angles(weights, batch.encoded.rows), float)
+        angles = np.asarray(_angles(self.recipe, self._maps, weights, batch.encoded.rows), float)
         if not np.isfinite(angles).all():
             raise NotFiniteError
         return angles
 
-    @cached_property
-    def _pull_back(self) -> Array:
-        def pairing(weights: Array, rows: Rows, slopes: Array) -> Array:
-            return (self._form_angles(weights, rows) * slopes).sum() / len(slopes)
-
-        return jax.jit(jax.grad(pairing))
-
     def to_weights(self, weights: Array, batch: Split, slopes: Floats) -> Array:
         """From each row's gradient in its angles to the mean gradient in the weights."""
-        return self._pull_back(weights, batch.encoded.rows, slopes)
+        return _pull_back(self.recipe, self._maps, weights, batch.encoded.rows, slopes)
 
     def run(self, shapes: Ints, angles: Floats, plan: Plan, step: int) -> Tally:
         key = Key(self.problem.seed, "step", step)
         return self.problem.backend.run(Batch(self.forms, shapes, angles), plan.shots, key)
 
-    @cached_property
-    def _cost_slopes(self) -> Array:
-        of_rows = self.problem.cost.of_rows
-        return jax.jit(jax.grad(lambda joint, labels: of_rows(Tally(joint), labels).sum()))
-
     def cost_slopes(self, tally: Tally, labels: Ints) -> Floats:
         """Each row's gradient of its cost in its joint probabilities; 0 if nothing survived."""
-        return np.asarray(self._cost_slopes(tally.joint, labels))
+        return np.asarray(_cost_slopes(self.problem.cost, tally.joint, labels))
 
     def estimate(self, gradient: Array, tally: Tally, labels: Ints) -> Estimate:
         cost = self.problem.cost
         mean = np.mean(cost.of_rows(tally, labels))
         return Estimate(gradient, mean, tally.survival.mean(), cost.starved(tally).sum())
+
+
+@partial(jax.jit, static_argnums=0)
+def _angles(recipe: Recipe, maps: AngleMap, weights: Array, rows: Rows) -> Array:
+    return maps.by_shape(rows.shapes, recipe.model.angles(weights, rows))
+
+
+@partial(jax.jit, static_argnums=0)
+def _pull_back(recipe: Recipe, maps: AngleMap, weights: Array, rows: Rows, slopes: Array) -> Array:
+    return jax.vjp(lambda w: _angles(recipe, maps, w, rows), weights)[1](slopes / len(slopes))[0]
+
+
+@partial(jax.jit, static_argnums=0)
+def _cost_slopes(cost: Cost, joint: Array, labels: Array) -> Array:
+    return jax.grad(lambda joint: cost.of_rows(Tally(joint), labels).sum())(joint)
