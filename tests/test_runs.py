@@ -215,3 +215,23 @@ def test_other_files_and_folders_are_not_called_damaged_models(tmp_path):
 def test_bad_arguments_are_refused_before_any_step(change, cause):
     with pytest.raises(qexec.InputError, match=cause):
         qexec.train(**{"data": X, "labels": Y, "steps": 1} | SMALL | change)
+
+
+def test_fine_tuning_never_tests_on_rows_that_were_trained_on(tmp_path):
+    first = qexec.train(X, Y, steps=0, seed=3, out=tmp_path / "a", **SMALL)
+    second = qexec.train(X, Y, steps=0, init=first.path / "model.json", out=tmp_path / "b")
+    third = qexec.train(X, Y, steps=0, init=second, seed=5, out=tmp_path / "c")
+    other = qexec.train(X, Y, steps=0, seed=5, out=tmp_path / "d", **SMALL)
+    a, b, c, d = (
+        RunFolder.existing(run.path).read("run")["sample"] for run in (first, second, third, other)
+    )
+    assert a == b == c != d
+
+
+@pytest.mark.parametrize("unit", [np.float32(1e25), np.float32(1e-25), 1e200, 1e-200])
+def test_a_features_unit_does_not_matter(unit):
+    inputs = X.astype(np.asarray(unit).dtype)
+    plain, scaled = (qexec.train(x, Y, steps=0, **SMALL).model for x in (inputs, inputs * unit))
+    np.testing.assert_allclose(
+        scaled.predict_proba(inputs * unit), plain.predict_proba(inputs), atol=1e-5
+    )

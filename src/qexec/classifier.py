@@ -45,6 +45,8 @@ class Classifier:
     """What `evaluate` reports: the name of the training cost, or its table of distances."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Backend options for calls that name no backend. They are never saved."""
+    split_seed: int | None = None
+    """What picked the held-out rows. Fine-tuning keeps it, so as not to test on trained rows."""
 
     def predict(self, data: Any, **options: Any) -> Any:
         """One label per row."""
@@ -110,6 +112,7 @@ class Classifier:
             "feature_names": self.feature_names,
             "label_name": self.label_name,
             "cost": self.cost if isinstance(self.cost, str) else np.asarray(self.cost).tolist(),
+            "split_seed": self.split_seed,
             "weights": np.asarray(self.weights, float).tolist(),
             "model": self.model.to_json(),
         }
@@ -197,8 +200,9 @@ def load_classifier(path: Any, *, angles: Any = None, **options: Any) -> Classif
             raise ValueError("its weights or classes do not fit its model")
         names = stored["feature_names"] and tuple(stored["feature_names"])
         description = names, stored["label_name"], stored["cost"]
+        split_seed = BackendOptions(seed=stored.get("split_seed")).seed
     if angles is not None:
         if model.kind != "function":
             raise InputError(f"{file} was not trained with an angles= function.")
         model = replace(model, function=angles)
-    return Classifier(model, weights, classes, *description, options)
+    return Classifier(model, weights, classes, *description, options, split_seed)

@@ -19,9 +19,13 @@ class Scaling(NamedTuple):
         """Give each feature the mean and the spread of a uniform one on [-1, 1]."""
         if not wanted:
             return cls((0.0,) * features.shape[1], (1.0,) * features.shape[1])
+        # Squares of very large or very small features would overflow or vanish, in float32 soon.
+        units = np.ldexp(0.5, np.frexp(np.abs(features).max(0).astype(float))[1])
+        features = features / units
         # Nothing was learned about a feature that never varied, so it must not move predictions.
         spread = np.where(np.ptp(features, axis=0) > 0, features.std(0) * np.sqrt(3), np.inf)
-        return cls(tuple(features.mean(0).tolist()), tuple((1 / spread).tolist()))
+        centres, factors = features.mean(0) * units, 1 / spread / units
+        return cls(tuple(centres.tolist()), tuple(factors.tolist()))
 
     def rows(self, data: Dataset) -> Rows:
         if data.kind != "table" or data.inputs.shape[1] != len(self.centres):

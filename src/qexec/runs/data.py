@@ -58,12 +58,17 @@ def load_splits(
     share = _HELD_OUT * (train.kind == "table") if options.holdout is None else options.holdout
     for name, wanted in {"test": share, "validation": _HELD_OUT * bool(options.patience)}.items():
         if wanted and name not in splits:
-            generator = Key(options.seed or 0, f"{name} split").generator()
+            generator = Key(split_seed(options, start), f"{name} split").generator()
             total = len(train)
             train, held = hold_out(train, class_indices(train, classes), wanted, generator)
             note(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
             splits |= {name: held} if len(held) else {}
     return {"train": train} | splits, classes
+
+
+def split_seed(options: RunOptions, start: Classifier | None) -> int:
+    inherited = start.split_seed if start else None
+    return (options.seed or 0) if inherited is None else inherited
 
 
 def _same(a: Dataset, b: Dataset) -> bool:

@@ -23,7 +23,7 @@ from qexec.models.inference import describe
 from qexec.models.registry import build_model, refuse_model_options
 from qexec.options import RunOptions
 from qexec.randomness import Key
-from qexec.runs.data import Sources, load_splits, sample_for_pictures
+from qexec.runs.data import Sources, load_splits, sample_for_pictures, split_seed
 from qexec.runs.folder import RunFolder
 from qexec.runs.progress import say
 from qexec.runs.session import Callback, Run, Session, check_callback
@@ -68,7 +68,8 @@ def train(
     with RunFolder.new(place, sources.name) if keeps_files else nullcontext() as folder:
         datasets, classes = load_splits(sources, chosen, start, note)
         classifier = start or _untrained(datasets["train"], classes, chosen, sources, init)
-        classifier = replace(classifier, cost=_stored_cost(chosen, classifier), options={})
+        cost, seed = _stored_cost(chosen, classifier), split_seed(chosen, start)
+        classifier = replace(classifier, cost=cost, options={}, split_seed=seed)
         if isinstance(model := classifier.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
