@@ -179,9 +179,9 @@ def test_errors_are_both_ours_and_scikit_learns(call, kind):
 def test_grid_search_over_a_pipeline_on_shots(backend):
     options = CHEAP | {"batch_size": 12, "learning_rate": 0.05, "directions": 2} | backend
     pipeline = make_pipeline(StandardScaler(), QuantumClassifier(**options))
-    grid = {"quantumclassifier__steps": [0, np.int64(15)]}
+    grid = {"quantumclassifier__steps": [0, np.int64(40)]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(pd.DataFrame(X), Y)
-    assert search.best_params_ == {"quantumclassifier__steps": 15}
+    assert search.best_params_ == {"quantumclassifier__steps": 40}
     assert search.best_score_ > 0.8
     assert search.best_estimator_[-1].summary_["backend"] == backend["backend"]
 
