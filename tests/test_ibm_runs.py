@@ -177,6 +177,18 @@ def test_without_a_cap_only_a_dry_run_works(standin, table, tmp_path):
     with pytest.raises(InputError, match="without a cap"):
         qexec.train(table, **options)
     assert not standin.jobs
+    assert not (tmp_path / "run").exists()  # Its settings were fitted to no cap.
+
+
+def test_repeating_an_unfinished_run_pays_nothing_again(standin, table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    standin.fault(POLL, 401)
+    with pytest.raises(ExecutionError):
+        qexec.train(table, **DEVICE, **SMALL)
+    with pytest.raises(InputError, match=r"qexec resume runs.points,"):
+        qexec.train(table, **DEVICE, **SMALL)
+    assert len(standin.jobs) == 1
+    assert qexec.resume("runs/points", instance=FREE).summary["jobs"] == len(standin.jobs) == 5
 
 
 def test_an_open_backend_shares_its_cap_and_resumes_an_interrupted_call(standin):

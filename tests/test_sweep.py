@@ -12,8 +12,9 @@ from qiskit_aer.noise import NoiseModel, depolarizing_error
 from sympy import symbols
 
 import qexec
-from qexec import sweeping
 from qexec.cli.main import main
+from qexec.sweeps import recipe
+from qexec.sweeps.digest import digest
 
 POINTS = np.random.default_rng(0).normal(size=(30, 2))
 LABELS = (POINTS[:, 0] > 0).astype(int)
@@ -60,7 +61,7 @@ def failing_at(monkeypatch, bad_seed, error):
             raise error
         return qexec.train(seed=seed, **options)
 
-    monkeypatch.setattr(sweeping, "train", train)
+    monkeypatch.setattr(recipe, "train", train)
 
 
 def test_on_a_cluster_each_run_equals_a_plain_one_and_is_reported(command):
@@ -180,7 +181,6 @@ def test_python_objects_are_compared_by_content_and_functions_never_match():
         model.add_all_qubit_quantum_error(depolarizing_error(rate, 1), "ry")
         return model
 
-    digest = sweeping._digest
     assert digest(noise(0.1)) == digest(noise(0.1)) != digest(noise(0.2))
     assert digest(Circuit(1).H(0)) == digest(Circuit(1).H(0)) != digest(Circuit(1).X(0))
     assert digest(np.sin) != digest(np.sin)

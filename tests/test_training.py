@@ -182,3 +182,15 @@ def test_bad_settings_are_refused_and_leave_no_folder(options, message, tmp_path
     with pytest.raises(qexec.InputError, match=message):
         qexec.train(X, Y, out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_patience_with_nothing_to_validate_on_is_refused():
+    with pytest.raises(qexec.InputError, match="too few"):
+        qexec.train([[0.0], [1.0]], [0, 1], patience=1, holdout=0)
+
+
+def test_a_sentence_too_wide_for_the_device_is_named_by_line(tmp_path):
+    long = "big_ADJ old_ADJ cook_N that_RPRON stirs_TV hot_ADJ soup_N eats_TV ripe_ADJ pear_N"
+    (tmp_path / "s.txt").write_text(f"0 cook_N stirs_TV soup_N\n1 {long}\n")
+    with pytest.raises(qexec.InputError, match=r"line 2: .*fake_manila"):
+        qexec.train(tmp_path / "s.txt", backend="aer", device="fake_manila")

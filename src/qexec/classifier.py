@@ -17,7 +17,7 @@ from qexec.backends.tally import Tally, warn_of_empty_rows
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices
 from qexec.datasets.loading import Columns, load
-from qexec.errors import InputError
+from qexec.errors import BudgetError, InputError
 from qexec.evidence import extra_rounds, with_extra_shots
 from qexec.files import PathLike
 from qexec.models.base import Encoded, Model
@@ -78,7 +78,7 @@ class Classifier:
             return self._forecast(dataset, options | {"extra_shots": 0})
         chosen, encoded = self._options(options), self.model.encode(dataset)
         with using(chosen) as backend:
-            check_runs(self.model, [encoded], backend)
+            check_runs(self.model, [encoded], backend, [dataset])
             given = self.cost if cost is None else cost
             if cost is None and isinstance(given, str) and given == "cross-entropy":
                 given = given if backend.exact else "hamming"
@@ -122,7 +122,8 @@ class Classifier:
         return BackendOptions.parse(**(given if "backend" in given else {**self.options, **given}))
 
     def _predict(self, data: Any, options: Mapping[str, Any]) -> Prediction:
-        chosen, encoded = self._options(options), self.model.encode(self.read(data, labelled=False))
+        chosen, dataset = self._options(options), self.read(data, labelled=False)
+        encoded = self.model.encode(dataset)
         seed = seed_or_fresh(chosen.seed)
         with using(chosen) as backend:
 
@@ -134,10 +135,15 @@ class Classifier:
                 part = Encoded(encoded.templates, encoded.rows.take(rows))
                 return run(part, shots, Key(seed, "extra", number))
 
-            first, *rounds = self._rounds(encoded, backend, chosen)
+            check_runs(self.model, [encoded], backend, [dataset])
+            first, *rounds = _rounds(backend, chosen)
             before = backend.spent
-            if rounds and backend.caps:  # Stopping between rounds would waste the first.
-                backend.caps.check(before + _at_most(encoded, backend, [first, *rounds]))
+            most = before + _at_most(encoded, backend, [first, *rounds]) if rounds else before
+            if rounds and (excess := backend.caps.excess(most)):
+                raise BudgetError(  # Stopping between rounds would waste the first.
+                    f"If every row took its --extra-shots, that would make {excess}. "
+                    "Lower them, or raise the cap."
+                )
             tally, miss = with_extra_shots(
                 run(encoded, first, Key(seed, "predict")), rounds, run_again
             )
@@ -145,20 +151,22 @@ class Classifier:
         warn_of_empty_rows(tally.empty)
         return Prediction(self.classes, tally, miss, spent, self.model.classical)
 
-    def _rounds(self, encoded: Encoded, backend: Backend, options: BackendOptions) -> list[int]:
-        check_runs(self.model, [encoded], backend)
-        extra = options.extra_shots or backend.options.extra_shots
-        if backend.exact and extra:
-            raise InputError("--extra-shots needs shots. Add --shots or --backend aer.")
-        shots = shots_for(backend, options)
-        return [shots, *extra_rounds(shots, extra)]
-
     def _forecast(self, dataset: Dataset, options: Mapping[str, Any]) -> Forecast:
         chosen, encoded = self._options(options), self.model.encode(dataset)
         with using(chosen) as backend:
-            rounds = self._rounds(encoded, backend, chosen)
+            check_runs(self.model, [encoded], backend, [dataset])
+            rounds = _rounds(backend, chosen)
             details = describe([encoded], backend, rounds[0]) | {"upper_bound": len(rounds) > 1}
             return Forecast.of(backend, _at_most(encoded, backend, rounds), details)
+
+
+def _rounds(backend: Backend, options: BackendOptions) -> list[int]:
+    """The shots of the first request, and of each later one for rows too close to call."""
+    extra = options.extra_shots or backend.options.extra_shots
+    if backend.exact and extra:
+        raise InputError("--extra-shots needs shots. Add --shots or --backend aer.")
+    shots = shots_for(backend, options)
+    return [shots, *extra_rounds(shots, extra)]
 
 
 def _at_most(encoded: Encoded, backend: Backend, rounds: list[int]) -> Usage:

@@ -57,6 +57,9 @@ class Backend(ABC):
     def check(self, templates: Sequence[Template]) -> None:
         """Raise `InputError` for any template that cannot run here."""
 
+    def check_may_spend(self) -> None:  # noqa: B027
+        """Raise `InputError` if this backend needs a cap and has none. A dry run never asks."""
+
     def forecast(self, templates: Sequence[Template], rows: Ints, shots: int) -> Usage:
         """What one `run` would spend on `rows[i]` rows of `templates[i]`. Executes nothing."""
         return Usage(jobs=1, shots=int(np.sum(rows)) * shots)

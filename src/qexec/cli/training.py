@@ -35,7 +35,7 @@ def train(data: str, out: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("run")
-@flags.flags(RunOptions, only=["steps", "max_shots", "max_qpu_seconds", "scheduler"])
+@flags.flags(RunOptions, only=["steps", "max_shots", "max_qpu_seconds", "scheduler", "instance"])
 @flags.dry_run
 @flags.as_json
 def resume(run: str, as_json: bool, **options: Any) -> None:

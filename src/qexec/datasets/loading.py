@@ -68,6 +68,7 @@ def _is_pair(source: Any, labelled: bool) -> bool:
 def _read(path: PathLike, request: Request) -> Dataset:
     if not os.path.lexists(path):
         hint = "" if Path(path).suffix else f" The built-in data sets are {listing(NAMES)}."
+        hint += " Sentences go in a list." * (" " in os.fspath(path) and not Path(path).suffix[1:])
         raise InputError(f"There is no file {os.fspath(path)[:200]!r}.{hint}")
     records = read_records(path)
     return (read_sentences if holds_sentences(records, request) else read_table)(records, request)

@@ -11,20 +11,33 @@ from qexec.backends.budget import Usage
 from qexec.backends.forecast import circuit_facts
 from qexec.backends.tally import Batch, Tally
 from qexec.circuits.template import Template
+from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.models.base import Encoded, Model
 from qexec.randomness import Key
+from qexec.text.refusals import accept, attempt
 
 _ANGLES_PER_REQUEST = 1 << 22
 
 
-def check_runs(model: Model, parts: Sequence[Encoded], backend: Backend) -> None:
+def check_runs(
+    model: Model, parts: Sequence[Encoded], backend: Backend, sources: Sequence[Dataset] = ()
+) -> None:
+    """With the `sources` of the parts, a sentence that the backend refuses is named by line."""
     if model.classical and not backend.exact:
         raise InputError(
             f"The {model.kind} model is a classical tensor network. It has no circuit to take "
             "shots of, so leave out --backend and --shots."
         )
-    backend.check(list(dict.fromkeys(t for part in parts for t in part.templates)))
+    try:
+        backend.check(list(dict.fromkeys(t for part in parts for t in part.templates)))
+    except InputError:
+        backend.check([])  # A fault of the options belongs to no line.
+        for part, data in zip(parts, sources, strict=False):
+            if data.kind == "sentences":
+                results = attempt(lambda template: backend.check([template]), part.templates)
+                accept(data, [results[shape] for shape in part.rows.shapes])
+        raise
 
 
 def measure(

@@ -61,6 +61,8 @@ def load_splits(
             generator = Key(split_seed(options, start), f"{name} split").generator()
             total = len(train)
             train, held = hold_out(train, class_indices(train, classes), wanted, generator)
+            if name == "validation" and not len(held):
+                raise InputError(f"{total} rows are too few to validate on. Add --validation FILE.")
             note(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
             splits |= {name: held} if len(held) else {}
     return {"train": train} | splits, classes

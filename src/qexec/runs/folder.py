@@ -4,7 +4,7 @@ import io
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -67,6 +67,21 @@ class RunFolder:
                 f"{self.path} is not empty, and is never overwritten. "
                 "Choose another --out, or continue the run with qexec resume."
             )
+
+    def check_no_unfinished_twin(self, about: Mapping[str, Any]) -> None:
+        """Repeating a killed command must not pay again for the jobs of its first run."""
+        for journal in sorted(self.path.parent.glob(f"*/{self.journal.name}")):
+            other = RunFolder(journal.parent)
+            with suppress(InputError):
+                stored = other.read("run") if other.results() is None else {}
+                if all(stored.get(key) == about[key] for key in ("data", "options")):
+                    break
+        else:
+            return
+        raise InputError(
+            f"{other.path} is the same run, unfinished and with paid jobs. Continue it with "
+            f"qexec resume {shlex.quote(str(other.path))}, or pass --out to start another."
+        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from qexec.files import PathLike
 from qexec.runs.folder import RunFolder
 from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json, resumed_options
-from qexec.runs.setup import open_problem, scored_parts, warn_if_over_cap
+from qexec.runs.setup import check_caps, open_problem, scored_parts
 from qexec.stored import reading
 from qexec.training.budgeting import forecast_run
 from qexec.training.optimizers import estimator_for, update_rule
@@ -57,7 +57,7 @@ def resume(
                 return Forecast.of(
                     problem.backend, total, {"settings": asdict(plan)}, plan.steps, shots
                 )
-            warn_if_over_cap(estimator, splits, plan, state.step)
+            check_caps(estimator, splits, plan, state.step)
             rule = update_rule(chosen.optimizer, plan)
             expected = jax.tree.leaves(jax.eval_shape(rule.init, state.weights))
             if [leaf.shape for leaf in expected] != [leaf.shape for leaf in state.optimizer]:

@@ -8,7 +8,7 @@ import numpy as np
 from qexec.errors import InputError
 from qexec.options import ModelOptions, RunOptions
 
-_MAY_CHANGE = ("steps", "max_shots", "max_qpu_seconds", "scheduler")
+_MAY_CHANGE = ("steps", "max_shots", "max_qpu_seconds", "scheduler", "instance")
 
 
 def options_to_json(options: RunOptions) -> dict[str, Any]:

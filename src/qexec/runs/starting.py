@@ -28,7 +28,7 @@ from qexec.runs.folder import RunFolder
 from qexec.runs.progress import say
 from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json
-from qexec.runs.setup import may_be_remote, open_problem, scored_parts, warn_if_over_cap
+from qexec.runs.setup import check_caps, may_be_remote, open_problem, scored_parts
 from qexec.training.budgeting import fit_to_caps, forecast_run
 from qexec.training.defaults import default_plan
 from qexec.training.estimators.base import Estimator, Prober
@@ -73,24 +73,34 @@ def train(
         if isinstance(model := classifier.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
-        with open_problem(classifier, splits, chosen, folder, Usage()) as (problem, spent):
+        opened = open_problem(classifier, splits, chosen, folder, Usage(), [*datasets.values()])
+        with opened as (problem, spent):
             estimator, plan = _plan(problem, splits, chosen, fine_tuning=start is not None)
             if dry_run:
                 return _forecast(estimator, splits, plan)
-            warn_if_over_cap(estimator, splits, plan, 0)
+            check_caps(estimator, splits, plan, 0)
             rule = update_rule(chosen.optimizer, plan)
             state, held = initial_state(classifier.weights, rule), splits.get("test")
             session = Session(classifier, estimator, rule, plan, held, folder, spent, state, began)
             if folder is not None:
+                about = _about(datasets["train"], classes, sources, init) | options_to_json(chosen)
+                if place is None and problem.backend.paid:
+                    folder.check_no_unfinished_twin(about)
                 folder.write_splits(splits)
                 session.save()
-                about = {"data": datasets["train"].source, "builtin": sources.is_builtin}
-                about["sample"] = sample_for_pictures(datasets["train"], classes)
-                if init is not None:
-                    about["init"] = str(init) if isinstance(init, str | os.PathLike) else "Python"
                 # Last, because it is what makes the folder a run.
-                folder.write("run", about | options_to_json(chosen) | {"plan": asdict(plan)})
+                folder.write("run", about | {"plan": asdict(plan)})
             return session.finish(callback, progress)
+
+
+def _about(
+    train: Dataset, classes: tuple[Label, ...], sources: Sources, init: Any
+) -> dict[str, Any]:
+    sample = sample_for_pictures(train, classes)
+    about = {"data": train.source, "builtin": sources.is_builtin, "sample": sample}
+    if init is not None:
+        about["init"] = str(init) if isinstance(init, str | os.PathLike) else "Python"
+    return about
 
 
 def _ignore(message: str) -> None:

@@ -1,0 +1,1 @@
+"""Training over many seeds and settings."""

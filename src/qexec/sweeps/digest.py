@@ -1,0 +1,45 @@
+"""Fingerprints that say whether an earlier sweep's runs can stand in for new ones."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from pytket.circuit import Circuit, Qubit
+
+from qexec.classifier import Classifier
+from qexec.datasets.dataset import Dataset
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(_plain(content)).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """What cannot be compared, such as a function, never equals what an earlier sweep used."""
+    match value:
+        case None | str() | int() | float() | complex() | Qubit() | range():
+            return repr(value)
+        case bytes():
+            return hashlib.sha256(value).hexdigest()
+        case Mapping():
+            return {str(key): _plain(value[key]) for key in sorted(value, key=str)}
+        case list() | tuple():
+            return [*map(_plain, value)]
+        case np.ndarray() | np.generic() | jax.Array():
+            array = np.asarray(value)
+            exact = array.dtype.str, array.shape, array.tobytes()
+            return _plain(array.tolist() if array.dtype == object else exact)
+        case Dataset():
+            return _plain(vars(replace(value, source="", lines=None)))
+        case Classifier():
+            return _plain([value.model.to_json(), value.weights, value.classes])
+        case Circuit():
+            return _plain(value.to_dict())
+    if hasattr(value, "noise_instructions"):  # Aer's NoiseModel, whose errors have random ids.
+        return _plain([error | {"id": None} for error in value.to_dict()["errors"]])
+    return secrets.token_hex()

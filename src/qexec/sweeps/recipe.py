@@ -1,0 +1,94 @@
+"""One run of a sweep, as a task that any machine can do."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jax
+
+from qexec.backends.cluster import is_cancelled
+from qexec.backends.forecast import Forecast
+from qexec.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.files import write_atomically
+from qexec.limits import MAX_MODEL_BYTES, check_limit
+from qexec.options import RunOptions
+from qexec.runs.data import Sources, load_splits
+from qexec.runs.folder import RunFolder
+from qexec.runs.session import Run
+from qexec.runs.starting import train
+from qexec.sweeps.digest import digest
+
+_FILE_OPTIONS = "circuit", "lexicon", "init"
+
+
+def loaded_arguments(sources: Sources, init: Any, angles: Any) -> dict[str, Any]:
+    """The arguments of `train`, with data in place of file names. Each run holds out its own."""
+    start = init = init.model if isinstance(init, Run) else init
+    if isinstance(init, str | os.PathLike):
+        start = load_classifier(init, angles=angles)
+        init = Path(init, MODEL_FILE) if Path(init).is_dir() else init
+    start = start if isinstance(start, Classifier) else None
+    splits, _ = load_splits(sources, RunOptions(holdout=0), start, lambda note: None)
+    given = {name: splits[name] for name in ("test", "validation") if name in splits}
+    if sources.is_builtin and sources.test is None:
+        del given["test"]
+    return given | {"data": sources.data if sources.is_builtin else splits["train"], "init": init}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a run needs but its seed, on a machine that may not have the user's files."""
+
+    arguments: dict[str, Any]
+    files: dict[str, bytes]
+    float64: bool
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any], options: Mapping[str, Any]) -> "Recipe":
+        arguments, files = {**data, **options}, {}
+        for name in _FILE_OPTIONS:
+            if isinstance(path := arguments.get(name), str | os.PathLike):
+                try:
+                    check_limit(Path(path).stat().st_size, MAX_MODEL_BYTES, f"bytes in {path}")
+                    files[name] = Path(path).read_bytes()
+                except OSError as error:
+                    raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        return cls(arguments, files, bool(jax.enable_x64.value))
+
+    def fingerprint(self) -> str:
+        """Equal for recipes that give equal runs. Files count by their content."""
+        return digest([self.arguments | self.files, self.float64])
+
+    def forecast(self, seed: int) -> Forecast:
+        """Also the check of every option against the data, the model and the backend."""
+        forecast = train(**self.arguments, seed=seed, dry_run=True)
+        assert isinstance(forecast, Forecast)
+        return forecast
+
+    def run(self, seed: int) -> dict[str, bytes]:
+        """The files of the run folder."""
+        with TemporaryDirectory(prefix="qexec-") as scratch, jax.enable_x64(self.float64):
+            copies = {n: Path(scratch, n, Path(self.arguments[n]).name) for n in self.files}
+            for name, path in copies.items():
+                write_atomically(path, self.files[name])
+            out = Path(scratch, "run")
+            arguments: dict[str, Any] = self.arguments | copies
+            try:
+                train(**arguments, seed=seed, out=out, callback=_stop_if_cancelled)
+            except BaseException as error:
+                error.__notes__ = []  # They tell how to resume a folder that is about to go.
+                if not isinstance(error, BudgetError) or not (out / "run.json").exists():
+                    raise
+            if "init" in copies:  # Reports group runs by it, so it must not name the copy.
+                folder = RunFolder(out)
+                folder.write("run", folder.read("run") | {"init": str(self.arguments["init"])})
+            return {file.name: file.read_bytes() for file in out.iterdir()}
+
+
+def _stop_if_cancelled(progress: object) -> None:
+    if is_cancelled():
+        raise ExecutionError("The sweep was cancelled.")

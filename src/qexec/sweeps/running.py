@@ -1,0 +1,147 @@
+"""`qexec.sweep`: a training run for each combination of settings and seed, and their comparison."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from qexec.backends.budget import Usage
+from qexec.backends.cluster import Cluster
+from qexec.backends.forecast import Forecast
+from qexec.errors import QexecError, listing, warn
+from qexec.files import PathLike
+from qexec.options import RunOptions
+from qexec.runs.data import Sources
+from qexec.runs.folder import RunFolder
+from qexec.sweeps.digest import digest
+from qexec.sweeps.folder import SweepFolder
+from qexec.sweeps.grid import grid_of, on_simulators
+from qexec.sweeps.recipe import Recipe, loaded_arguments
+
+_FIGURES = "test_accuracy", "train_accuracy", "cost", "shots"
+
+
+class Sweep(NamedTuple):
+    path: Path
+    report: Path | None
+    table: list[dict[str, Any]]
+    """For each setting: `setting`, finished `runs`, and each figure's `median`, `min` and `max`."""
+    runs: list[Path]
+    """Those that have finished, now or earlier."""
+    capped: list[Path]
+    """Those that stopped short. `resume` continues them."""
+    failed: dict[str, str]
+    """Each failed run's name and error. Repeating the sweep tries them again."""
+
+
+def sweep(
+    data: Any,
+    labels: Any = None,
+    *,
+    seeds: int = 5,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    out: PathLike | None = None,
+    test: Any = None,
+    validation: Any = None,
+    label: str | None = None,
+    init: Any = None,
+    progress: bool = False,
+    dry_run: bool = False,
+    **options: Any,
+) -> Sweep | Forecast:
+    """Train `seeds` times, counting up from `seed`, for each combination of the values in `vary`.
+
+    `options` are those of `train`; with a `scheduler`, each run is one Dask task. Runs that are
+    already in `out` are kept, and not repeated.
+    """
+    shared = RunOptions.parse(**options).given()
+    cluster, first = Cluster(shared.pop("scheduler", None)), shared.pop("seed", 0)
+    grid = grid_of(vary or {}, options, seeds)
+    chosen = {name: on_simulators(shared | varied) for name, varied in grid.items()}
+    sources = Sources(data, labels, label, test, validation)
+    common = Recipe.of(loaded_arguments(sources, init, shared.get("angles")), {})
+    recipes = {name: Recipe.of(common.arguments, own) for name, own in chosen.items()}
+    forecasts = {name: recipe.forecast(first) for name, recipe in recipes.items()}
+    base = common.fingerprint()
+    prints = {name: digest([base, Recipe.of({}, chosen[name]).fingerprint()]) for name in grid}
+    default = f"{sources.name}-sweep-{digest([base, Recipe.of({}, shared).fingerprint()])[:8]}"
+    folder = SweepFolder(Path("runs", default) if out is None else Path(out), grid, first, seeds)
+    folder.recorded(prints)
+    if dry_run:
+        return _total([forecasts[name] for name, _ in folder.missing()], forecasts, folder)
+    with cluster, folder.claimed(prints):
+        return _conclusion(folder, _run_missing(folder, recipes, cluster, progress))
+
+
+def _run_missing(
+    folder: SweepFolder, recipes: Mapping[str, Recipe], cluster: Cluster, progress: bool
+) -> dict[str, str]:
+    missing, failed = folder.missing(), {}
+    tasks = [partial(recipes[setting].run, seed) for setting, seed in missing]
+    total = len(recipes) * folder.n_seeds
+    bar = tqdm(initial=total - len(tasks), total=total, unit="run", disable=not progress)
+    with bar, closing(cluster.outcomes(tasks)) as outcomes:
+        for at, outcome in outcomes:
+            path = folder.run_path(*missing[at])
+            if isinstance(outcome, Exception):
+                expected = isinstance(outcome, QexecError)
+                failed[path.name] = str(outcome) if expected else repr(outcome)
+            else:
+                folder.keep(path, outcome)
+            bar.update()
+    return failed
+
+
+def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
+    from qexec.report.page import write_report
+
+    table, runs, capped, starved = [], [], [], 0
+    for setting, varied in folder.grid.items():
+        paths = (folder.run_path(setting, seed) for seed in folder.seeds)
+        results = {path: RunFolder.existing(path).results() for path in paths if path.exists()}
+        summaries = [result["summary"] for result in results.values() if result]
+        runs += [path for path, result in results.items() if result]
+        capped += [path for path, result in results.items() if not result]
+        starved += sum(summary["empty_rows"] > 0 for summary in summaries)
+        figures = {name: _spread(summaries, name) for name in _FIGURES}
+        table.append({"setting": varied, "runs": len(summaries)} | figures)
+    report = write_report(runs + capped, folder.path / "report") if runs or capped else None
+    for error in dict.fromkeys(failed.values()):
+        warn(f"{listing((name for name in failed if failed[name] == error), 3)} failed: {error}")
+    if capped:
+        names = listing(map(str, capped), 3)
+        warn(f"Stopped at a cap, and left out of the table: {names}. qexec resume continues a run.")
+    if starved:
+        warn(f"In {starved} runs, some scored rows had no surviving shots. Raise --eval-shots.")
+    return Sweep(folder.path, report, table, runs, capped, failed)
+
+
+def _spread(summaries: Sequence[dict[str, Any]], name: str) -> dict[str, float] | None:
+    if not (values := [summary[name] for summary in summaries if summary[name] is not None]):
+        return None
+    return {"median": float(np.median(values)), "min": min(values), "max": max(values)}
+
+
+def _total(
+    missing: list[Forecast], settings: Mapping[str, Forecast], folder: SweepFolder
+) -> Forecast:
+    """What the runs that are still missing would spend together."""
+    spent = sum((Usage(run.jobs, run.shots, run.qpu_seconds) for run in missing), Usage())
+    return Forecast(
+        ", ".join(dict.fromkeys(run.backend for run in settings.values())),
+        sum(run.steps for run in missing),
+        spent.jobs,
+        spent.shots,
+        sum(run.training_shots for run in missing),
+        spent.qpu_seconds,
+        next((run.over_cap for run in missing if run.over_cap), None),
+        {
+            "out": str(folder.path),
+            "runs": len(settings) * folder.n_seeds,
+            "missing_runs": len(missing),
+        },
+    )
