@@ -129,7 +129,7 @@ def _attempt(train: Callable, target: float, seed: int, setting: object) -> dict
 
 
 def fewest_steps(target: float, seed: int) -> Iterator[dict]:
-    """qexec's schedule depends on its steps, so where to stop is found beforehand."""
+    """qexec's callbacks get no weights to score, so where to stop is found beforehand."""
     reaching = (n for n in QEXEC_STEPS if "seconds" in _attempt(_qexec, target, seed, n))
     yield {"steps": next(reaching, MOST_STEPS)}
 

@@ -116,8 +116,10 @@ def _batch(normal: Normalised, values: Mapping[Any, Any]) -> Batch:
         raise InputError("The values hold no rows.")
     check_limit(rows, MAX_ROWS, "rows")
     formulas = _formulas(normal, row_names, shared_names)
-    angles = formulas(_joined(per_row, (rows, 0)), _joined(shared, (0,)))
-    return Batch((normal.template,), np.zeros(rows, np.int32), angles)
+    table, shapes = _joined(per_row, (rows, 0)), np.zeros(rows, np.int32)
+    if is_traced(table) and formulas.columns:
+        return Batch((normal.template,), shapes, table, formulas.columns)
+    return Batch((normal.template,), shapes, formulas(table, _joined(shared, (0,))))
 
 
 _Columns = dict[tuple[str, ...], Array]

@@ -67,7 +67,9 @@ class QujaxBackend(Backend):
             (batch.templates, shapes[rows], angles[rows], size, self._float64)
             for rows in row_blocks(len(shapes), size)
         ]
-        return np.concatenate(share_out(_block, blocks, self.cluster, threads=True))
+        # With several devices, the simulator shares out each block's rows itself.
+        threads = jax.local_device_count() == 1
+        return np.concatenate(share_out(_block, blocks, self.cluster, threads))
 
 
 def _round_up(rows: int) -> int:

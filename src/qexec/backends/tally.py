@@ -18,6 +18,9 @@ class Batch(NamedTuple):
     """(rows,), each row's position in `templates`."""
     angles: Array
     """(rows, the most slots of any template), in half-turns. A row's spare slots are ignored."""
+    columns: tuple[int, ...] | None = None
+    """Only with traced angles: the column for each slot, if they are not in order. The simulator
+    folds this into its own tables, where JAX would gather and scatter every row."""
 
     @classmethod
     def join(cls, batches: Sequence["Batch"]) -> "Batch":

@@ -80,6 +80,13 @@ class Formulas:
         ]
         self._order = np.argsort([position for group in members.values() for position, _ in group])
 
+    @property
+    def columns(self) -> tuple[int, ...] | None:
+        """If every expression is a bare per-row symbol, the column of each."""
+        if [form for form, _ in self._groups] != ["row"]:
+            return None
+        return tuple(self._groups[0][1][0].astype(int).tolist())
+
     def __call__(self, per_row: Array, shared: Array) -> Array:
         """(rows, per-row symbols) and (shared symbols,) to (rows, expressions)."""
         xp = namespace(per_row, shared)

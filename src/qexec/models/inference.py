@@ -43,11 +43,11 @@ def check_runs(
 def measure(
     model: Model, weights: Floats, parts: Sequence[Encoded], backend: Backend, shots: int, key: Key
 ) -> Tally:
-    """The rows of all parts, in order. Parts share a request where they fit, to save jobs."""
+    """The rows of all parts, in order. Parts share a request, which saves jobs and compiling."""
     tallies = []
     for number, pieces in enumerate(_requests(parts)):
         own = key._replace(purpose=f"{key.purpose}-{number}") if number else key
-        if backend.exact:
+        if model.classical:
             tallies += [model.tally(weights, p, lambda b: backend.run(b, 0, key)) for p in pieces]
         else:
             batches = [Batch(t, rows.shapes, model.angles(weights, rows)) for t, rows in pieces]

@@ -13,14 +13,12 @@ from qexec.circuits.angles import AngleMap
 
 # Past this many saved numbers, the backward pass runs each chunk again in place of storing it.
 _MOST_SAVED = 1 << 25
-# Below this much work, reaching another device costs more than it saves.
-_LEAST_SHARED = 1 << 17
 _LARGEST_DENSE_MAP = 1 << 15
 
 
 def chunk_amplitudes() -> int:
     """A CPU wants a chunk in its cache. An accelerator wants enough work to fill it."""
-    return 1 << 13 if jax.default_backend() == "cpu" else 1 << 24
+    return 1 << 14 if jax.default_backend() == "cpu" else 1 << 24
 
 
 def in_chunks(
@@ -28,7 +26,7 @@ def in_chunks(
 ) -> jax.Array:
     """Apply a row-by-row function to at most `size` rows at a time."""
     rows = len(arrays[0])
-    devices = jax.local_devices()[: rows if rows * saved_per_row >= _LEAST_SHARED else 1]
+    devices = jax.local_devices()[: -(-rows // size)]  # Less than a chunk is not worth the trip.
     count = len(devices) * -(-rows // (size * len(devices)))
     if count == 1:
         return jnp.asarray(function(*arrays))

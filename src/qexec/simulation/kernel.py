@@ -12,24 +12,25 @@ import jax.numpy as jnp
 from jax import lax
 
 State: TypeAlias = tuple[jax.Array, jax.Array]
-_Factors: TypeAlias = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
+_Factors: TypeAlias = list[State]
+"""The cosine and the sine of the rotation, and of each phase."""
 
 
 @jax.custom_vjp
 def evolve(start: jax.Array, masks: jax.Array, angles: jax.Array) -> State:
-    """`start` is real, (amplitudes,); `masks` is (steps, 3); `angles` is (steps, 2, rows)."""
+    """`start` is real, (amplitudes,). `masks` is a table's, and `angles` (places, steps, rows)."""
     return _forward(start, masks, angles)[0]
 
 
 def _forward(
     start: jax.Array, masks: jax.Array, angles: jax.Array
 ) -> tuple[State, tuple[State, jax.Array, _Factors]]:
-    factors = (*cos_sin(angles[:, 0] / 2), *cos_sin(angles[:, 1] / 2))
+    factors = list(zip(*cos_sin(angles / 2), strict=True))
     real = jnp.broadcast_to(start[:, None], (len(start), angles.shape[-1]))
     state, _ = lax.scan(
         lambda state, step: (_step(state, *step), None),
         (real, jnp.zeros_like(real)),
-        (tuple(masks.T), factors),
+        (list(masks.T), factors),
     )
     return state, (state, masks, factors)
 
@@ -39,38 +40,40 @@ def _backward(
 ) -> tuple[None, None, jax.Array]:
     """Undo the steps one by one, so that memory does not grow with the depth.
 
-    A pass undoes one rotation and the phase *before* it. That keeps the order of `_step`: XLA
+    A pass undoes one rotation and the phases *before* it. That keeps the order of `_step`: XLA
     only vectorises a gather that reads straight from the loop's state.
     """
-    final, masks, (cos_y, sin_y, cos_z, sin_z) = saved
-    flips, signs, phases = masks.T
+    final, masks, factors = saved
+    columns = list(masks.T)
 
     def undo(carry: tuple[State, State], step: jax.Array) -> tuple[tuple[State, State], State]:
         (real, imag), (real_bar, imag_bar) = carry
-        partner_real, partner_imag = _partners(carry[0], flips[step])
-        about_y = _signs(real, signs[step]) * (real_bar * partner_real + imag_bar * partner_imag)
-        about_z = _signs(real, phases[step]) * (real_bar * imag - imag_bar * real)
-        before = jnp.maximum(step - 1, 0)
-        inverse = cos_y[step], -sin_y[step], cos_z[before], -sin_z[before]
-        state, bar = (_step(s, (flips[step], signs[step], phases[before]), inverse) for s in carry)
-        return (state, bar), (about_y.sum(0), about_z.sum(0))
+        partner_real, partner_imag = _partners(carry[0], columns[0][step])
+        about_y = _signed_sums(real_bar * partner_real + imag_bar * partner_imag, masks[step, 1:2])
+        about_z = _signed_sums(real_bar * imag - imag_bar * real, masks[step, 2:])
+        steps = [step, step] + [jnp.maximum(step, 1) - 1] * (len(factors) - 1)
+        own = [column[at] for column, at in zip(columns, steps, strict=True)]
+        inverse = [(cos[at], -sin[at]) for (cos, sin), at in zip(factors, steps[1:], strict=True)]
+        return (_step(carry[0], own, inverse), _step(carry[1], own, inverse)), (about_y, about_z)
 
     steps = jnp.arange(len(masks), dtype=jnp.uint32)
     _, gradients = lax.scan(undo, (final, cotangent), steps, reverse=True)
-    return None, None, jnp.stack(gradients, axis=1) * (math.pi / 2)
+    return None, None, jnp.concatenate(gradients, axis=1).swapaxes(0, 1) * (math.pi / 2)
 
 
 evolve.defvjp(_forward, _backward)
 
 
-def _step(state: State, masks: tuple[jax.Array, ...], factors: _Factors) -> State:
-    flips, signs, phases = masks
-    cos_y, sin_y, cos_z, sin_z = factors
-    sin_y, sin_z = _signs(state[0], signs) * sin_y, _signs(state[0], phases) * sin_z
-    partner_real, partner_imag = _partners(state, flips)
-    real = cos_y * state[0] + sin_y * partner_real
-    imag = cos_y * state[1] + sin_y * partner_imag
-    return cos_z * real + sin_z * imag, cos_z * imag - sin_z * real
+def _step(state: State, masks: list[jax.Array], factors: _Factors) -> State:
+    (cos, sin), *phases = (
+        (cos, _signs(len(state[0]), mask).astype(sin.dtype)[:, None] * sin)
+        for mask, (cos, sin) in zip(masks[1:], factors, strict=True)
+    )
+    partner_real, partner_imag = _partners(state, masks[0])
+    real, imag = cos * state[0] + sin * partner_real, cos * state[1] + sin * partner_imag
+    for cos, sin in phases:
+        real, imag = cos * real + sin * imag, cos * imag - sin * real
+    return real, imag
 
 
 def _partners(state: State, flips: jax.Array) -> State:
@@ -86,8 +89,18 @@ def parity(index: jax.Array, mask: jax.Array) -> jax.Array:
     return lax.population_count(index & mask) & 1
 
 
-def _signs(like: jax.Array, mask: jax.Array) -> jax.Array:
-    return (1 - 2 * parity(lax.iota(jnp.int32, len(like)), mask)).astype(like.dtype)[:, None]
+def _signs(size: int, masks: jax.Array) -> jax.Array:
+    return 1 - 2 * parity(lax.iota(jnp.int32, size), masks[..., None])
+
+
+def _signed_sums(terms: jax.Array, masks: jax.Array) -> jax.Array:
+    """For each mask, the sum down the columns under its signs.
+
+    XLA is fastest when the first mask's signs go in as the terms are made, and a matrix product
+    does the rest.
+    """
+    first, rest = (_signs(len(terms), m).astype(terms.dtype) for m in (masks[0], masks ^ masks[0]))
+    return jnp.matmul(rest, first[:, None] * terms, precision="highest")
 
 
 def cos_sin(half_turns: jax.Array) -> State:

@@ -15,7 +15,7 @@ from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten, lower
 from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
 from qexec.simulation.kernel import evolve, parity
-from qexec.simulation.table import Table, build_table
+from qexec.simulation.table import Table, build_tables
 
 # Up to here, summing outcomes by masks is faster than scattering them.
 _FEW_OUTCOMES = 8
@@ -23,9 +23,8 @@ _FEW_OUTCOMES = 8
 _ALWAYS_TOGETHER = 6
 
 
-def _table(circuit: Rewritten) -> Table:
-    table = build_table(lower(circuit.template), circuit.template.n_qubits)
-    return table._replace(angles=[angle.substituted(circuit.angles) for angle in table.angles])
+def _tables(circuits: Sequence[Rewritten]) -> list[Table]:
+    return build_tables((lower(template), template.n_qubits) for template, _ in circuits)
 
 
 def _measurement(circuit: Rewritten, table: Table, n_wires: int) -> Array:
@@ -39,10 +38,10 @@ def _measurement(circuit: Rewritten, table: Table, n_wires: int) -> Array:
 def _joint(
     n_qubits: int, n_readout: int, masks: Array, measurement: Array, angles: Array
 ) -> jax.Array:
-    """From (2 * steps, rows) step angles to (outcomes, rows) joint probabilities."""
+    """From (places, steps, rows) angles to (outcomes, rows) joint probabilities."""
     index = lax.iota(jnp.int32, 1 << n_qubits)
     start = (index == 0).astype(angles.dtype)
-    real, imag = evolve(start, masks, angles.reshape(len(masks), 2, -1))
+    real, imag = evolve(start, masks, angles)
     weights = real * real + imag * imag
     bits = parity(index[:, None], measurement[0]) ^ measurement[1]
     outcomes = (bits[:, :n_readout] << np.arange(n_readout, dtype=np.int32)[::-1]).sum(1)
@@ -66,14 +65,14 @@ class NarrowProgram:
 
     @classmethod
     def of(cls, circuit: Rewritten) -> Self:
-        table, template = _table(circuit), circuit.template
+        (table,), template = _tables([circuit]), circuit.template
         measurement = _measurement(circuit, table, len(template.measured))
-        angles = AngleMap.of(table.angles)
+        angles = AngleMap.of(table.by_place(circuit.angles))
         return cls(table.masks, angles, measurement, template.n_qubits, len(template.readout))
 
     def __call__(self, shapes: Array, slots: Array) -> jax.Array:
         def chunk(slots: Array) -> jax.Array:
-            angles = apply_map(self.angles, slots)
+            angles = apply_map(self.angles, slots).reshape(-1, len(self.masks), len(slots))
             return _joint(self.n_qubits, self.n_readout, self.masks, self.measurement, angles).T
 
         size = max(chunk_amplitudes() >> self.n_qubits, 16)
@@ -99,7 +98,7 @@ class MixedProgram:
 
     @classmethod
     def of(cls, circuits: Sequence[Rewritten]) -> Self:
-        tables = [_table(circuit) for circuit in circuits]
+        tables = _tables(circuits)
         widths = np.array([circuit.template.n_qubits for circuit in circuits])
         lengths = np.array([len(table.masks) for table in tables])
         ceilings = np.maximum(widths + (widths.max() - widths) % 2, _ALWAYS_TOGETHER)
@@ -109,7 +108,9 @@ class MixedProgram:
         n_wires = max(len(circuit.template.measured) for circuit in circuits)
         return cls(
             np.stack([table.masks for table in tables]),
-            AngleMap.stack([AngleMap.of(table.angles) for table in tables]),
+            AngleMap.stack(
+                [AngleMap.of(t.by_place(c.angles)) for c, t in zip(circuits, tables, strict=True)]
+            ),
             np.stack([_measurement(c, t, n_wires) for c, t in zip(circuits, tables, strict=True)]),
             size_class.astype(np.int32),
             tuple((int(widths[chosen].max()), int(lengths[chosen].max())) for chosen in within),
@@ -131,7 +132,8 @@ class MixedProgram:
         return jnp.zeros_like(joint).at[order].set(joint, unique_indices=True)
 
     def _run(self, n_qubits: int, steps: int, shapes: Array, slots: Array) -> jax.Array:
-        angles = self.angles.by_shape(shapes, slots)[:, : 2 * steps, None]
+        every = self.angles.by_shape(shapes, slots)
+        angles = every.reshape(len(shapes), -1, self.masks.shape[1], 1)[:, :, :steps]
         one_row = partial(_joint, n_qubits, self.n_readout)
         return jax.vmap(one_row)(self.masks[shapes, :steps], self.measurement[shapes], angles)[
             ..., 0

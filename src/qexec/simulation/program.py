@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from qexec.arrays import Array
+from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
@@ -53,9 +54,18 @@ def check_fits(template: Template, bytes_per_number: int) -> None:
 
 
 @lru_cache(maxsize=64)
-def _program(templates: tuple[Template, ...], float64: bool) -> Program:
+def _program(
+    templates: tuple[Template, ...], columns: tuple[int, ...] | None, float64: bool
+) -> Program:
     """Cached for each precision, because its arrays are moved to the device once."""
-    program = _choose([simplify(template) for template in templates])
+    circuits = [simplify(template) for template in templates]
+    if columns is not None:
+        slots = [Affine.slot(column) for column in columns]
+        circuits = [
+            Rewritten(form, tuple(a.substituted(slots) for a in angles))
+            for form, angles in circuits
+        ]
+    program = _choose(circuits)
     with jax.ensure_compile_time_eval():
         placed: Program = jax.device_put(program)
     return placed
@@ -78,6 +88,11 @@ def _call(program: Program, shapes: Array, slots: Array) -> jax.Array:
     return program(shapes, slots.astype(float))
 
 
-def joint_probabilities(templates: tuple[Template, ...], shapes: Array, slots: Array) -> Array:
+def joint_probabilities(
+    templates: tuple[Template, ...],
+    shapes: Array,
+    slots: Array,
+    columns: tuple[int, ...] | None = None,
+) -> Array:
     """(rows, outcomes): the chance of each readout together with passing post-selection."""
-    return _call(_program(templates, jax.enable_x64.value), shapes, slots)
+    return _call(_program(templates, columns, jax.enable_x64.value), shapes, slots)

@@ -1,10 +1,10 @@
 """A circuit as a table of identical steps, so that one compiled loop runs any depth.
 
 CX and CZ take no step. They only change which Pauli string each later rotation is about, and a
-Pauli string is two bit masks. A step is one real rotation, then one diagonal phase.
+Pauli string is two bit masks. A step is one real rotation, then a few diagonal phases.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,9 @@ from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Op
 
 # How far back a rotation looks for a free place. The bound keeps building linear in the depth.
-_LOOK_BACK = 48
+_LOOK_BACK = 64
+# The relative time of a step, by its number of phases.
+_STEP_COSTS = {1: 1.0, 2: 1.2}
 
 
 class Pauli(NamedTuple):
@@ -34,22 +36,39 @@ class Pauli(NamedTuple):
 
 class Table(NamedTuple):
     masks: Ints
-    """(steps, 3): the bits that the rotation flips, those that sign it, and those of the phase."""
+    """(steps, 2 + phases): the bits that the rotation flips, then those that sign each place."""
     angles: list[Affine]
-    """Each step's rotation angle and phase angle, interleaved. The last phase is always 0."""
+    """Step by step, the rotation's angle and the phases'. The last step's phases are always 0."""
     z_masks: list[int]
     """At the end, qubit `q` reads the parity of `index & z_masks[q]`."""
 
+    def by_place(self, slots: Sequence[Affine]) -> list[Affine]:
+        """The angles in terms of `slots`, as the kernel takes them: place by place."""
+        width = self.masks.shape[1] - 1
+        return [a.substituted(slots) for place in range(width) for a in self.angles[place::width]]
+
     def padded(self, steps: int) -> "Table":
         extra = steps - len(self.masks)
-        masks = np.pad(self.masks, ((0, extra), (0, 0)))
-        return Table(masks, self.angles + [Affine()] * (2 * extra), self.z_masks)
+        angles = self.angles + [Affine()] * (extra * (self.masks.shape[1] - 1))
+        return Table(np.pad(self.masks, ((0, extra), (0, 0))), angles, self.z_masks)
 
 
-def build_table(ops: Iterable[Op], n_qubits: int) -> Table:
+_Rotation = tuple[Pauli, Affine]
+
+
+def build_tables(circuits: Iterable[tuple[Iterable[Op], int]]) -> list[Table]:
+    """From gates and qubit counts. All share the number of phases per step that costs least."""
+    strings = [_rotations(ops, n_qubits) for ops, n_qubits in circuits]
+    options = {n: [_table(*each, n) for each in strings] for n in _STEP_COSTS}
+    return options[
+        min(options, key=lambda n: _STEP_COSTS[n] * max(len(t.masks) for t in options[n]))
+    ]
+
+
+def _rotations(ops: Iterable[Op], n_qubits: int) -> tuple[list[_Rotation], list[int]]:
     xs = [Pauli(x=1 << (n_qubits - 1 - qubit)) for qubit in range(n_qubits)]
     zs = [Pauli(z=pauli.x) for pauli in xs]
-    places: list[tuple[Pauli, Affine] | None] = [None, None]
+    rotations = []
     for op in ops:
         a, b = op.qubits[0], op.qubits[-1]
         if op.name == "CX":
@@ -59,29 +78,37 @@ def build_table(ops: Iterable[Op], n_qubits: int) -> Table:
         elif op.name == "Ry":
             generator = xs[a].times(zs[a])  # -iY = XZ
             sign = generator.sign * _parity_sign(generator.x & generator.z)
-            _place(places, generator, op.angle.scaled(sign))
+            rotations.append((generator, op.angle.scaled(sign)))
         else:
-            _place(places, zs[a] if op.name == "Rz" else zs[a].times(zs[b]), op.angle)
-    if places[-1] is not None:
-        places += [None, None]
+            rotations.append((zs[a] if op.name == "Rz" else zs[a].times(zs[b]), op.angle))
+    return rotations, [pauli.z for pauli in zs]
+
+
+def _table(rotations: list[_Rotation], z_masks: list[int], phases: int) -> Table:
+    width = 1 + phases
+    places: list[_Rotation | None] = [None] * width
+    for rotation in rotations:
+        _place(places, rotation, width)
+    if any(places[-phases:]):
+        places += [None] * width
     paulis, angles = zip(*(place or (Pauli(), Affine()) for place in places), strict=True)
-    masks = [(y.x, y.z, z.z) for y, z in zip(paulis[::2], paulis[1::2], strict=True)]
-    return Table(np.array(masks, np.int32), list(angles), [pauli.z for pauli in zs])
+    flips = np.array([pauli.x for pauli in paulis[::width]], np.int32)
+    signs = np.array([pauli.z for pauli in paulis], np.int32).reshape(-1, width)
+    return Table(np.column_stack([flips, signs]), list(angles), z_masks)
 
 
-def _place(places: list[tuple[Pauli, Affine] | None], pauli: Pauli, angle: Affine) -> None:
-    """Take the earliest free place that the rotation commutes back to. Odd places are phases."""
-    kind, chosen = int(pauli.x == 0), None
+def _place(places: list[_Rotation | None], rotation: _Rotation, width: int) -> None:
+    """Take the earliest free place that the rotation commutes back to."""
+    is_phase, chosen = rotation[0].x == 0, len(places) + (rotation[0].x == 0)
     for position in reversed(range(max(0, len(places) - _LOOK_BACK), len(places))):
         other = places[position]
         if other is None:
-            chosen = position if position % 2 == kind else chosen
-        elif not pauli.commutes_with(other[0]):
+            chosen = position if bool(position % width) == is_phase else chosen
+        elif not rotation[0].commutes_with(other[0]):
             break
-    if chosen is None:
-        chosen = len(places) + kind
-        places += [None, None]
-    places[chosen] = pauli, angle
+    if chosen >= len(places):
+        places += [None] * width
+    places[chosen] = rotation
 
 
 def _parity_sign(bits: int) -> int:

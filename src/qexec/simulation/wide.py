@@ -19,7 +19,7 @@ from qexec.circuits.lowering import Op, Rewritten, lower
 from qexec.simulation.blocks import Block, group_into_blocks
 from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
 from qexec.simulation.kernel import evolve
-from qexec.simulation.table import build_table
+from qexec.simulation.table import build_tables
 
 _Orders = tuple[Array, Array]
 
@@ -51,13 +51,13 @@ class WideProgram:
         unread = [qubit for qubit in range(n) if qubit not in template.measured]
         orders.append([*selected, *template.readout, *unread])
         blocks.append(Block([], []))
-        tables = [build_table(block.ops, width) for block in blocks]
+        tables = build_tables((block.ops, width) for block in blocks)
         tables = [table.padded(max(len(t.masks) for t in tables)) for table in tables]
         earlier = [orders[0], *orders[:-1]]
         return cls(
             # The gates act on the row index of a flattened identity matrix.
             np.stack([table.masks for table in tables]) << width,
-            AngleMap.of([a.substituted(circuit.angles) for table in tables for a in table.angles]),
+            AngleMap.of([angle for table in tables for angle in table.by_place(circuit.angles)]),
             np.stack([_frame(block.ops, width) for block in blocks]),
             _gathers(earlier, orders),
             _gathers(orders, earlier),
@@ -76,12 +76,15 @@ class WideProgram:
     def _joint(self, slots: Array) -> jax.Array:
         state = _apply_blocks(self._matrices(slots), self.into, self.back)
         parts = state.reshape(len(slots), 1 << self.n_postselected, 1 << self.n_readout, -1)
-        return jnp.square(parts[:, self.accepted]).sum(-1)
+        kept = parts[:, self.accepted]
+        if kept.shape[-1] == 2:  # XLA's reductions are slow on so short an axis.
+            return jnp.square(kept[..., 0]) + jnp.square(kept[..., 1])
+        return jnp.square(kept).sum(-1)
 
     def _matrices(self, slots: Array) -> jax.Array:
         """(blocks, rows, 2 * size, 2 * size): real matrices that act from the right."""
         blocks, size, rows = len(self.frames), self.frames.shape[1], len(slots)
-        angles = apply_map(self.angles, slots).reshape(blocks, -1, 2, rows)
+        angles = apply_map(self.angles, slots).reshape(blocks, -1, self.masks.shape[1], rows)
         identity = jnp.eye(size, dtype=slots.dtype).ravel()
         parts = lax.map(lambda block: evolve(identity, *block), (self.masks, angles))
         real, imag = (
