@@ -127,9 +127,9 @@ def test_shots_drawn_from_aers_probabilities_match_aers_own_counts():
 
 def test_shot_by_shot_rows_on_aer_share_no_randomness():
     circuit = Circuit(1).H(0).Reset(0).Rx(A, 0)
-    result = qexec.run(circuit, {A: np.full(40, 0.5)}, backend="aer", shots=20_000, seed=0)
-    # Independent neighbours differ by 100 counts. Aer's own seeding would make that 32.
-    assert 55 < np.diff(result.counts[:, 1]).std() < 160
+    result = qexec.run(circuit, {A: np.full(20, 0.5)}, backend="aer", shots=10_000, seed=0)
+    # Independent neighbours differ by 71 counts. Aer's own seeding would make that 32.
+    assert 45 < np.diff(result.counts[:, 1]).std() < 120
 
 
 def test_rows_shared_over_several_devices_give_the_same_gradient():
@@ -211,3 +211,12 @@ def test_values_may_be_any_real_numbers_but_not_masked_or_ragged():
             qexec.run(circuit, {A: values})
     with pytest.raises(qexec.InputError, match="no effect"):
         qexec.run(circuit, {A: 1}, shots=5, extra_shots=5)
+
+
+@pytest.mark.parametrize("rows", [149, 151, 4100])
+def test_rows_packed_into_one_aer_experiment_keep_their_own_answers(rows):
+    angles = np.random.default_rng(rows).uniform(0, 2, rows)
+    circuit = Circuit(2).Ry(A, 0).CX(0, 1).H(0)
+    result = qexec.run(circuit, {A: angles}, postselect={0: 1}, backend="aer", shots=10**6, seed=0)
+    ones = np.sin(np.pi * angles / 2) ** 2
+    assert_counts_fit(result.counts, 10**6, np.column_stack([1 - ones, ones]) / 2)

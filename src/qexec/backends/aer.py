@@ -5,23 +5,27 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
-from qiskit_aer.library import SaveProbabilities
+from qiskit_aer.library import SaveProbabilities, SetStatevector
 
-from qexec.arrays import Floats, Ints, row_blocks
+from qexec.arrays import Floats, Ints, pad_to, row_blocks
 from qexec.backends.base import Backend
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, sample, surviving
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
-from qexec.circuits.to_qiskit import to_measured_qiskit, to_qiskit
+from qexec.circuits.to_qiskit import append_gates, to_measured_qiskit
 from qexec.errors import ExecutionError
 from qexec.limits import check_memory
 from qexec.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 4096
+_ROWS_PER_EXPERIMENT = 6
+_LEAST_PACKED_ROWS, _MOST_PACKED_QUBITS, _MOST_PACKED_GATES = 150, 8, 200
 # Run shot by shot, Aer seeds row i's shot j with seed + 2113 i + j. More would replay a neighbour.
 _MOST_SHOTS_PER_SEED = 2048
 
@@ -49,32 +53,53 @@ class AerBackend(Backend):
 
 
 def _block(template: Template, angles: Floats, shots: int, generator: np.random.Generator) -> Ints:
-    circuit, mapping = _compile(template)
+    """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
+    form, mapping = _simplified(template)
     radians = np.pi * mapping(angles)
-    if template.dynamic_features:
-        return np.asarray(surviving(template, aer_counts(circuit, radians, shots, generator)))
-    joint = surviving(template, aer_probabilities(circuit, radians))
-    return sample(joint, shots, generator, not template.postselect)
+    if form.dynamic_features:
+        counts = aer_counts(_compile(form, 1), radians, shots, generator)
+        return np.asarray(surviving(form, counts))
+    return sample(
+        surviving(form, _probabilities(form, radians)), shots, generator, not form.postselect
+    )
 
 
 @lru_cache(maxsize=4096)
-def _compile(template: Template) -> tuple[Any, AngleMap]:
-    """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
+def _simplified(template: Template) -> tuple[Template, AngleMap]:
     form, angles = simplify(template)
+    return form, AngleMap.of(angles)
+
+
+@lru_cache(maxsize=4096)
+def _compile(form: Template, repeats: int) -> Any:
+    """The circuit `repeats` times over, each from the zero state and with its own parameters."""
     if form.dynamic_features:
-        return to_measured_qiskit(form), AngleMap.of(angles)
-    circuit, wires = to_qiskit(form), form.measured[::-1]  # Qiskit's first is least significant.
-    circuit.append(SaveProbabilities(len(wires)), wires)
-    return circuit, AngleMap.of(angles)
+        return to_measured_qiskit(form)
+    circuit, qubits = QuantumCircuit(form.n_qubits), range(form.n_qubits)
+    slots = iter(ParameterVector("slot", repeats * form.n_slots))
+    wires = form.measured[::-1]  # Qiskit's first is least significant.
+    for repeat in range(repeats):
+        if repeat:
+            circuit.append(SetStatevector(np.eye(1, 1 << form.n_qubits)[0]), qubits)
+        append_gates(circuit, form.gates, qubits, slots)
+        circuit.append(SaveProbabilities(len(wires), label=f"row{repeat}"), wires)
+    return circuit
 
 
-def aer_probabilities(circuit: Any, radians: Floats, **options: Any) -> Floats:
-    """(rows, outcomes) of a circuit that ends in `SaveProbabilities`."""
-    if not circuit.num_parameters and len(radians) > 1:
-        return np.repeat(aer_probabilities(circuit, radians[:1], **options), len(radians), axis=0)
-    options = {"method": "statevector", "runtime_parameter_bind_enable": True} | options
-    results = _run(circuit, radians, shots=1, **options)
-    return np.array([result.data.probabilities for result in results])
+def _probabilities(form: Template, radians: Floats) -> Floats:
+    """(rows, outcomes of the measured wires)."""
+    rows = len(radians)
+    if not form.n_slots and rows > 1:
+        return np.repeat(_probabilities(form, radians[:1]), rows, axis=0)
+    # On a small circuit, reporting an experiment takes Aer longer than running it.
+    small = form.n_qubits <= _MOST_PACKED_QUBITS and len(form.gates) <= _MOST_PACKED_GATES
+    repeats = _ROWS_PER_EXPERIMENT if small and rows >= _LEAST_PACKED_ROWS else 1
+    experiments = -(-rows // repeats)
+    packed = pad_to(radians, experiments * repeats).reshape(experiments, repeats * form.n_slots)
+    options = {"method": "statevector", "runtime_parameter_bind_enable": True}
+    results = _run(_compile(form, repeats), packed, shots=1, **options)
+    saved = [getattr(result.data, f"row{at}") for result in results for at in range(repeats)]
+    return np.array(saved[:rows])
 
 
 def aer_counts(

@@ -30,20 +30,13 @@ def qiskit_name(gate: Gate) -> str:
     return str(operations[0].name) if len(operations) == 1 else gate.name.lower()
 
 
-def to_qiskit(template: Template) -> Any:
-    """Without the final measurements. `circuit.parameters` are the slots in order, in radians.
+def to_measured_qiskit(template: Template) -> Any:
+    """`parameters` are the slots, in radians; `metadata["outcome_bits"]` says where wires are read.
 
     Only for gates whose Qiskit twin takes the same angles, as those of a simplified template do.
     """
-    circuit = QuantumCircuit(template.n_qubits, template.n_bits)
-    slots = iter(ParameterVector("slot", template.n_slots))
-    append_gates(circuit, template.gates, range(template.n_qubits), slots)
-    return circuit
-
-
-def to_measured_qiskit(template: Template) -> Any:
-    """With the final measurements. `metadata["outcome_bits"]` says where each wire is read."""
-    circuit, qubits = to_qiskit(template), range(template.n_qubits)
+    circuit, qubits = QuantumCircuit(template.n_qubits, template.n_bits), range(template.n_qubits)
+    append_gates(circuit, template.gates, qubits, iter(ParameterVector("slot", template.n_slots)))
     circuit.add_register(ClassicalRegister(len(template.measured), "result"))
     circuit.metadata = {"outcome_bits": measure_wires(circuit, template, qubits, template.n_bits)}
     return circuit

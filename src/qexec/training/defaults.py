@@ -43,7 +43,8 @@ def default_plan(name: str, estimator: Estimator, options: RunOptions, fine_tuni
     if isinstance(estimator, Prober):
         plan = _for_probes(plan, estimator, angles, survival, given)
     settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
-    plan = replace(plan, **settings | {"optimizer": name})
+    settings["optimizer"] = name
+    plan = replace(plan, **settings)
     return replace(plan, batch_size=min(plan.batch_size, len(problem.train.labels)))
 
 
