@@ -30,8 +30,9 @@ def row_blocks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def pad_to(array: Array, size: int, axis: int = 0, mode: str = "constant") -> Array:
-    """Lengthen one axis at its end."""
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, size - array.shape[axis])
-    return namespace(array).pad(array, widths, mode=mode) if widths[axis][1] else array
+def pad_to(array: Array, size: int, axis: int = 0) -> Array:
+    """Lengthen one axis with zeros at its end."""
+    missing = list(array.shape)
+    missing[axis] = size - array.shape[axis]
+    zeros = np.zeros(missing, array.dtype)
+    return namespace(array).concatenate([array, zeros], axis) if missing[axis] else array

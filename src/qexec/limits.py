@@ -1,5 +1,7 @@
 """The stated limits on input. Each is well above real use, and is checked before work starts."""
 
+from functools import cache
+
 from qexec.errors import InputError
 
 MAX_QUBITS = 1_000
@@ -22,9 +24,14 @@ def check_limit(count: int, limit: int, what: str) -> None:
 
 def check_memory(needed: int, what: str, remedy: str, available: int | None = None) -> None:
     """Refuse work that needs more bytes than the machine has."""
-    import psutil
-
-    available = available or psutil.virtual_memory().total
+    available = available or _machine_bytes()
     if needed > available:
         size = f"{needed:,}" if needed < 10**18 else f"2^{needed.bit_length() - 1}"
         raise InputError(f"{what} needs {size} bytes, and there are {available:,}. {remedy}")
+
+
+@cache
+def _machine_bytes() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)

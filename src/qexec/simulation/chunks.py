@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from qexec.arrays import Array
+from qexec.arrays import Array, pad_to
 from qexec.circuits.angles import AngleMap
 
 # Past this many saved numbers, the backward pass runs each chunk again in place of storing it.
@@ -37,12 +37,8 @@ def in_chunks(
     if len(devices) > 1:
         spec, mesh = PartitionSpec("rows"), Mesh(devices, ("rows",))
         each = jax.shard_map(each, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    chunks = tuple(_padded(a, count * size).reshape(count, size, *a.shape[1:]) for a in arrays)
+    chunks = tuple(pad_to(a, count * size).reshape(count, size, *a.shape[1:]) for a in arrays)
     return jnp.asarray(each(chunks)).reshape(count * size, -1)[:rows]
-
-
-def _padded(array: Array, rows: int) -> jax.Array:
-    return jnp.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
 def apply_map(mapping: AngleMap, slots: Array) -> jax.Array:

@@ -7,7 +7,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
-from qexec.arrays import Floats, pad_to
+from qexec.arrays import Floats
 from qexec.backends.chips.chip import Chip
 from qexec.backends.chips.compiler import Compiled, Tile
 from qexec.backends.jobs.device import Pub
@@ -29,7 +29,7 @@ class Sheet(NamedTuple):
     def pub(self, angles: Floats) -> Pub:
         """Tiles left over in the last set repeat the last row, and their results are dropped."""
         count = len(self.tiles)
-        padded = pad_to(angles, self.sets(len(angles)) * count, mode="edge")
+        padded = np.pad(angles, ((0, self.sets(len(angles)) * count - len(angles)), (0, 0)), "edge")
         values = [tile.radians(padded[at::count]) for at, tile in enumerate(self.tiles)]
         return Pub(self.circuit, np.hstack(values), self.seconds_per_shot)
 
