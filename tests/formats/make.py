@@ -1,0 +1,58 @@
+"""Writes the samples of the current format version. Run it once for each new version.
+
+The samples of a released version are never written again: they stand for users' stored files.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from pytket import Circuit
+from sympy import Symbol, sin
+
+import qexec
+from qexec.stored import FORMAT_VERSION
+
+POINTS = np.random.default_rng(0).normal(3, 2, (12, 2))
+LABELS = ["red", "green", "blue"] * 4
+SENTENCES = [
+    "cook_N stirs_TV soup_N",
+    "cook_N stirs_TV hot_ADJ soup_N",
+    "coder_N fixes_TV code_N",
+    "tired_ADJ coder_N fixes_TV code_N",
+]
+CIRCUIT = Circuit(3).Ry(Symbol("w[0]") * sin(Symbol("x0")), 0).H(2).CRz(Symbol("E"), 0, 2).H(2)
+CIRCUIT.Ry(Symbol("x1") + Symbol("E"), 1).CX(1, 0)
+
+
+def angles(weights, row):
+    return weights["scale"] * row[0] + weights["shifts"][0]
+
+
+def cases():
+    own = {"circuit": CIRCUIT, "postselect": {2: 0}}
+    start = {"scale": np.full(4, 0.1), "shifts": [np.linspace(0.1, 0.4, 4)]}
+    tables = {
+        "re-uploading": {"layers": 3, "shots": 8, "directions": 2, "cost": "brier", "patience": 9},
+        "circuit": own,
+        "function": own | {"angles": angles, "init": start},
+    }
+    for name, options in tables.items():
+        yield name, POINTS.tolist(), LABELS, options
+    for name, ansatz in ("sentences", "iqp"), ("spider", "spider"):
+        yield name, SENTENCES, [1, 1, 0, 0], {"ansatz": ansatz}
+
+
+if __name__ == "__main__":
+    for name, inputs, labels, options in cases():
+        out = Path(str(FORMAT_VERSION), name)
+        model = qexec.train(inputs, labels, steps=3, out=out, **options).model
+        extended = qexec.train(inputs, labels, steps=5, **options).model
+        expected = {
+            "inputs": inputs,
+            "labels": model.predict(inputs).tolist(),
+            "probabilities": model.predict_proba(inputs).tolist(),
+            "after_five_steps": extended.predict_proba(inputs).tolist(),
+        }
+        (out / "lock").unlink(missing_ok=True)
+        (out / "expected.json").write_text(json.dumps(expected) + "\n")
