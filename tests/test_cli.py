@@ -169,3 +169,8 @@ def test_output_to_a_full_disk_is_one_line():
         )
     assert done.returncode == 1
     assert re.fullmatch("Error: Cannot write the output: .*\n", done.stderr)
+
+
+def test_sparse_numeric_rows_are_not_read_as_sentences(command):
+    Path("rows.txt").write_text("1 1:0.3 2:0.5\n0 1:-0.1 2:0.7\n1 1:0.2 2:0.1\n0 1:0.9 2:1e-3\n")
+    assert "LIBSVM" in command("train", "rows.txt", status=2).err

@@ -1,5 +1,6 @@
 """Files of sentences: one on each line, or a table with a text column."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from qexec.datasets.tables import check_first_label, heading_of
 from qexec.errors import InputError, warn
 
 _MOST_TITLE_LINES = 5
+_SPARSE_FEATURES = re.compile(r"\d+:[-+.\deE]+( \d+:[-+.\deE]+)*")
 _AS_TABLE = "Save it as a table with the header 'text,label'."
 
 
@@ -54,6 +56,10 @@ def read_sentences(records: Records, request: Request) -> Dataset:
         labels = typed_labels(np.array(first, object))
     sentences = [" ".join(words) for words in lines]
     _check_filled(records, sentences)
+    if all(map(_SPARSE_FEATURES.fullmatch, sentences)):
+        raise InputError(
+            f"{records.source} holds index:value pairs, as LIBSVM files do. Save it as a table."
+        )
     return Dataset(sentences, labels, source=records.source, lines=records.lines)
 
 

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from functools import cache
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from qexec.arrays import Array, Floats
 from qexec.backends.tally import Batch, Tally
@@ -71,6 +73,22 @@ class Model(ABC):
     @abstractmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Never evaluates or imports anything that `stored` names."""
+
+
+class PlainModel(Model):
+    """A dataclass whose fields, as they stand, are what its file holds."""
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json")
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        model: Self = _adapter(cls).validate_python(stored)
+        return model
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def readout_width(n_classes: int) -> int:

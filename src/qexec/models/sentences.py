@@ -6,16 +6,15 @@ with no offset.
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from qexec.arrays import Array, Floats, namespace
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.models.base import Encoded, Model, Rows
+from qexec.models.base import Encoded, PlainModel, Rows
 from qexec.text.ansatz import Ansatz
 from qexec.text.assembly import SentenceCircuit, assemble, check_width, least_width, whole_circuit
 from qexec.text.diagram import Diagram, Shape
@@ -34,7 +33,7 @@ Worded = tuple[SentenceCircuit, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class SentenceModel(Model):
+class SentenceModel(PlainModel):
     kind: ClassVar[str] = "sentences"
 
     reader: Reader
@@ -115,17 +114,3 @@ class SentenceModel(Model):
         model = replace(self, vocabulary=vocabulary, reader=reader)
         model._circuits.update(self._circuits)
         return model
-
-    def to_json(self) -> dict[str, Any]:
-        stored: dict[str, Any] = _adapter().dump_python(self, mode="json")
-        return stored
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        model: Self = _adapter().validate_python(stored)
-        return model
-
-
-@cache
-def _adapter() -> TypeAdapter[Any]:
-    return TypeAdapter(SentenceModel)

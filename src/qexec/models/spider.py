@@ -5,14 +5,13 @@ The weights are exactly lambeq's. A word that has none takes the mean tensor of 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pydantic import TypeAdapter
 from scipy.special import expit
 
 from qexec.arrays import Array, Floats, is_traced
@@ -20,7 +19,7 @@ from qexec.backends.tally import Batch, Tally
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.limits import MAX_CLASSES, check_limit, check_memory
-from qexec.models.base import Encoded, Model, Rows
+from qexec.models.base import Encoded, PlainModel, Rows
 from qexec.text.diagram import Diagram, Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network
 from qexec.text.outputs import check_output
@@ -39,7 +38,7 @@ _BYTES_PER_ENTRY = 32
 
 
 @dataclass(frozen=True, eq=False)
-class SpiderModel(Model):
+class SpiderModel(PlainModel):
     kind: ClassVar[str] = "spider"
     classical: ClassVar[bool] = True
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType(
@@ -148,20 +147,6 @@ class SpiderModel(Model):
 
     def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
         return replace(self, vocabulary=vocabulary, reader=reader)
-
-    def to_json(self) -> dict[str, Any]:
-        stored: dict[str, Any] = _adapter().dump_python(self, mode="json")
-        return stored
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        model: Self = _adapter().validate_python(stored)
-        return model
-
-
-@cache
-def _adapter() -> TypeAdapter[Any]:
-    return TypeAdapter(SpiderModel)
 
 
 def _ordered_sigmoid(vectors: Floats) -> Floats:
