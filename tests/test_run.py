@@ -220,3 +220,15 @@ def test_rows_packed_into_one_aer_experiment_keep_their_own_answers(rows):
     result = qexec.run(circuit, {A: angles}, postselect={0: 1}, backend="aer", shots=10**6, seed=0)
     ones = np.sin(np.pi * angles / 2) ** 2
     assert_counts_fit(result.counts, 10**6, np.column_stack([1 - ones, ones]) / 2)
+
+
+def test_a_float64_call_inside_jit_leaves_the_users_own_qujax_as_it_was():
+    script = """
+import jax, qexec
+from pytket import Circuit
+with jax.enable_x64(True):
+    jax.jit(lambda: qexec.run(Circuit(1).H(0)).probabilities)()
+import qujax
+assert qujax.gates.H.dtype == "float32" and float(qujax.gates.Rx(0.0)[0, 0].real) == 1
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

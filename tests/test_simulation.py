@@ -1,5 +1,7 @@
 """The simplifier and the simulator, against pytket's statevector and plain qujax."""
 
+from itertools import combinations
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,8 +20,10 @@ import qexec
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.convert import to_pytket
 from qexec.circuits.expressions import Formulas
+from qexec.circuits.lowering import lower
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify
+from qexec.simulation.blocks import group_into_blocks
 from qexec.simulation.program import joint_probabilities
 
 
@@ -136,3 +140,23 @@ def test_mixed_shapes_equal_each_shape_alone(widths):
     (gradient,) = pull_back(jnp.broadcast_to(jnp.array([1.0, 0.0]), joint.shape))
     alone = jax.grad(lambda s: joint_probabilities((templates[shapes[0]],), shapes[:1], s)[0, 0])
     np.testing.assert_allclose(gradient[0], alone(slots[:1])[0], atol=1e-4)
+
+
+def test_long_diagonal_runs_on_a_wide_state_have_the_right_values_and_gradients():
+    rng, circuit, a = np.random.default_rng(3), Circuit(11), Symbol("a")
+    for layer in range(3):
+        for qubit in range(11):
+            circuit.Rx(rng.uniform(0.2, 0.8), qubit).Rz(rng.uniform(-1, 1) * a, qubit)
+        for pair in combinations(range(11), 2) if layer < 2 else ():
+            circuit.ZZPhase(rng.uniform(-0.2, 0.2) * (a + 1), *pair)
+    form = simplify(normalise(circuit, [7, 0], {3: 1}).template).template
+    assert sum(bool(block.phases) for block in group_into_blocks(lower(form), 11, 4)) == 2
+
+    def joint(value):
+        result = qexec.run(circuit, {a: value}, readout=[7, 0], postselect={3: 1})
+        return result.probabilities[0] * result.survival[0]
+
+    below, at, above = statevector_joint(circuit, {"a": [0.2999, 0.3, 0.3001]}, [7, 0], {3: 1})
+    np.testing.assert_allclose(joint(0.3), at, atol=1e-5)
+    slope = jax.jit(jax.grad(lambda value: joint(value) @ np.arange(4.0)))(0.3)
+    assert float(slope) == pytest.approx((above - below) @ np.arange(4.0) / 2e-4, rel=1e-3)

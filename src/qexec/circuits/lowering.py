@@ -1,6 +1,8 @@
 """Every gate as rotations about Pauli axes, CX and CZ, with angles affine in the gate's own."""
 
+import importlib
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -78,15 +80,21 @@ def decomposition(name: str, n_qubits: int, n_angles: int) -> Sequence[Op]:
     return _from_pytket(name, n_qubits, n_angles)
 
 
+@cache
+def import_qujax() -> Any:
+    """qujax builds its constants on import, and the user's own qujax code shares them.
+
+    A fresh thread is outside any trace, which would make them tracers, and outside qexec's
+    `precision`, which would give them the wrong type.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(importlib.import_module, "qujax").result()
+
+
 def _from_qujax(name: str) -> list[Op]:
-    import jax
-
-    # qujax builds its constants on import. Inside a trace they would become tracers.
-    with jax.ensure_compile_time_eval():
-        from qujax import gates
-
-    # They may be float32, but their Euler angles are exact multiples of an eighth.
-    angles = np.round(8 * np.array(euler_angles(np.asarray(getattr(gates, name), complex)))) / 8
+    matrix = np.asarray(getattr(import_qujax().gates, name), complex)
+    # It may be float32, but its Euler angles are exact multiples of an eighth.
+    angles = np.round(8 * np.array(euler_angles(matrix))) / 8
     axes = "Rz", "Ry", "Rz"
     return [Op(axis, (0,), Affine(float(a))) for axis, a in zip(axes, angles, strict=True) if a]
 

@@ -1,22 +1,63 @@
 """Grouping a wide circuit's gates into as few blocks of a few qubits as can quickly be found."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from qexec.circuits.lowering import Op
 
 # How many gates ahead a candidate block is scored on. The bound keeps grouping linear in depth.
 _HORIZON = 64
+# A pass for a diagonal run pays off from this many ZZPhase gates per qubit.
+_LEAST_PHASES_PER_QUBIT = 2
 
 
 class Block(NamedTuple):
     qubits: list[int]
     ops: list[Op]
     """On positions in `qubits`."""
+    phases: Sequence[Op] = ()
+    """Diagonal gates on any qubits, which come before the block."""
 
 
 def group_into_blocks(ops: Iterable[Op], n_qubits: int, width: int) -> list[Block]:
+    """The last block is empty, and carries any diagonal run that ends the circuit."""
+    blocks: list[Block] = []
+    waiting: list[Op] = []
+    for others, run in _split_at_diagonal_runs(ops, n_qubits):
+        for block in _greedy_blocks(others, n_qubits, width):
+            blocks.append(block._replace(phases=waiting))
+            waiting = []
+        waiting += run
+    return [*blocks, Block([], [], waiting)]
+
+
+def _split_at_diagonal_runs(
+    ops: Iterable[Op], n_qubits: int
+) -> Iterator[tuple[list[Op], list[Op]]]:
+    """Other gates, then a long diagonal run, and so on.
+
+    Each gate goes to the earliest stage that it can; odd stages are diagonal.
+    """
+    stages: dict[int, list[Op]] = defaultdict(list)
+    reached = [0] * n_qubits
+    for op in ops:
+        stage = max(reached[qubit] for qubit in op.qubits)
+        stage += stage % 2 != (op.name in ("Rz", "ZZPhase"))
+        stages[stage].append(op)
+        for qubit in op.qubits:
+            reached[qubit] = stage
+    others: list[Op] = []
+    for stage in sorted(stages):
+        if sum(op.name == "ZZPhase" for op in stages[stage]) >= _LEAST_PHASES_PER_QUBIT * n_qubits:
+            yield others, stages[stage]
+            others = []
+        else:
+            others += stages[stage]
+    yield others, []
+
+
+def _greedy_blocks(ops: Iterable[Op], n_qubits: int, width: int) -> list[Block]:
     """Repeatedly grow, from each possible start, the block that takes the most gates."""
     numbered = list(ops)
     queues: list[deque[int]] = [deque() for _ in range(n_qubits)]

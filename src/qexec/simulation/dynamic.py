@@ -12,7 +12,7 @@ import numpy as np
 
 from qexec.arrays import Array
 from qexec.circuits.angles import AngleMap
-from qexec.circuits.lowering import ROTATIONS, Op, Rewritten, lower
+from qexec.circuits.lowering import ROTATIONS, Op, Rewritten, import_qujax, lower
 from qexec.circuits.template import Template
 from qexec.simulation.chunks import chunk_amplitudes, in_chunks
 
@@ -40,9 +40,7 @@ class DynamicProgram:
 
 
 def _joint(template: Template, ops: list[Op], angles: Array) -> jax.Array:
-    with jax.ensure_compile_time_eval():  # Or the constants of qujax would become tracers.
-        import qujax
-
+    qujax = import_qujax()
     start = qujax.all_zeros_densitytensor(template.n_qubits, jnp.result_type(angles, 1j))
     branches: _Branches = {(0,) * template.n_bits: start}
     for position, op in enumerate(ops):

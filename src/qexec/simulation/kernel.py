@@ -66,7 +66,7 @@ evolve.defvjp(_forward, _backward)
 
 def _step(state: State, masks: list[jax.Array], factors: _Factors) -> State:
     (cos, sin), *phases = (
-        (cos, _signs(len(state[0]), mask).astype(sin.dtype)[:, None] * sin)
+        (cos, signs(len(state[0]), mask).astype(sin.dtype)[:, None] * sin)
         for mask, (cos, sin) in zip(masks[1:], factors, strict=True)
     )
     partner_real, partner_imag = _partners(state, masks[0])
@@ -89,7 +89,8 @@ def parity(index: jax.Array, mask: jax.Array) -> jax.Array:
     return lax.population_count(index & mask) & 1
 
 
-def _signs(size: int, masks: jax.Array) -> jax.Array:
+def signs(size: int, masks: jax.Array) -> jax.Array:
+    """For each mask, the eigenvalue of its Z string at every index."""
     return 1 - 2 * parity(lax.iota(jnp.int32, size), masks[..., None])
 
 
@@ -99,7 +100,7 @@ def _signed_sums(terms: jax.Array, masks: jax.Array) -> jax.Array:
     XLA is fastest when the first mask's signs go in as the terms are made, and a matrix product
     does the rest.
     """
-    first, rest = (_signs(len(terms), m).astype(terms.dtype) for m in (masks[0], masks ^ masks[0]))
+    first, rest = (signs(len(terms), m).astype(terms.dtype) for m in (masks[0], masks ^ masks[0]))
     return jnp.matmul(rest, first[:, None] * terms, precision="highest")
 
 

@@ -6,6 +6,7 @@ XLA's matrix routines do the arithmetic. A state is (rows, amplitudes, 2), real 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import jax
@@ -14,10 +15,11 @@ import numpy as np
 from jax import lax
 
 from qexec.arrays import Array, Floats, Ints
-from qexec.circuits.angles import AngleMap
+from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Op, Rewritten, lower
 from qexec.simulation.blocks import Block, group_into_blocks
 from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
+from qexec.simulation.diagonal import Phases, apply_phases, undo_phases
 from qexec.simulation.kernel import evolve
 from qexec.simulation.table import build_tables
 
@@ -28,13 +30,16 @@ _Orders = tuple[Array, Array]
 @dataclass(frozen=True)
 class WideProgram:
     masks: Array
-    """(blocks, steps, 3)"""
+    """(blocks, steps, 2 + phases)"""
     angles: AngleMap
     frames: Array
     """(blocks, size, size): what each block's CX and CZ gates amount to."""
     into: _Orders
     """For each block, the gather that makes its qubits the least significant."""
     back: _Orders
+    phase_masks: Array
+    """(blocks, gates): the diagonal run before each block. Most circuits have none at all."""
+    phase_angles: AngleMap
     accepted: Array
     n_readout: int = field(metadata={"static": True})
     n_postselected: int = field(metadata={"static": True})
@@ -45,12 +50,11 @@ class WideProgram:
         n = template.n_qubits
         width = 4 if n < 16 else 5
         blocks = group_into_blocks(lower(template), n, width)
-        orders = [[q for q in range(n) if q not in b.qubits] + b.qubits for b in blocks]
-        # A last, empty block brings the measured qubits to the front.
+        orders = [[q for q in range(n) if q not in b.qubits] + b.qubits for b in blocks[:-1]]
+        # The last, empty block brings the measured qubits to the front.
         selected = template.measured[len(template.readout) :]
         unread = [qubit for qubit in range(n) if qubit not in template.measured]
         orders.append([*selected, *template.readout, *unread])
-        blocks.append(Block([], []))
         tables = build_tables((block.ops, width) for block in blocks)
         tables = [table.padded(max(len(t.masks) for t in tables)) for table in tables]
         earlier = [orders[0], *orders[:-1]]
@@ -61,6 +65,7 @@ class WideProgram:
             np.stack([_frame(block.ops, width) for block in blocks]),
             _gathers(earlier, orders),
             _gathers(orders, earlier),
+            *_phase_table(blocks, orders, circuit.angles),
             np.int32(template.accepted),
             len(template.readout),
             len(selected),
@@ -74,7 +79,9 @@ class WideProgram:
         )
 
     def _joint(self, slots: Array) -> jax.Array:
-        state = _apply_blocks(self._matrices(slots), self.into, self.back)
+        angles = apply_map(self.phase_angles, slots).reshape(*self.phase_masks.shape, len(slots))
+        phases = Phases(self.phase_masks, angles)
+        state = _apply_blocks(self._matrices(slots), phases, self.into, self.back)
         parts = state.reshape(len(slots), 1 << self.n_postselected, 1 << self.n_readout, -1)
         kept = parts[:, self.accepted]
         if kept.shape[-1] == 2:  # XLA's reductions are slow on so short an axis.
@@ -101,33 +108,45 @@ class WideProgram:
 
 
 @jax.custom_vjp
-def _apply_blocks(matrices: Array, into: _Orders, back: _Orders) -> Array:
-    return _forward(matrices, into, back)[0]
+def _apply_blocks(matrices: Array, phases: Phases, into: _Orders, back: _Orders) -> Array:
+    return _forward(matrices, phases, into, back)[0]
 
 
-def _forward(matrices: Array, into: _Orders, back: _Orders) -> tuple[Array, tuple[Array, ...]]:
+def _forward(
+    matrices: Array, phases: Phases, into: _Orders, back: _Orders
+) -> tuple[Array, tuple[Array, ...]]:
+    def apply(state: Array, block: tuple[Array, Phases, _Orders]) -> tuple[Array, None]:
+        matrix, run, order = block
+        state = _reorder(state, order)
+        if run.masks.size:
+            state = lax.cond(run.masks.any(), partial(apply_phases, run), lambda same: same, state)
+        return _product(state, matrix), None
+
     rows, size = matrices.shape[1:3]
     numbers = 2 * into[0].shape[1] * into[1].shape[1]
     start = (lax.iota(jnp.int32, numbers) == 0).astype(matrices.dtype).reshape(-1, size)
     state, _ = lax.scan(
-        lambda state, block: (_product(_reorder(state, block[1]), block[0]), None),
-        jnp.broadcast_to(start, (rows, *start.shape)),
-        (matrices, into),
+        apply, jnp.broadcast_to(start, (rows, *start.shape)), (matrices, phases, into)
     )
-    return state, (state, matrices, back)
+    return state, (state, matrices, phases, back)
 
 
-def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, None, None]:
+def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, Phases, None, None]:
     """Undo the blocks one by one, so that no state in between is stored."""
-    final, matrices, back = saved
 
-    def undo(carry: tuple[Array, Array], block: tuple[Array, _Orders]) -> tuple[Array, Array]:
-        inverse, order = block[0].swapaxes(1, 2), block[1]
-        state, bar = (_product(part, inverse) for part in carry)
-        gradient = _product(state.swapaxes(1, 2), carry[1])
-        return (_reorder(state, order), _reorder(bar, order)), gradient
+    def undo(
+        carry: tuple[Array, Array], block: tuple[Array, Phases, _Orders]
+    ) -> tuple[Array, Array]:
+        matrix, run, order = block
+        state, bar = (_product(part, matrix.swapaxes(1, 2)) for part in carry)
+        of_matrix, of_run = _product(state.swapaxes(1, 2), carry[1]), jnp.zeros_like(run.angles)
+        if run.masks.size:
+            branches = partial(undo_phases, run), lambda state, bar: (state, bar, of_run)
+            state, bar, of_run = lax.cond(run.masks.any(), *branches, state, bar)
+        return (_reorder(state, order), _reorder(bar, order)), (of_matrix, of_run)
 
-    return lax.scan(undo, (final, cotangent), (matrices, back), reverse=True)[1], None, None
+    _, (of_matrices, of_runs) = lax.scan(undo, (saved[0], cotangent), saved[1:], reverse=True)
+    return of_matrices, Phases(None, of_runs), None, None
 
 
 _apply_blocks.defvjp(_forward, _backward)
@@ -143,6 +162,19 @@ def _reorder(state: Array, order: _Orders) -> Array:
     pairs = state.reshape(len(state), -1, 2)
     moved = pairs.at[:, index].get(mode="promise_in_bounds", wrap_negative_indices=False)
     return moved.reshape(state.shape)
+
+
+def _phase_table(
+    blocks: Sequence[Block], orders: Sequence[list[int]], slots: Sequence[Affine]
+) -> tuple[Ints, AngleMap]:
+    masks = np.zeros((len(blocks), max(len(block.phases) for block in blocks)), np.int32)
+    angles = []
+    for row, block, order in zip(masks, blocks, orders, strict=True):
+        for at, op in enumerate(block.phases):
+            row[at] = sum(1 << order[::-1].index(qubit) for qubit in op.qubits)
+        angles += [op.angle.substituted(slots) for op in block.phases]
+        angles += [Affine()] * (len(row) - len(block.phases))
+    return masks, AngleMap.of(angles)
 
 
 def _gathers(sources: Sequence[list[int]], targets: Sequence[list[int]]) -> _Orders:
