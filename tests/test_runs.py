@@ -235,3 +235,19 @@ def test_a_features_unit_does_not_matter(unit):
     np.testing.assert_allclose(
         scaled.predict_proba(inputs * unit), plain.predict_proba(inputs), atol=1e-5
     )
+
+
+def test_an_interrupt_while_saving_loses_and_repeats_no_metrics(tmp_path, monkeypatch):
+    write = RunFolder.write_checkpoint
+
+    def cut_short(folder, state, history):
+        if history:
+            monkeypatch.undo()
+            write(folder, state, history[:1])
+            raise KeyboardInterrupt
+        write(folder, state, history)
+
+    monkeypatch.setattr(RunFolder, "write_checkpoint", cut_short)
+    with pytest.raises(KeyboardInterrupt):
+        qexec.train(X, Y, out=tmp_path, steps=6, **SMALL)
+    assert [progress.step for progress in qexec.resume(tmp_path).history] == [1, 2, 3, 4, 5, 6]

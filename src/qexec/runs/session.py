@@ -57,10 +57,10 @@ class Session:
     state: TrainState
     began: float
     history: list[Progress] = field(default_factory=list)
-    _saved_step: int = 0
+    _saved_lines: int = 0
 
     def __post_init__(self) -> None:
-        self._saved_step = self.state.step
+        self._saved_lines = len(self.history)
 
     def finish(self, callback: Callback | None, progress: bool) -> Run:
         try:
@@ -75,10 +75,8 @@ class Session:
 
     def save(self) -> None:
         if self.folder is not None:
-            new = [p for p in self.history if self._saved_step < p.step <= self.state.step]
-            # If this write is cut short, a second one must not append the same lines again.
-            self._saved_step = self.state.step
-            self.folder.write_checkpoint(self.state, new)
+            self.folder.write_checkpoint(self.state, self.history[self._saved_lines :])
+            self._saved_lines = len(self.history)
             self._trained().save(self.folder.model_file)
 
     def _steps(self, callback: Callback | None, show: Callback) -> str:
@@ -112,6 +110,9 @@ class Session:
         if self.folder is None:
             return
         try:
+            # The error may have cut an append short, so the metrics are written afresh.
+            self.folder.write_history(self.history)
+            self._saved_lines = len(self.history)
             self.save()
         except QexecError as failure:
             if str(failure) != str(error):
@@ -137,12 +138,12 @@ class Session:
         }
         summary = self._summary(status, scores)
         if self.folder is not None:
-            self.save()
             confusion = {name: score.confusion for name, score in scores.items()}
             survival = [] if model.classical else _quantiles(tally.survival)
             self.folder.write(
                 "results", {"summary": summary, "confusion": confusion, "survival": survival}
             )
+            self.save()  # After the results, or a kill between them would pay for scoring twice.
         warn_of_empty_rows(tally.empty)
         if skipped := sum(progress.cost is None for progress in self.history):
             warn(f"{skipped} steps were not finite, and changed nothing.")
