@@ -13,9 +13,8 @@ from qiskit_aer.library import SaveProbabilities, SetStatevector
 from qexec.arrays import Floats, Ints, pad_to, row_blocks
 from qexec.backends.base import Backend
 from qexec.backends.sharing import share_out
-from qexec.backends.tally import Batch, Tally, sample, surviving
-from qexec.circuits.angles import AngleMap
-from qexec.circuits.simplify import simplify
+from qexec.backends.tally import Batch, Tally, gather, sample, surviving
+from qexec.circuits.simplify import simplify, slot_map
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, to_measured_qiskit
 from qexec.errors import ExecutionError
@@ -46,28 +45,19 @@ class AerBackend(Backend):
             for block in row_blocks(len(rows), min(max(size, 1), _MOST_BLOCK_ROWS)):
                 calls.append((template, angles[block], shots, key.generator(len(calls))))
                 positions.append(rows[block])
-        counts = np.zeros((len(batch.shapes), batch.templates[0].n_outcomes), np.int64)
         results = share_out(_block, calls, self.cluster)
-        counts[np.concatenate(positions)] = np.concatenate(results)
-        return Tally(counts, np.full(len(counts), shots))
+        return gather(positions, [Tally(counts, np.full(len(counts), shots)) for counts in results])
 
 
 def _block(template: Template, angles: Floats, shots: int, generator: np.random.Generator) -> Ints:
     """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
-    form, mapping = _simplified(template)
-    radians = np.pi * mapping(angles)
+    form, radians = simplify(template).template, np.pi * slot_map(template)(angles)
     if form.dynamic_features:
         counts = aer_counts(_compile(form, 1), radians, shots, generator)
         return np.asarray(surviving(form, counts))
     return sample(
         surviving(form, _probabilities(form, radians)), shots, generator, not form.postselect
     )
-
-
-@lru_cache(maxsize=4096)
-def _simplified(template: Template) -> tuple[Template, AngleMap]:
-    form, angles = simplify(template)
-    return form, AngleMap.of(angles)
 
 
 @lru_cache(maxsize=4096)

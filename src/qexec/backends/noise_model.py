@@ -15,9 +15,9 @@ from qexec.arrays import Floats, row_blocks
 from qexec.backends.aer import aer_counts
 from qexec.backends.budget import Usage
 from qexec.backends.chips.mitigation import MitigatingBackend
-from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, gather, to_tally
+from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.backends.sharing import share_out
-from qexec.backends.tally import Batch, Tally
+from qexec.backends.tally import Batch, Tally, gather
 from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Rewritten, gate_angles, lower, rewritten
 from qexec.circuits.simplify import unchanged

@@ -11,12 +11,13 @@ from pytket.backends.backend import Backend as TketBackend
 from qexec.arrays import Ints
 from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
+from qexec.backends.chips.readout import Observed, to_tally
 from qexec.backends.jobs.backend import Journalled
 from qexec.backends.jobs.content import of_batch
-from qexec.backends.jobs.device import Bits, Pub
+from qexec.backends.jobs.device import Pub
 from qexec.backends.jobs.runner import JobRunner
 from qexec.backends.pytket_device import PytketDevice
-from qexec.backends.tally import Batch, Tally
+from qexec.backends.tally import Batch, Tally, gather
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify, unchanged
@@ -120,17 +121,8 @@ class PytketBackend(Journalled):
             pubs.append(Pub(form, AngleMap.of(formulas)(angles)))
             positions.append(rows)
         results = self._runner.sample(pubs, shots, key, of_batch(batch))
-        counts = np.zeros((len(batch.shapes), batch.templates[0].n_outcomes), np.int64)
-        returned = np.zeros(len(counts), np.int64)
-        for pub, rows, bits in zip(pubs, positions, results, strict=True):
-            counts[rows], returned[rows] = _surviving(pub.circuit, bits), bits.shape[1]
-        return Tally(counts, returned)
-
-
-def _surviving(template: Template, bits: Bits) -> Ints:
-    """The bits are those of `template.measured`, in order."""
-    width = len(template.readout)
-    places = 1 << np.arange(width)[::-1]
-    required = np.array([value for _, value in template.postselect], bool)
-    kept = (row[(row[:, width:] == required).all(1), :width] for row in bits)
-    return np.array([np.bincount(row @ places, minlength=template.n_outcomes) for row in kept])
+        tallies = [
+            to_tally(pub.circuit, Observed.of_shots(bits), len(bits), flips=None)
+            for pub, bits in zip(pubs, results, strict=True)
+        ]
+        return gather(positions, tallies)

@@ -95,6 +95,11 @@ class Tally(NamedTuple):
         return Tally(*(None if column is None else column[rows] for column in self))
 
 
+def gather(positions: Sequence[Ints], parts: Sequence[Tally]) -> Tally:
+    """One tally in the order of the request, from parts that hold the rows at `positions`."""
+    return Tally.join(parts).take(np.argsort(np.concatenate(positions)))
+
+
 def warn_of_empty_rows(empty: Array) -> None:
     if count := int(np.sum(empty)):
         warn(

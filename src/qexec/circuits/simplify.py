@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from functools import lru_cache
 
-from qexec.circuits.angles import Affine
+from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Op, Rewritten, lower, rewritten
 from qexec.circuits.merging import merge_rotations
 from qexec.circuits.template import Template
@@ -50,6 +50,17 @@ def simplify(template: Template) -> Rewritten:
         postselect=tuple((position[wire[qubit]], value) for qubit, value in template.postselect),
         simplified=True,
     )
+
+
+@lru_cache(maxsize=4096)
+def slot_map(template: Template) -> AngleMap:
+    """From a template's slots to those of its simplified form."""
+    return AngleMap.of(simplify(template).angles)
+
+
+def live_slots(template: Template) -> set[int]:
+    """The slots that can affect what is measured."""
+    return {slot for angle in simplify(template).angles for slot in angle.terms}
 
 
 def _without_swaps(ops: Iterable[Op], n_qubits: int) -> tuple[list[Op], list[int]]:

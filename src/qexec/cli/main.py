@@ -11,6 +11,7 @@ import click
 
 from qexec.cli import report, sweep, training, using
 from qexec.cli.output import printable
+from qexec.display import say
 from qexec.errors import BudgetError, InputError, QexecError, QexecWarning
 from qexec.runs.interrupts import reliable_interrupts
 
@@ -70,6 +71,4 @@ def _fail(error: BaseException, message: str, status: int) -> NoReturn:
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    from tqdm import tqdm
-
-    tqdm.write(printable(f"Warning: {message}"), file=sys.stderr)
+    say(printable(f"Warning: {message}"))

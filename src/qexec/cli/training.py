@@ -7,6 +7,7 @@ import click
 import qexec
 from qexec.cli import flags
 from qexec.cli.output import print_facts, print_forecast, print_json
+from qexec.display import NO_LOSS
 from qexec.options import BackendOptions, ModelOptions, RunOptions, TrainingOptions
 
 
@@ -58,7 +59,7 @@ def _short(summary: dict[str, Any]) -> dict[str, Any]:
     facts["majority_class"] = summary["majority_accuracy"]
     if summary["status"] != "finished":
         facts["steps"] = f"{summary['steps']} ({summary['status']})"
-    if (summary["survival"] or 1) < 0.9999 or summary["empty_rows"]:
+    if (summary["survival"] or 1) < NO_LOSS or summary["empty_rows"]:
         facts |= {name: summary[name] for name in ("survival", "empty_rows")}
     spending = "jobs", "shots", "training_shots", "qpu_seconds", "billed_seconds"
     return (

@@ -9,6 +9,7 @@ import click
 import qexec
 from qexec.cli import flags
 from qexec.cli.output import cell, print_csv, print_facts, print_forecast, print_json
+from qexec.display import NO_LOSS
 from qexec.errors import InputError, listing
 from qexec.options import BackendOptions, ModelOptions
 
@@ -69,7 +70,7 @@ def _print_predictions(result: Any) -> None:
     if result.interval is not None:
         header += ["kept", "low", "high"]
         columns += [result.kept, *(bound[chosen] for bound in result.interval)]
-    if result.survival.min() < 0.9999:
+    if result.survival.min() < NO_LOSS:
         header, columns = [*header, "survival"], [*columns, result.survival]
     print_csv(header, columns)
 

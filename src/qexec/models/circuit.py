@@ -10,7 +10,7 @@ import numpy as np
 from qexec.arrays import Array, Floats
 from qexec.circuits.expressions import Expression, Formulas, symbols_of
 from qexec.circuits.serialise import template_from_json, template_to_json
-from qexec.circuits.simplify import simplify
+from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
@@ -54,7 +54,7 @@ class CircuitModel(Model):
         return model
 
     def _warn_of_unused_features(self, train: Dataset) -> None:
-        slots = {slot for angle in simplify(self.template).angles for slot in angle.terms}
+        slots = live_slots(self.template)
         live = {name for slot in slots for name in symbols_of(self.expressions[slot])}
         used = {column for name, column in self.inputs.items() if name in live}
         names = train.feature_names or [f"x{column}" for column in range(train.inputs.shape[1])]

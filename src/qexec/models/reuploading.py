@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from qexec.arrays import Array, Floats, Ints
-from qexec.circuits.simplify import simplify
+from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Gate, Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
@@ -76,7 +76,7 @@ class ReuploadingModel(Model):
 
     def uploads(self) -> Ints:
         """For each feature, how many of its angles can affect the readout."""
-        live = sorted({slot for angle in simplify(self.template).angles for slot in angle.terms})
+        live = sorted(live_slots(self.template))
         return np.bincount(self._feature_of_angle[live], minlength=len(self.scaling.centres))
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyBboxPatch
 
 from qexec.circuits.expressions import Expression, symbols_of
-from qexec.circuits.simplify import simplify
+from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Gate, Template
 from qexec.classifier import Classifier
 from qexec.models.circuit import CircuitModel
@@ -111,7 +111,7 @@ def _formula(expression: Expression, inner: bool = False) -> str:
 
 
 def _described(template: Template, slots: Sequence[tuple[str, str]]) -> Iterator[_Drawn]:
-    live = {slot for angle in simplify(template).angles for slot in angle.terms}
+    live = live_slots(template)
     numbers = count()
     for gate in template.gates:
         own = [next(numbers) for angle in gate.angles if angle is None]

@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from qexec.arrays import Floats
+from qexec.display import NO_LOSS
 from qexec.report.groups import Group
 from qexec.report.style import COLOURS, FAINT, MUTED, Picture, add_legend, drawable, new_axes
 
-NO_LOSS = 0.9999
 """Survival above this is rounding error."""
 _WIDEST_LINEAR_RATIO = 10
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from qexec.report.curves import NO_LOSS
+from qexec.display import NO_LOSS
 from qexec.report.groups import Group
 from qexec.report.records import Record
 from qexec.report.style import COLOURS, INK, MUTED, Picture, add_legend, drawable, new_axes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qexec.arrays import Floats
-from qexec.report.curves import NO_LOSS
+from qexec.display import NO_LOSS
 from qexec.report.groups import Group, differing_settings, run_names
 from qexec.report.records import Record
 from qexec.report.style import number, setting_name, setting_value

@@ -1,4 +1,4 @@
-"""The progress bar and notes, on standard error."""
+"""The progress bar, on standard error."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -6,11 +6,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from qexec.display import NO_LOSS
 from qexec.training.state import Progress
-
-
-def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
 
 
 @contextmanager
@@ -31,7 +28,7 @@ def progress_bar(done: int, steps: int, shown: bool) -> Iterator[Callable[[Progr
 
 def _figures(progress: Progress) -> str:
     parts = ["not finite" if progress.cost is None else f"cost {progress.cost:.4f}"]
-    if progress.survival is not None and progress.survival < 0.9999:
+    if progress.survival is not None and progress.survival < NO_LOSS:
         parts.append(f"survival {progress.survival:.3g}, {progress.starved_rows} empty")
     if progress.shots:
         parts.append(f"{progress.shots:,} shots")

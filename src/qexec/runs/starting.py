@@ -16,6 +16,7 @@ from qexec.classifier import Classifier, load_classifier
 from qexec.datasets.builtin import builtin_model_options
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices
+from qexec.display import say
 from qexec.errors import InputError, listing
 from qexec.files import PathLike
 from qexec.models.circuit import CircuitModel
@@ -25,7 +26,6 @@ from qexec.options import RunOptions
 from qexec.randomness import Key
 from qexec.runs.data import Sources, load_splits, sample_for_pictures, split_seed
 from qexec.runs.folder import RunFolder
-from qexec.runs.progress import say
 from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json
 from qexec.runs.setup import check_caps, may_be_remote, open_problem, scored_parts

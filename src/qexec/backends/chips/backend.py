@@ -1,7 +1,6 @@
 """What a real device and its emulator share: placement, tiling, and the forecast of both."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,7 @@ from qexec.backends.chips.readout import CALIBRATION_SHOTS
 from qexec.backends.ibm.limits import ibm_limits
 from qexec.backends.jobs import splitting
 from qexec.backends.tally import Batch
-from qexec.circuits.angles import AngleMap
-from qexec.circuits.simplify import simplify
+from qexec.circuits.simplify import slot_map
 from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.options import BackendOptions
@@ -106,9 +104,4 @@ class ChipBackend(MitigatingBackend):
     def _place(self, chip: Chip, batch: Batch, most_tiles: int) -> Iterator[Placed]:
         for template, rows, angles in batch.by_template():
             sheet = sheet_for(compile_for(chip, template), len(rows), most_tiles)
-            yield Placed(sheet, rows, angles if template.simplified else _slots(template)(angles))
-
-
-@lru_cache(maxsize=4096)
-def _slots(template: Template) -> AngleMap:
-    return AngleMap.of(simplify(template).angles)
+            yield Placed(sheet, rows, angles if template.simplified else slot_map(template)(angles))

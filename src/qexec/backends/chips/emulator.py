@@ -12,9 +12,9 @@ from qexec.backends.chips import channels, density
 from qexec.backends.chips.backend import ChipBackend
 from qexec.backends.chips.chip import Chip
 from qexec.backends.chips.compiler import Tile, compile_for
-from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, gather, to_tally
+from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.backends.sharing import share_out
-from qexec.backends.tally import Batch, Tally, sample
+from qexec.backends.tally import Batch, Tally, gather, sample
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import to_measured_qiskit
 from qexec.limits import check_memory

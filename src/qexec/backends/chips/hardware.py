@@ -11,13 +11,13 @@ from qexec.backends.chips.chip import Chip, chip_of
 from qexec.backends.chips.compiler import compile_for
 from qexec.backends.chips.isa import calibration_pubs, sheet_for
 from qexec.backends.chips.pins import Pins
-from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, gather, to_tally
+from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.backends.ibm.device import IbmDevice
 from qexec.backends.jobs import content
 from qexec.backends.jobs.backend import Journalled
 from qexec.backends.jobs.device import Bits
 from qexec.backends.jobs.runner import JobRunner
-from qexec.backends.tally import Batch, Tally
+from qexec.backends.tally import Batch, Tally, gather
 from qexec.circuits.template import Template
 from qexec.options import BackendOptions
 from qexec.randomness import Key

@@ -1,6 +1,5 @@
 """From measured bits to a tally, with or without correcting for readout error."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -92,10 +91,3 @@ def _variance_factor(counts: Floats, squares: Floats, flips: Floats) -> Floats:
     )
     variance = spread / kept + kept * calibration * nearby.clip(max=1) ** 2
     return np.asarray((variance / (smoothed * (1 - smoothed))).max(1).clip(min=1))
-
-
-def gather(positions: Sequence[Ints], parts: Sequence[Tally]) -> Tally:
-    """One tally in the order of the request, from parts that hold the rows at `positions`."""
-    columns = zip(*parts, strict=True)
-    joined = Tally(*(None if column[0] is None else np.concatenate(column) for column in columns))
-    return joined.take(np.argsort(np.concatenate(positions)))

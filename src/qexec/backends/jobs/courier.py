@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from qexec.backends.jobs.device import Bits, Device, Job, Missing, Status, Throttled, Unreachable
 from qexec.backends.jobs.journal import encode
 from qexec.backends.jobs.ledger import Attempt, Request
-from qexec.backends.jobs.pacing import Pacing, say
+from qexec.backends.jobs.pacing import Pacing
+from qexec.display import say
 from qexec.errors import ExecutionError, QexecError
 
 _SUBMISSIONS = 5

@@ -1,16 +1,15 @@
 """Every wait in dealing with a provider, and what is said meanwhile."""
 
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
-from tqdm import tqdm
 
 from qexec.backends.jobs.device import Missing, Unreachable
+from qexec.display import say
 from qexec.errors import InputError
 
 _Result = TypeVar("_Result")
@@ -19,11 +18,6 @@ _Result = TypeVar("_Result")
 _TRIES = 10
 _TRIES_WHEN_MISSING = 5
 _LONGEST_BACKOFF, _LONGEST_POLL, _MINUTE = 60, 15, 61
-
-
-def say(message: str) -> None:
-    """On standard error, above any progress bar."""
-    tqdm.write(message, file=sys.stderr)
 
 
 class Pacing:

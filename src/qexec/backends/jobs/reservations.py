@@ -2,7 +2,8 @@
 
 from qexec.backends.jobs.device import Device
 from qexec.backends.jobs.ledger import Ledger
-from qexec.backends.jobs.pacing import Pacing, say
+from qexec.backends.jobs.pacing import Pacing
+from qexec.display import say
 from qexec.errors import QexecError
 
 

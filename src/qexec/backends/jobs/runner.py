@@ -16,9 +16,9 @@ from qexec.backends.jobs.courier import Courier
 from qexec.backends.jobs.device import Bits, Device, Job, Pub
 from qexec.backends.jobs.journal import decode
 from qexec.backends.jobs.ledger import OPEN, Request, committed, estimated
-from qexec.backends.jobs.pacing import say
 from qexec.backends.jobs.reservations import Reservations
 from qexec.backends.jobs.shelf import Shelf
+from qexec.display import say
 from qexec.errors import ExecutionError, InputError, QexecError
 from qexec.options import BackendOptions
 from qexec.randomness import Key
