@@ -13,7 +13,7 @@ EMULATED = {"backend": "aer", "device": "fake_manila"}
 
 
 def test_every_option_says_where_it_applies():
-    everywhere = {"backend", "shots", "max_shots", "seed"}
+    everywhere = {"backend", "shots", "max_shots", "max_jobs", "seed"}
     assert set(_APPLIES) | everywhere == set(BackendOptions.model_fields)
 
 

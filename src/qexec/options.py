@@ -54,9 +54,12 @@ class BackendOptions(Options):
     device: str | None = _option(
         None, "An IBM device, a fake_* snapshot, or MODULE:CLASS of a pytket backend.", "NAME"
     )
+    device_option: dict[str, Any] | None = _option(
+        None, "A constructor argument of a pytket backend. May be repeated.", "KEY=VALUE"
+    )
     shots: Shots | None = _option(None, "Shots per circuit evaluation.", "N")
     eval_shots: Shots | None = _option(None, "Shots per row when train scores its model.", "N")
-    extra_shots: NonNegativeInt = _option(
+    extra_shots: Annotated[int, Field(ge=0, le=MAX_SHOTS)] = _option(
         0, "On predict, up to this many more shots for each row too close to call.", "N"
     )
     tiles: PositiveInt | Literal["auto"] = _option(
@@ -64,6 +67,7 @@ class BackendOptions(Options):
     )
     max_shots: PositiveInt | None = _option(None, "Cap on all shots spent.", "N")
     max_qpu_seconds: Positive | None = _option(None, "Cap on all device time spent.", "S")
+    max_jobs: PositiveInt | None = _option(None, "Cap on all jobs submitted.", "N")
     mitigate_readout: bool = _option(False, "Measure the readout error and correct for it.")
     dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = _option(
         None, "Pulse sequence for idle qubits on an IBM device.", "XX|XpXm|XY4"

@@ -1,7 +1,7 @@
 """Versioned JSON files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,10 @@ from qexec.errors import InputError
 from qexec.files import PathLike, read_text, write_atomically
 from qexec.limits import MAX_MODEL_BYTES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
+"""Turns a file's content into that of the next version."""
 
 
 def write_stored(path: PathLike, kind: str, content: dict[str, Any]) -> None:
@@ -40,14 +43,20 @@ def reading(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
 
 
-def read_stored(path: Path, kind: str) -> dict[str, Any]:
+def read_stored(
+    path: Path, kind: str, migrations: Mapping[int, Migration] | None = None
+) -> dict[str, Any]:
+    """A file's content in today's form. `migrations` has each version that the next one changed."""
     with reading(path):
         stored = json.loads(read_text(path, MAX_MODEL_BYTES))
         if not isinstance(stored, dict) or stored.get("format") != f"qexec-{kind}":
             raise InputError(f"{path} is not a qexec {kind} file.")
-        if stored["version"] != FORMAT_VERSION:
+        if stored["version"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"{path} has format version {stored['version']!r}, and this qexec reads "
-                f"version {FORMAT_VERSION}. Upgrade qexec."
+                f"versions up to {FORMAT_VERSION}. Upgrade qexec."
             )
-    return stored
+        for version in range(stored["version"], FORMAT_VERSION):
+            if migrations and version in migrations:
+                stored = migrations[version](stored)
+    return stored | {"version": FORMAT_VERSION}

@@ -33,7 +33,7 @@ class Backend(ABC):
 
     def __init__(self, options: BackendOptions) -> None:
         self.options = options
-        self.caps = Caps(options.max_shots, options.max_qpu_seconds)
+        self.caps = Caps(options.max_shots, options.max_qpu_seconds, options.max_jobs)
         self.cluster = Cluster(options.scheduler)
         self._spent = Usage()
 

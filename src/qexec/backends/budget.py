@@ -39,15 +39,16 @@ def _add_known(a: float | None, b: float | None) -> float | None:
 class Caps:
     max_shots: int | None = None
     max_qpu_seconds: float | None = None
+    max_jobs: int | None = None
 
     def __bool__(self) -> bool:
-        return self.max_shots is not None or self.max_qpu_seconds is not None
+        return self != Caps()
 
     def share(self, usage: Usage) -> float:
         """How much of the tighter cap this uses, where 1 is all of it."""
         shots = usage.shots / self.max_shots if self.max_shots else 0.0
         seconds = (usage.qpu_seconds or 0.0) / self.max_qpu_seconds if self.max_qpu_seconds else 0.0
-        return max(shots, seconds)
+        return max(shots, seconds, usage.jobs / self.max_jobs if self.max_jobs else 0.0)
 
     def excess(self, usage: Usage) -> str | None:
         """Which cap `usage` passes, in words."""
@@ -56,6 +57,8 @@ class Caps:
         seconds = usage.qpu_seconds or 0.0
         if self.max_qpu_seconds is not None and seconds > self.max_qpu_seconds:
             return f"{seconds:,.1f} QPU seconds, over --max-qpu-seconds {self.max_qpu_seconds:g}"
+        if self.max_jobs is not None and usage.jobs > self.max_jobs:
+            return f"{usage.jobs:,} jobs, over --max-jobs {self.max_jobs}"
         return None
 
     def check(self, total: Usage) -> None:

@@ -34,6 +34,7 @@ _ON_SHOTS = _ALL - {_Route.EXACT}, "--shots, or another backend"
 _APPLIES: dict[str, tuple[set[_Route], str]] = {
     "noise_model": ({_Route.NOISE_MODEL}, "--backend aer, and no --device"),
     "device": (_CHIPS | {_Route.PYTKET}, "--backend aer, ibmq or pytket"),
+    "device_option": ({_Route.PYTKET}, "--backend pytket, and a --device"),
     "eval_shots": _ON_SHOTS,
     "extra_shots": _ON_SHOTS,
     "tiles": (_CHIPS, _ON_A_DEVICE),

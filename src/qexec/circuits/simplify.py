@@ -5,10 +5,10 @@ The result holds only Ry, Rz, ZZPhase, CX and CZ, and gives the same measured ou
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from functools import lru_cache
 
 from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Op, Rewritten, lower, rewritten
+from qexec.circuits.memo import memoised
 from qexec.circuits.merging import merge_rotations
 from qexec.circuits.template import Template
 
@@ -27,7 +27,7 @@ def unchanged(template: Template) -> Rewritten:
     return Rewritten(template, tuple(map(Affine.slot, range(template.n_slots))))
 
 
-@lru_cache(maxsize=8192)
+@memoised
 def simplify(template: Template) -> Rewritten:
     if template.simplified:
         return unchanged(template)
@@ -52,7 +52,7 @@ def simplify(template: Template) -> Rewritten:
     )
 
 
-@lru_cache(maxsize=4096)
+@memoised
 def slot_map(template: Template) -> AngleMap:
     """From a template's slots to those of its simplified form."""
     return AngleMap.of(simplify(template).angles)

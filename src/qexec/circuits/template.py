@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from qexec.circuits.memo import Memo, shared_memo
 from qexec.errors import InputError
 from qexec.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
+
+
+class Wait(NamedTuple):
+    """How long qubits idle on a device."""
+
+    amount: float
+    unit: Literal["s", "dt"]
+    """Seconds, or ticks of the device's clock."""
 
 
 class Gate(NamedTuple):
@@ -18,6 +27,8 @@ class Gate(NamedTuple):
     """Where a mid-circuit `Measure` writes."""
     condition: tuple[tuple[int, int], ...] = ()
     """Pairs of a bit and the value that it must hold for the gate to act."""
+    wait: Wait | None = None
+    """Makes a `Barrier` a delay."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Template:
     postselect: tuple[tuple[int, int], ...] = ()
     n_bits: int = 0
     simplified: bool = False
+    barriers_hold: bool = True
+    """On a device. Those of a built-in model only mark its layers, and cost nothing."""
 
     def __post_init__(self) -> None:
         check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")
@@ -53,7 +66,11 @@ class Template:
     def __reduce__(self) -> tuple[type["Template"], tuple[object, ...]]:
         # String hashes differ between processes, so the cached one must not travel to a worker.
         fields = self.gates, self.readout, self.postselect, self.n_bits, self.simplified
-        return Template, (self.n_qubits, *fields)
+        return Template, (self.n_qubits, *fields, self.barriers_hold)
+
+    @cached_property
+    def memo(self) -> Memo:
+        return shared_memo(self, len(self.gates))
 
     @cached_property
     def _hash(self) -> int:

@@ -68,7 +68,7 @@ class ReuploadingModel(Model):
             if layer < self.layers - 1:
                 gates += [Gate("CZ", (q % n, (q + 1) % n)) for q in range(layer, layer + n - 1, 2)]
                 gates.append(Gate("Barrier", tuple(range(n))))
-        return Template(n, tuple(gates), tuple(range(self.n_readout)))
+        return Template(n, tuple(gates), tuple(range(self.n_readout)), barriers_hold=False)
 
     @cached_property
     def _feature_of_angle(self) -> Ints:

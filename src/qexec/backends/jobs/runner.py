@@ -33,7 +33,7 @@ class JobRunner:
 
     def __init__(self, device: Device, options: BackendOptions) -> None:
         self.device = device
-        self._caps = Caps(options.max_shots, options.max_qpu_seconds)
+        self._caps = Caps(options.max_shots, options.max_qpu_seconds, options.max_jobs)
         self._shelf = Shelf(options.journal, device.local)
         self._courier = Courier(device)
         self._carried = Usage()
