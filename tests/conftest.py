@@ -54,6 +54,7 @@ def quick(monkeypatch, tmp_path):
 @pytest.fixture
 def standin(monkeypatch, quick):
     """IBM's service on loopback, with every host of IBM's client pointed at it."""
+    from standin.clock import link
     from standin.server import StandIn
 
     server = StandIn()
@@ -62,5 +63,7 @@ def standin(monkeypatch, quick):
     monkeypatch.setenv(
         "USAGE_DATA_OPT_OUT", "True"
     )  # Else the client walks the stack on each call.
+    monkeypatch.delenv("QEXEC_WAIT_SCALE")
+    link(server.wait, monkeypatch.setattr)
     yield server
     server.stop()

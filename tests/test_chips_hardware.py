@@ -34,7 +34,8 @@ def device(standin, tmp_path):
         usual = {"backend": "ibmq", "device": "ibm_guadalupe", "max_qpu_seconds": 100}
         options = BackendOptions.parse(journal=tmp_path / "run" / "jobs.jsonl", **usual | given)
         backend = open_backend(options)
-        backend.restore(Usage())
+        backend.serve("a-run")
+        backend.restore(None)
         return backend
 
     return device

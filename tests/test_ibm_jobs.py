@@ -9,10 +9,11 @@ import traceback
 
 import numpy as np
 import pytest
+import qiskit_ibm_runtime
 from oracles import assert_counts_fit
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
-from qiskit_ibm_runtime import Batch, QiskitRuntimeService
+from qiskit_ibm_runtime import QiskitRuntimeService
 from standin.server import DROP
 from standin.service import FREE, PAID, TOKEN
 
@@ -20,9 +21,12 @@ from qexec.backends.budget import Usage
 from qexec.backends.ibm.account import connect
 from qexec.backends.ibm.device import IbmDevice
 from qexec.backends.jobs.device import Pub
-from qexec.backends.jobs.runner import JobRunner
+from qexec.backends.jobs.identity import Subject
+from qexec.backends.jobs.runner import JobRunner, Prepared
 from qexec.backends.jobs.shelf import default_folder
-from qexec.errors import BudgetError, ExecutionError, InputError, QexecError
+from qexec.backends.tally import Batch
+from qexec.circuits.template import Gate, Template
+from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, UnusableShotsError
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
@@ -49,6 +53,14 @@ def assert_right(results, shots=100, angles=ANGLES):
     assert_counts_fit(bits[:, :, 0].sum(1), shots, np.cos(angles / 2) ** 2)
 
 
+class Runner(JobRunner):
+    def sample(self, pubs, shots, key):
+        """Recognises a request by the angles of its first pub."""
+        angles = pubs[0].values / np.pi
+        batch = Batch((Template(1, (Gate("Ry", (0,), (None,)),), (0,)),), [0] * len(angles), angles)
+        return super().sample(Subject(batch), shots, key, lambda note: Prepared(pubs))[0]
+
+
 @pytest.fixture
 def journal(tmp_path):
     return tmp_path / "run" / "journal.jsonl"
@@ -68,9 +80,10 @@ def start(standin, journal):
             connected[options.instance] = connect(options)
         device = IbmDevice(connected[options.instance], options)
         device.limits = device.limits._replace(sets=sets)
-        runners.append(JobRunner(device, options))
+        runners.append(Runner(device, options))
         if run:
-            runners[-1].restore(Usage())
+            runners[-1].serve("a-run")
+            runners[-1].restore(None)
         return runners[-1]
 
     yield start
@@ -80,7 +93,7 @@ def start(standin, journal):
 
 def test_opening_and_forecasting_leave_no_trace(start, standin, tmp_path):
     runner = start(max_qpu_seconds=None, mode="batch")
-    assert runner.forecast(pubs(), 100) == Usage(1, 400, pytest.approx(2.12))
+    assert runner.forecast(pubs(), 100) == Usage(1, 400, pytest.approx(2 + 1.2 * 0.12))
     with pytest.raises(InputError, match="never runs without a cap"):
         runner.sample(pubs(), 100, KEY)
     runner.close(finished=True)
@@ -180,10 +193,9 @@ def test_a_job_that_searches_missed_is_kept_and_its_copy_cancelled(start, standi
 
 
 def test_a_copy_that_shows_only_after_the_wait_is_cancelled_too(start, standin):
-    standin.hidden_searches = 5
+    standin.hidden_searches, standin.queued_polls = 5, 9
     standin.fault(SUBMIT, 504, after=True)
-    standin.fault(SEARCH, lambda: setattr(standin, "hidden_searches", 0))
-    standin.fault("GET /jobs/job0", lambda: setattr(standin.jobs[0], "queued_polls", 9))
+    standin.fault(SEARCH, lambda: vars(standin).update(hidden_searches=0, queued_polls=0))
     assert_right(start().sample(pubs(), 100, KEY))
     assert [job.status for job in standin.jobs] == ["Cancelled", "Completed"]
 
@@ -232,16 +244,21 @@ def test_a_repeated_step_is_free_even_at_the_cap(start, standin):
     assert runner.spent.shots == 400
     rounded = ANGLES.astype(np.float32)
     assert np.array_equal(runner.sample(pubs(rounded), 100, KEY)[0], first)
-    for other in [(pubs(), 100, KEY._replace(step=8)), (pubs(ANGLES + 1e-3), 100, KEY)]:
-        with pytest.raises(BudgetError):
-            runner.sample(*other)
+    with pytest.raises(BudgetError):
+        runner.sample(pubs(), 100, KEY._replace(step=8))
     assert len(standin.jobs) == 1
 
 
-def test_other_content_under_the_same_key_gets_its_own_job(start, standin):
-    start().sample(pubs(), 100, KEY)
-    assert_right(start().sample(pubs(ANGLES[::-1]), 100, KEY), angles=ANGLES[::-1])
-    assert len(standin.jobs) == 2
+def test_a_steps_job_that_ran_other_circuits_is_fetched_charged_and_not_used(start, standin):
+    standin.fault(POLL, 401)
+    with pytest.raises(ExecutionError):
+        start().sample(pubs(), 100, KEY)
+    runner = start()
+    with pytest.raises(UnusableShotsError, match=r"job0.*cannot be used"):
+        runner.sample(pubs(ANGLES + 1e-3), 100, KEY)
+    assert (len(standin.jobs), runner.pending()) == (1, None)
+    assert runner.spent.billed_seconds == pytest.approx(standin.total_bill)
+    assert_right(runner.sample(pubs(ANGLES[::-1]), 100, KEY), angles=ANGLES[::-1])
 
 
 def test_a_request_is_checked_against_the_cap_whole(start, standin, journal):
@@ -261,26 +278,29 @@ def test_billing_above_the_estimate_counts_against_the_cap(start, standin):
 
 
 def test_a_pending_bill_is_unknown_and_is_read_later(start, standin):
-    standin.billing_pending = True
+    standin.pending_asks = 1
     runner = start()
     runner.sample(pubs(), 100, KEY)
     assert runner.spent.billed_seconds is None
-    standin.billing_pending = False
+    assert runner.spent.unbilled_seconds == runner.spent.qpu_seconds
     runner.close(finished=True)
-    assert runner.spent.billed_seconds == pytest.approx(1.1)
+    assert runner.spent.billed_seconds == pytest.approx(standin.total_bill)
+    assert runner.spent.unbilled_seconds is None
 
 
-def test_submissions_keep_to_ibms_rate(start, standin, monkeypatch):
-    monkeypatch.setenv("QEXEC_WAIT_SCALE", "0.01")
-    standin.jobs_per_window = (5, 0.6)
+def test_submissions_keep_to_ibms_rate_across_a_restart(start, standin):
     start(sets=1).sample(pubs(np.zeros(7)), 10, KEY)
-    assert standin.calls.count(SUBMIT) == 7
+    start(sets=1).sample(pubs(np.zeros(7)), 10, KEY._replace(step=8))
+    assert standin.calls.count(SUBMIT) == len(standin.jobs) == 14
 
 
 def test_the_queue_is_shown_on_standard_error(start, standin, capsys):
     standin.queued_polls = 3
     start().sample(pubs(), 100, KEY)
-    assert capsys.readouterr() == ("", "Job job0 is queued: ibm_manila has 7 waiting.\n")
+    assert capsys.readouterr() == (
+        "",
+        "Job job0 is queued: ibm_manila has 7 waiting.\nJob job0 is running.\n",
+    )
 
 
 def test_a_journal_cut_at_any_line_or_within_it_resumes_with_the_same_job(start, standin, journal):
@@ -355,6 +375,7 @@ def test_calls_on_one_open_backend_are_independent_and_share_its_cap(start, stan
     runner = start(run=False, journal=None, max_shots=800)
     first, second = (runner.sample(pubs(), 100, Key(1, "run"))[0] for _ in range(2))
     assert not np.array_equal(first, second)
+    runner.end_call(finished=True)
     with pytest.raises(BudgetError):
         runner.sample(pubs(), 100, Key(1, "run"))
     start(run=False, journal=None, keep=True).sample(pubs(), 100, Key(1, "run"))
@@ -403,15 +424,17 @@ def test_one_session_serves_the_run_and_is_closed(start, standin, mode):
     runner = start(mode=mode, instance=PAID)
     runner.sample(pubs(), 100, KEY)
     standin.fault(POLL, 401)
-    standin.session_seconds = 60
+    standin.wait(30)
     with pytest.raises(ExecutionError):
         runner.sample(pubs(), 100, KEY._replace(step=8))
     runner.close(finished=False)
     assert [job.body["session_id"] for job in standin.jobs] == ["session0"] * 2
-    assert not standin.sessions["session0"]["accepting_jobs"]
+    assert not standin.sessions["session0"].accepting(standin.now)
+    standin.wait(1000)
     start(mode=mode, instance=PAID).sample(pubs(), 100, KEY._replace(step=9))
-    limits = [session.get("max_ttl") for session in standin.sessions.values()]
-    assert limits == ([100, 40] if mode == "session" else [None, None])
+    first, second = standin.sessions.values()
+    if mode == "session":
+        assert (first.max_ttl, second.max_ttl) == (100, int(100 - first.length(standin.now)))
 
 
 def test_sessions_that_cannot_be_had_or_capped_are_refused(start, standin):
@@ -420,7 +443,10 @@ def test_sessions_that_cannot_be_had_or_capped_are_refused(start, standin):
     with pytest.raises(InputError, match="by the clock"):
         start(mode="session", max_qpu_seconds=None, max_shots=999).sample(pubs(), 100, KEY)
     runner = start()
-    with Batch(QiskitRuntimeService().backend("ibm_manila")), pytest.raises(InputError):
+    with (
+        qiskit_ibm_runtime.Batch(QiskitRuntimeService().backend("ibm_manila")),
+        pytest.raises(InputError),
+    ):
         runner.sample(pubs(), 100, KEY)
     assert not standin.jobs
 

@@ -110,7 +110,7 @@ def test_a_process_killed_in_each_state_ends_as_if_never_killed(
     assert resumed.summary["jobs"] == len(standin.jobs) == undisturbed.summary["jobs"] + 2
     assert resumed.summary["shots"] == standin.executions
     assert standin.calls.count("GET /jobs/job1/results") == 2  # Once in each of the two runs.
-    assert not any(session["accepting_jobs"] for session in standin.sessions.values())
+    assert not any(session.accepting(standin.now) for session in standin.sessions.values())
     assert_no_token(tmp_path)
 
 
@@ -125,7 +125,7 @@ def test_ctrl_c_says_what_is_queued_and_the_same_command_fetches_it(
     for words in ("job0 is queued", "not yet fetched: job0", "Repeat the call", ".cancel()"):
         assert words in output
     assert "Traceback" not in output
-    assert not standin.sessions["session0"]["accepting_jobs"]
+    assert not standin.sessions["session0"].accepting(standin.now)
     for jobs in (1, 2):
         assert command(*arguments)["kept"] == [16] * 12
         assert len(standin.jobs) == jobs

@@ -4,13 +4,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from pytket import Circuit
 from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
+from sympy import Symbol
 
+import qexec
 from qexec.backends.budget import Usage
 from qexec.backends.ibm.limits import ibm_limits
-from qexec.backends.jobs.content import Content
 from qexec.backends.jobs.device import Limits, Pub
+from qexec.backends.jobs.identity import Subject, fingerprints
 from qexec.backends.jobs.splitting import forecast, split
+from qexec.backends.tally import Batch
+from qexec.circuits.template import Gate, Template, Wait
 from qexec.options import BackendOptions
 
 
@@ -48,15 +53,57 @@ def test_twirling_rounds_shots_as_ibms_client_does():
         assert executed(shots) == np.prod(calculate_twirling_shots(shots, "auto", "auto"))
 
 
-def test_content_forgives_rounding_and_nothing_else():
+def fingerprint(angles, *more, form=2):
+    template = Template(1, (Gate("Ry", (0,), (None,)),) * angles.shape[1] + more, (0,))
+    batch = Batch((template,), np.zeros(len(angles), int), angles)
+    return fingerprints(Subject(batch), ("ibm_manila", 16, 0, "step", 3))[form]
+
+
+def test_a_fingerprint_forgives_rounding_and_nothing_else():
     rng = np.random.default_rng(1)
     angles = rng.uniform(-4, 4, (200, 45))
-    stored = Content.of("shape", [angles])
-    assert stored.matches(Content.of("shape", [angles.astype(np.float32) * np.float32(1 + 3e-7)]))
+    stored = fingerprint(angles)
+    assert stored.matches(fingerprint(angles.astype(np.float32) * np.float32(1 + 3e-7)))
     for column in range(45):
         changed = angles.copy()
         changed[rng.integers(200), column] += 1e-3
-        assert not stored.matches(Content.of("shape", [changed]))
+        assert not stored.matches(fingerprint(changed))
     for other in (angles[::-1], angles[:, ::-1], angles[1:], -angles):
-        assert not stored.matches(Content.of("shape", [other]))
-    assert not stored.matches(Content.of("another shape", [angles]))
+        assert not stored.matches(fingerprint(other))
+    assert not fingerprint(angles + 1.7e9).matches(fingerprint(angles + 1.7e9 + 0.5))
+    barriers = [
+        Gate("Barrier", (0,), wait=wait) for wait in (None, Wait(1e-7, "s"), Wait(2e-7, "s"))
+    ]
+    assert len({stored.digest, *(fingerprint(angles, gate).digest for gate in barriers)}) == 4
+
+
+def test_fingerprints_are_fixed_for_good():
+    """Journals hold them. The first is what the first release wrote."""
+    angles, gate = np.array([[0.25, 1.5]]), Gate("Rz", (0,), (0.5,))
+    first, second = (fingerprint(angles, gate, form=form) for form in (1, 2))
+    assert (first.digest, second.digest) == (
+        "59b348c494c000582f6ca7e3fca0ed6c",
+        "65a200ada297ae6a10afe31b7d68c7e6",
+    )
+    assert first.sketch[1].tolist() == pytest.approx(
+        [1.52069, 0.95453, -0.68572, 1.11953], abs=1e-5
+    )
+    assert second.sketch[1].tolist() == pytest.approx([1.0, -0.37438, 1.39257, 0.59604], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("device", "qubits", "sets", "shots", "billed"),
+    [
+        *[(device, 8, 592, 512, 85) for device in ("fez", "kingston", "marrakesh")],
+        ("marrakesh", 12, 20_250, 384, 2308),
+        ("kingston", 2, 1000, 100, 27.6),
+    ],
+)
+def test_the_forecast_is_never_below_a_public_record(device, qubits, sets, shots, billed):
+    """Even for the shallowest circuit of that width, which the records' circuits were not."""
+    circuit = Circuit(qubits)
+    for qubit in range(qubits):
+        circuit.Ry(Symbol("a"), qubit)
+    options = {"backend": "aer", "device": f"fake_{device}", "shots": shots, "dry_run": True}
+    seconds = qexec.run(circuit, {"a": np.zeros(sets)}, **options).qpu_seconds
+    assert billed <= seconds < 1.25 * billed

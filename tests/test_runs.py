@@ -223,7 +223,7 @@ def test_fine_tuning_never_tests_on_rows_that_were_trained_on(tmp_path):
     third = qexec.train(X, Y, steps=0, init=second, seed=5, out=tmp_path / "c")
     other = qexec.train(X, Y, steps=0, seed=5, out=tmp_path / "d", **SMALL)
     a, b, c, d = (
-        RunFolder.existing(run.path).read("run")["sample"] for run in (first, second, third, other)
+        RunFolder.existing(run.path).read_run().sample for run in (first, second, third, other)
     )
     assert a == b == c != d
 

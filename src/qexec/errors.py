@@ -23,6 +23,10 @@ class ExecutionError(QexecError):
     """A backend, a training step or the disk failed."""
 
 
+class UnusableShotsError(ExecutionError):
+    """A run has paid for a request, and this version of qexec cannot read that job's shots."""
+
+
 class BudgetError(QexecError):
     """Going on would pass a cap. Nothing is lost, and a higher cap continues the work."""
 

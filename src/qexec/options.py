@@ -139,6 +139,10 @@ class RunOptions(BackendOptions, ModelOptions, TrainingOptions):
     """Everything that `train` takes."""
 
 
+MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"
+"""On resuming."""
+
+
 def _read_profile(path: PathLike) -> dict[str, Any]:
     try:
         table = tomllib.loads(read_text(path, MAX_CIRCUIT_BYTES))
@@ -159,4 +163,5 @@ def _explain(error: ValidationError, names: list[str]) -> str:
         close = difflib.get_close_matches(name, names, 1)
         remedy = f"Did you mean {close[0]!r}?" if close else f"Options: {', '.join(names)}."
         return f"Unknown option {name!r}. {remedy}"
-    return f"{name} = {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}."
+    value = "..." if name == "device_option" else repr(first["input"])  # It may be a secret.
+    return f"{name} = {value}: {first['msg'][0].lower()}{first['msg'][1:]}."

@@ -11,7 +11,7 @@ from typing import TypeVar
 from filelock import FileLock
 from platformdirs import user_state_path
 
-from qexec.backends.budget import Caps, Usage
+from qexec.backends.budget import CAUTION, Caps, Usage
 from qexec.errors import BudgetError, ExecutionError, InputError
 from qexec.stored import read_stored, reading, write_stored
 
@@ -64,9 +64,11 @@ class SharedBudget:
                 Caps(
                     caps.max_shots and allowance.shots,
                     caps.max_qpu_seconds and (allowance.qpu_seconds or caps.max_qpu_seconds),
+                    caps.max_jobs and allowance.jobs,
                 )
             )
-            seconds = max(spent.qpu_seconds or 0.0, spent.billed_seconds or 0.0)
+            billed = (spent.billed_seconds or 0.0) + CAUTION * (spent.unbilled_seconds or 0.0)
+            seconds = max(spent.qpu_seconds or 0.0, billed)
             with self._locked("lock"):
                 self._charge(Usage(spent.jobs, spent.shots, seconds) - allowance)
         return result
@@ -103,4 +105,5 @@ def _allowance(caps: Caps, charged: Usage, need: Usage, factor: int) -> Usage:
         shots = min(shots, caps.max_shots - charged.shots)
     if caps.max_qpu_seconds is not None:
         seconds = min(seconds, caps.max_qpu_seconds - (charged.qpu_seconds or 0.0))
-    return Usage(0, shots, seconds)
+    jobs = 0 if caps.max_jobs is None else min(need.jobs * factor, caps.max_jobs - charged.jobs)
+    return Usage(jobs, shots, seconds)

@@ -4,15 +4,17 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import Any, TypeVar
 
-from qexec.errors import InputError
+from pydantic import BaseModel, ValidationError
+
+from qexec.errors import InputError, QexecError
 from qexec.files import PathLike, read_text, write_atomically
 from qexec.limits import MAX_MODEL_BYTES
 
 FORMAT_VERSION = 2
 
+_Schema = TypeVar("_Schema", bound=BaseModel)
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 """Turns a file's content into that of the next version."""
 
@@ -27,19 +29,13 @@ def reading(path: PathLike) -> Iterator[None]:
     """Turn whatever a damaged file provokes into one clear error."""
     try:
         yield
-    except InputError:
+    except QexecError:
         raise
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        OSError,
-        EOFError,
-        BadZipFile,
-    ) as error:
+    except Exception as error:  # A broken archive alone can raise a dozen kinds.
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")[:200]
         raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
 
 
@@ -59,4 +55,12 @@ def read_stored(
         for version in range(stored["version"], FORMAT_VERSION):
             if migrations and version in migrations:
                 stored = migrations[version](stored)
-    return stored | {"version": FORMAT_VERSION}
+    return {**stored, "version": FORMAT_VERSION}
+
+
+def read_as(
+    schema: type[_Schema], path: Path, kind: str, migrations: Mapping[int, Migration]
+) -> _Schema:
+    stored = read_stored(path, kind, migrations)
+    with reading(path):
+        return schema(**{key: stored[key] for key in stored.keys() - {"format", "version"}})

@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import sys
 
+from standin.clock import link, remote_wait
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
@@ -26,6 +28,7 @@ def _run(arguments, environment, output):
 
     os.environ.clear()
     os.environ.update(environment)
+    link(remote_wait(environment["IAM_URL"]))
     with output.open("w") as stream:
         os.dup2(stream.fileno(), 1)
         os.dup2(stream.fileno(), 2)

@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from tempfile import TemporaryDirectory
 from urllib.parse import parse_qs, urlsplit
 
 from standin.service import TOKEN, Service
@@ -25,7 +27,7 @@ class Fault:
 class StandIn(Service):
     def __init__(self):
         super().__init__()
-        self.faults, self.calls = [], []
+        self.faults, self.calls, self.deaf = [], [], False
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.standin = self
@@ -54,8 +56,42 @@ class StandIn(Service):
         """
         self.faults.append(Fault(route, reply, after, times, skip))
 
+    @contextmanager
+    def killing(self, folder, route=".*", **when):
+        """As if the caller were killed at a call, which is quicker than a real process.
+
+        Nothing that it does from then on reaches the service, or stays in `folder`.
+        """
+        with TemporaryDirectory() as saved:
+
+            def kill():
+                self.deaf = True
+                shutil.copytree(folder, saved, dirs_exist_ok=True)
+
+            self.fault(route, kill, **when)
+            try:
+                yield
+            except Exception:
+                if not self.deaf:
+                    raise
+            finally:
+                self.faults.pop()
+                if self.deaf:
+                    shutil.rmtree(folder)
+                    shutil.copytree(saved, folder)
+                self.deaf = False
+
+    def wait(self, seconds):
+        """Gives the time afterwards."""
+        self.now += seconds
+        return self.now
+
     def respond(self, method, url, body, headers):
         call = f"{method} {url.path.removeprefix('/experimental')}"
+        if call == "POST /clock":
+            return 200, self.wait(body["seconds"])
+        if self.deaf:
+            return 401, {}
         with self._lock:
             self.calls.append(call)
             fault = self._fault_for(call)
@@ -82,6 +118,8 @@ class StandIn(Service):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
     def handle_call(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         body = json.loads(raw) if raw.startswith("{") else parse_qs(raw)

@@ -1,7 +1,7 @@
 """The contract that every backend meets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import TracebackType
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from qexec.arrays import Ints, is_traced
-from qexec.backends.budget import Caps, Usage
+from qexec.backends.budget import Caps, Outlook, Usage
 from qexec.backends.cluster import Cluster
 from qexec.backends.tally import Batch, Tally
 from qexec.circuits.lowering import Rewritten
@@ -41,9 +41,27 @@ class Backend(ABC):
     def spent(self) -> Usage:
         return self._spent
 
-    def restore(self, spent: Usage) -> None:
-        """Count what a resumed run has already spent. A backend with a journal knows better."""
-        self._spent = spent
+    def outlook(self) -> Outlook:
+        """Where spending stands against the caps, by the latest bills."""
+        return Outlook(self.spent)
+
+    def await_bills(self) -> bool:
+        """Give missing bills a little time. Says whether any came."""
+        return False
+
+    def serve(self, run: str) -> None:  # noqa: B027
+        """Until the call ends, requests are those of the run with this id."""
+
+    def restore(self, spent: Usage | None) -> None:
+        """Count what a resumed run has already spent. `None` is for a new run."""
+        self._spent = spent or Usage()
+
+    def begin_run(self) -> None:  # noqa: B027
+        """A new run is about to spend."""
+
+    def prepaid(self, keys: Collection[Key]) -> Usage:
+        """What `spent` already holds for these requests of the run."""
+        return Usage()
 
     def precision(self) -> AbstractContextManager[object]:
         """Under this, JAX computes angles and gradients as precisely as the backend simulates."""

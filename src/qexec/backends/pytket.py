@@ -13,9 +13,9 @@ from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
 from qexec.backends.chips.readout import Observed, to_tally
 from qexec.backends.jobs.backend import Journalled
-from qexec.backends.jobs.content import of_batch
 from qexec.backends.jobs.device import Pub
-from qexec.backends.jobs.runner import JobRunner
+from qexec.backends.jobs.identity import Subject
+from qexec.backends.jobs.runner import JobRunner, Prepared
 from qexec.backends.pytket_device import PytketDevice
 from qexec.backends.tally import Batch, Tally, gather
 from qexec.circuits.angles import AngleMap
@@ -120,7 +120,7 @@ class PytketBackend(Journalled):
             form, formulas = self.rewrite(template)
             pubs.append(Pub(form, AngleMap.of(formulas)(angles)))
             positions.append(rows)
-        results = self._runner.sample(pubs, shots, key, of_batch(batch))
+        results, _ = self._runner.sample(Subject(batch), shots, key, lambda note: Prepared(pubs))
         tallies = [
             to_tally(pub.circuit, Observed.of_shots(bits), len(bits), flips=None)
             for pub, bits in zip(pubs, results, strict=True)

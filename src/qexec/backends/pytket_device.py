@@ -15,7 +15,6 @@ from pytket.circuit import Bit, Circuit, OpType
 from pytket.passes import AutoRebase
 
 from qexec.arrays import Floats, row_blocks
-from qexec.backends.jobs.content import describe_template
 from qexec.backends.jobs.device import Bits, Device, Job, Limits, Missing, Status, Unreachable
 from qexec.circuits.convert import to_pytket, wire_bit
 from qexec.circuits.template import Template
@@ -88,9 +87,6 @@ class PytketDevice(Device):
         if self.noisy_gates:
             AutoRebase(self.noisy_gates, allow_swaps=False).apply(circuit)
         return circuit
-
-    def describe(self, circuit: Template) -> tuple[str, list[float]]:
-        return describe_template(circuit)
 
     def submit(self, job: Job) -> str:
         seeds = np.random.default_rng(job.seed)

@@ -39,8 +39,8 @@ def shared_memo(circuit: Hashable, n_gates: int) -> Memo:
     that nobody holds any more are kept up to a total size.
     """
     with _lock:
-        memo = _recent.get(circuit)
-        if memo is None and (memo := Memo(n_gates)).n_bytes <= _RECENT_BYTES:
+        memo = _recent.get(circuit, Memo(n_gates))
+        if memo.n_bytes <= _RECENT_BYTES:
             _recent[circuit] = memo
     return memo
 

@@ -1,6 +1,7 @@
 """Flags, made from the option classes so that each is declared once."""
 
 import re
+import tomllib
 from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -32,6 +33,9 @@ def flags(
             settings: dict[str, Any]
             if field.annotation in (bool, bool | None):
                 spelling, settings = f"--{flag}/--no-{flag}", {"default": None}
+            elif name == "device_option":
+                settings = {"metavar": extra["metavar"], "callback": _pairs, "multiple": True}
+                spelling = f"--{flag}"
             elif extra["metavar"]:
                 parser = _count if extra["metavar"] == "N" else _PARSERS.get(name)
                 spelling, settings = f"--{flag}", {"metavar": extra["metavar"], "callback": parser}
@@ -48,6 +52,19 @@ def _count(context: Any, parameter: Any, text: str | None) -> str | None:
     if text is not None and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", text):
         return format(Decimal(text), "f")
     return text
+
+
+def _pairs(context: Any, parameter: Any, texts: tuple[str, ...]) -> dict[str, Any] | None:
+    """Each value is TOML, or else text. It may be a secret, so no message quotes it."""
+    pairs = {}
+    for key, equals, value in (text.partition("=") for text in texts):
+        if not (equals and key.strip().isidentifier()) or key.strip() in pairs:
+            raise InputError("--device-option takes KEY=VALUE, with each key once.")
+        try:
+            pairs[key.strip()] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            pairs[key.strip()] = value
+    return pairs or None
 
 
 def _readout(context: Any, parameter: Any, text: str | None) -> list[int] | None:

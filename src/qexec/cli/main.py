@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
+from qexec.backends.delivery import delivering
 from qexec.cli import report, sweep, training, using
 from qexec.cli.output import printable
 from qexec.display import say
@@ -19,7 +20,7 @@ from qexec.runs.interrupts import reliable_interrupts
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
-            with reliable_interrupts():
+            with delivering(), reliable_interrupts():
                 return super().invoke(context)
         except KeyboardInterrupt as interrupt:  # click would drop the notes on how to resume.
             _fail(interrupt, "Interrupted.", 130)

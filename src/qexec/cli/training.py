@@ -8,7 +8,7 @@ import qexec
 from qexec.cli import flags
 from qexec.cli.output import print_facts, print_forecast, print_json
 from qexec.display import NO_LOSS
-from qexec.options import BackendOptions, ModelOptions, RunOptions, TrainingOptions
+from qexec.options import MAY_CHANGE, BackendOptions, ModelOptions, RunOptions, TrainingOptions
 
 
 @click.command()
@@ -36,7 +36,7 @@ def train(data: str, out: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("run")
-@flags.flags(RunOptions, only=["steps", "max_shots", "max_qpu_seconds", "scheduler", "instance"])
+@flags.flags(RunOptions, only=[*MAY_CHANGE, "device_option"])
 @flags.dry_run
 @flags.as_json
 def resume(run: str, as_json: bool, **options: Any) -> None:
@@ -61,7 +61,15 @@ def _short(summary: dict[str, Any]) -> dict[str, Any]:
         facts["steps"] = f"{summary['steps']} ({summary['status']})"
     if (summary["survival"] or 1) < NO_LOSS or summary["empty_rows"]:
         facts |= {name: summary[name] for name in ("survival", "empty_rows")}
-    spending = "jobs", "shots", "training_shots", "qpu_seconds", "billed_seconds"
+    facts["scored_rows"] = summary["settings"].get("scored_rows")
+    spending = [
+        "jobs",
+        "shots",
+        "training_shots",
+        "qpu_seconds",
+        "billed_seconds",
+        "unbilled_seconds",
+    ]
     return (
         facts | {name: summary[name] or None for name in spending} | {"seconds": summary["seconds"]}
     )

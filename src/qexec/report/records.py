@@ -10,10 +10,12 @@ import numpy as np
 
 from qexec.arrays import Floats
 from qexec.backends.budget import Usage
+from qexec.backends.jobs.billing import spending
 from qexec.backends.jobs.journal import Journal
-from qexec.backends.jobs.ledger import Ledger, estimated
+from qexec.backends.jobs.ledger import Ledger
 from qexec.classifier import MODEL_FILE, Classifier, load_classifier
 from qexec.errors import InputError
+from qexec.options import RunOptions
 from qexec.runs.folder import RunFolder
 from qexec.stored import reading
 from qexec.training.state import Progress
@@ -69,35 +71,36 @@ def read_record(given: Path) -> Record:
 
 
 def _read_run(folder: RunFolder) -> Record:
-    stored, results = folder.read("run"), folder.results() or {}
+    stored, results = folder.read_run(), folder.results()
     classifier, state = load_classifier(folder.model_file), folder.read_checkpoint()
-    summary = results.get("summary") or {
+    summary: dict[str, Any] = (results and results.summary) or {
         "status": "unfinished",
         "steps": state.step,
         "training_shots": state.training_shots,
         "best_step": state.best and state.best.step,
         **vars(state.spent),
     }
-    chosen = {"data": stored["data"], "backend": "qujax"} | _model_settings(classifier)
-    chosen |= {"init": stored["init"]} if stored.get("init") else {}
-    chosen |= stored["options"] | dict.fromkeys(stored["python_objects"], "from Python")
-    plan = {name: value for name, value in stored["plan"].items() if value or name == "steps"}
+    chosen = {"data": stored.data, "backend": "qujax"} | _model_settings(classifier)
+    chosen |= {"init": stored.init} if stored.init else {}
+    chosen |= stored.options | dict.fromkeys(stored.python_objects, "from Python")
+    plan = {name: value for name, value in stored.plan if value or name == "steps"}
     if not plan.get("perturbation"):
         plan.pop("directions", None)
     settings = chosen | {name: value for name, value in plan.items() if name not in chosen}
     rows = np.array(folder.read_history(state.step), float).reshape(-1, len(Progress._fields))
+    confusion = results.confusion if results else {}
     return Record(
         folder.path,
         classifier,
         {name: _hashable(value) for name, value in settings.items() if name not in _NOT_SETTINGS},
         frozenset(chosen),
-        stored["options"].get("seed", 0),
-        stored["data"] if stored["builtin"] else None,
-        stored["sample"],
+        RunOptions.parse(seed=stored.options.get("seed")).seed or 0,
+        stored.data if stored.builtin else None,
+        stored.sample,
         dict(zip(Progress._fields, rows.T, strict=True)),
         summary | _journal_spending(folder, summary["shots"]),
-        {name: np.array(counts, int) for name, counts in results.get("confusion", {}).items()},
-        np.array(results.get("survival", ()), float),
+        {name: np.array(counts, int) for name, counts in confusion.items()},
+        np.array(results.survival if results else (), float),
     )
 
 
@@ -107,7 +110,7 @@ def _journal_spending(folder: RunFolder, known_shots: int) -> dict[str, Any]:
         return {}
     ledger = Ledger(Journal(folder.journal))
     ledger.load()
-    spent = estimated(request for request in ledger.requests.values() if request.of_run)
+    spent = spending(request for request in ledger.requests.values() if request.of_run)
     if not spent.jobs or spent.shots < known_shots:
         return {}
     return {part.name: getattr(spent, part.name) for part in fields(Usage)}

@@ -4,7 +4,7 @@ import io
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -15,11 +15,24 @@ from filelock import FileLock, Timeout
 
 from qexec.backends.budget import Usage
 from qexec.circuits.serialise import template_from_json, template_to_json
-from qexec.classifier import MODEL_FILE
+from qexec.classifier import MODEL_FILE, Classifier
 from qexec.errors import ExecutionError, InputError
 from qexec.files import PathLike, write_atomically
+from qexec.formats.run_files import (
+    RESULTS_MIGRATIONS,
+    RUN_MIGRATIONS,
+    CheckpointFacts,
+    MetricsLine,
+    ResultsFile,
+    RunFile,
+    StoredChange,
+    StoredPlan,
+    StoredUsage,
+    migrated_templates,
+)
 from qexec.models.base import Encoded, Rows
-from qexec.stored import read_stored, reading, write_stored
+from qexec.stored import FORMAT_VERSION, read_as, reading, write_stored
+from qexec.training.plan import Change, Plan
 from qexec.training.problem import Split
 from qexec.training.state import Best, Progress, TrainState
 
@@ -68,21 +81,6 @@ class RunFolder:
                 "Choose another --out, or continue the run with qexec resume."
             )
 
-    def check_no_unfinished_twin(self, about: Mapping[str, Any]) -> None:
-        """Repeating a killed command must not pay again for the jobs of its first run."""
-        for journal in sorted(self.path.parent.glob(f"*/{self.journal.name}")):
-            other = RunFolder(journal.parent)
-            with suppress(InputError):
-                stored = other.read("run") if other.results() is None else {}
-                if all(stored.get(key) == about[key] for key in ("data", "options")):
-                    break
-        else:
-            return
-        raise InputError(
-            f"{other.path} is the same run, unfinished and with paid jobs. Continue it with "
-            f"qexec resume {shlex.quote(str(other.path))}, or pass --out to start another."
-        )
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         lock = FileLock(self.path / _LOCK, timeout=0)
@@ -99,7 +97,7 @@ class RunFolder:
 
     def how_to_resume(self, capped: bool) -> str:
         command = f"qexec resume {shlex.quote(str(self.path))}"
-        raised = ", add a higher --max-shots or --max-qpu-seconds to"
+        raised = ", add a higher --max-shots, --max-qpu-seconds or --max-jobs to"
         return f"The run is saved. To continue{raised * capped}: {command}"
 
     @property
@@ -110,15 +108,21 @@ class RunFolder:
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
 
-    def write(self, kind: str, content: dict[str, Any]) -> None:
-        """`run` holds the settings, and `results` the final scores."""
-        write_stored(self.path / f"{kind}.json", kind, content)
+    def write_run(self, run: RunFile) -> None:
+        write_stored(self.path / "run.json", "run", run.model_dump())
 
-    def read(self, kind: str) -> dict[str, Any]:
-        return read_stored(self.path / f"{kind}.json", kind)
+    def read_run(self) -> RunFile:
+        return read_as(RunFile, self.path / "run.json", "run", RUN_MIGRATIONS)
 
-    def results(self) -> dict[str, Any] | None:
-        return self.read("results") if (self.path / "results.json").exists() else None
+    def write_plan(self, plan: Plan, changes: Sequence[Change]) -> None:
+        self.write_run(self.read_run().model_copy(update=stored_plan(plan, changes)))
+
+    def write_results(self, results: ResultsFile) -> None:
+        write_stored(self.path / "results.json", "results", results.model_dump())
+
+    def results(self) -> ResultsFile | None:
+        path = self.path / "results.json"
+        return read_as(ResultsFile, path, "results", RESULTS_MIGRATIONS) if path.exists() else None
 
     def forget_results(self) -> None:
         (self.path / "results.json").unlink(missing_ok=True)
@@ -133,16 +137,22 @@ class RunFolder:
             arrays |= {f"{name}/data/{key}": array for key, array in rows.data.items()}
         self._write_arrays("data.npz", templates, arrays)
 
-    def read_splits(self) -> dict[str, Split]:
+    def read_splits(self, classifier: Classifier) -> dict[str, Split]:
         splits = {}
-        with self._arrays("data.npz") as (templates, arrays):
-            for name, stored in templates.items():
+        with self._arrays("data.npz") as (facts, version, arrays):
+            for name, stored in migrated_templates(facts, version, classifier.model.kind).items():
                 prefix = f"{name}/data/"
                 data = {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
-                own = tuple(map(template_from_json, stored))
-                encoded = Encoded(own, Rows(arrays[f"{name}/shapes"], data))
-                splits[name] = Split(encoded, arrays[f"{name}/labels"])
-        return splits
+                own, labels = tuple(map(template_from_json, stored)), arrays[f"{name}/labels"]
+                rows = Rows(arrays[f"{name}/shapes"], data)
+                if (
+                    {len(array) for array in (rows.shapes, *data.values())} != {len(labels)}
+                    or not np.isin(labels, range(len(classifier.classes))).all()
+                    or not np.isin(rows.shapes, range(max(len(own), 1))).all()
+                ):
+                    raise ValueError("its rows do not fit each other or the model")
+                splits[name] = Split(Encoded(own, rows), labels)
+            return {"train": splits["train"]} | splits
 
     def write_checkpoint(self, state: TrainState, history: Sequence[Progress]) -> None:
         """Metrics go first. Lines past the checkpoint's step are dropped on resuming."""
@@ -153,13 +163,13 @@ class RunFolder:
             raise ExecutionError(
                 f"Cannot write metrics in {self.path}: {error.strerror}."
             ) from error
-        facts = {
-            "step": state.step,
-            "spent": asdict(state.spent),
-            "training_shots": state.training_shots,
-            "best": state.best and state.best[:2],
-            "leaves": len(state.optimizer),
-        }
+        facts = CheckpointFacts(
+            step=state.step,
+            spent=StoredUsage(**asdict(state.spent)),
+            training_shots=state.training_shots,
+            best=state.best and (state.best.step, state.best.cost),
+            leaves=len(state.optimizer),
+        ).model_dump()
         arrays = {f"optimizer/{at}": leaf for at, leaf in enumerate(state.optimizer)}
         arrays |= {"weights": state.weights, "average": state.average}
         self._write_arrays(
@@ -167,15 +177,16 @@ class RunFolder:
         )
 
     def read_checkpoint(self) -> TrainState:
-        with self._arrays("checkpoint.npz") as (facts, arrays):
+        with self._arrays("checkpoint.npz") as (stored, _, arrays):
+            facts = CheckpointFacts(**stored)
             return TrainState(
-                facts["step"],
+                facts.step,
                 arrays["weights"],
                 arrays["average"],
-                [arrays[f"optimizer/{at}"] for at in range(facts["leaves"])],
-                facts["best"] and Best(facts["best"][0], facts["best"][1], arrays["best"]),
-                Usage(**facts["spent"]),
-                facts["training_shots"],
+                [arrays[f"optimizer/{at}"] for at in range(facts.leaves)],
+                Best(*facts.best, arrays["best"]) if facts.best else None,
+                Usage(**dict(facts.spent)),
+                facts.training_shots,
             )
 
     def read_history(self, steps: int | None = None) -> list[Progress]:
@@ -183,24 +194,33 @@ class RunFolder:
         path = self.path / "metrics.jsonl"
         with reading(path), path.open(encoding="utf-8") as stream:
             lines = (line for line in islice(stream, steps) if line.endswith("\n"))
-            return [Progress(**json.loads(line)) for line in lines]
+            return [Progress(**dict(MetricsLine.model_validate_json(line))) for line in lines]
 
     def write_history(self, history: Sequence[Progress]) -> None:
         write_atomically(self.path / "metrics.jsonl", _lines(history))
 
     def _write_arrays(self, name: str, facts: Any, arrays: Mapping[str, Any]) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, facts=np.array(json.dumps(facts).encode()), **arrays)
+        text = np.array(json.dumps(facts).encode())
+        np.savez(buffer, allow_pickle=False, facts=text, version=FORMAT_VERSION, **arrays)
         write_atomically(self.path / name, buffer.getvalue())
 
     @contextmanager
-    def _arrays(self, name: str) -> Iterator[tuple[Any, Any]]:
+    def _arrays(self, name: str) -> Iterator[tuple[Any, int, Any]]:
         with reading(self.path / name), np.load(self.path / name, allow_pickle=False) as arrays:
-            yield json.loads(arrays["facts"].item()), arrays
+            yield json.loads(arrays["facts"].item()), int(arrays.get("version", 1)), arrays
+
+
+def stored_plan(plan: Plan, changes: Sequence[Change]) -> dict[str, Any]:
+    """The fields of a `RunFile` that follow the plan."""
+    stored = [StoredChange(**change._asdict()) for change in changes]
+    return {"plan": StoredPlan(**asdict(plan)), "changes": stored}
 
 
 def _lines(history: Sequence[Progress]) -> str:
-    return "".join(json.dumps(progress._asdict()) + "\n" for progress in history)
+    return "".join(
+        MetricsLine(**progress._asdict()).model_dump_json() + "\n" for progress in history
+    )
 
 
 def _free_name(name: str) -> Path:

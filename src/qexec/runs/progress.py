@@ -11,15 +11,16 @@ from qexec.training.state import Progress
 
 
 @contextmanager
-def progress_bar(done: int, steps: int, shown: bool) -> Iterator[Callable[[Progress], None]]:
+def progress_bar(done: int, steps: int, shown: bool) -> Iterator[Callable[[Progress, int], None]]:
     shown = shown and done < steps
     interval = 0.1 if sys.stderr.isatty() else 5.0  # A log file keeps every redraw.
     with tqdm(
         initial=done, total=steps, unit="step", disable=not shown, mininterval=interval
     ) as bar:
 
-        def show(progress: Progress) -> None:
+        def show(progress: Progress, total: int) -> None:
             if shown:
+                bar.total = total
                 bar.set_postfix_str(_figures(progress), refresh=False)
                 bar.update()
 

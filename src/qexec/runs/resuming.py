@@ -10,14 +10,14 @@ from qexec.backends.forecast import Forecast
 from qexec.classifier import load_classifier, run_path
 from qexec.errors import InputError
 from qexec.files import PathLike
-from qexec.runs.folder import RunFolder
+from qexec.runs.folder import RunFolder, stored_plan
+from qexec.runs.journals import found_journal, relative_journal
 from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json, resumed_options
-from qexec.runs.setup import check_caps, open_problem, scored_parts
+from qexec.runs.setup import fitter_for, open_problem, warn_if_over_cap
 from qexec.stored import reading
-from qexec.training.budgeting import forecast_run
 from qexec.training.optimizers import estimator_for, update_rule
-from qexec.training.plan import Plan
+from qexec.training.plan import Change, Plan
 from qexec.training.step import out_of_patience
 
 
@@ -34,39 +34,51 @@ def resume(
     run = run_path(run)
     began, folder = time.monotonic(), RunFolder.existing(run)
     with folder.locked():
-        stored, state = folder.read("run"), folder.read_checkpoint()
-        with reading(folder.path / "run.json"):
-            chosen, plan = resumed_options(stored, options), Plan(**stored["plan"])
+        stored, state = folder.read_run(), folder.read_checkpoint()
+        chosen, plan = resumed_options(stored, options), Plan(**dict(stored.plan))
         plan = replace(plan, steps=plan.steps if chosen.steps is None else chosen.steps)
         if plan.steps < state.step:
             raise InputError(f"{run} has already done {state.step} steps, more than {plan.steps}.")
         classifier = load_classifier(folder.model_file, angles=chosen.angles)
+        with reading(folder.path / "checkpoint.npz"):
+            if {state.weights.shape, state.average.shape, state.result.shape} != {
+                classifier.weights.shape
+            }:
+                raise ValueError("its weights do not fit the model")
         history, results = folder.read_history(state.step), folder.results()
-        nothing_left = state.step == plan.steps or out_of_patience(state, plan)
-        if results and nothing_left and not dry_run:
-            return Run(
-                classifier, results["summary"] | {"run": str(folder.path)}, history, folder.path
-            )
-        splits = folder.read_splits()
-        with open_problem(classifier, splits, chosen, folder, state.spent) as (problem, spent):
+        finished = results if state.step == plan.steps or out_of_patience(state, plan) else None
+        if finished and not dry_run:
+            summary = finished.summary | {"run": str(folder.path)}
+            return Run(classifier, summary, history, folder.path)
+        if chosen.journal and options.get("journal") is None:
+            chosen = chosen.model_copy(update={"journal": found_journal(folder, stored)})
+        splits = folder.read_splits(classifier)
+        opened = open_problem(classifier, splits, chosen, folder, stored.id, state.spent)
+        with opened as (problem, spent):
             estimator = estimator_for(plan.optimizer, problem)
+            fitter = fitter_for(estimator, splits, chosen)
             if dry_run:
-                training, rest = forecast_run(estimator, scored_parts(splits), plan, state.step)
-                total = spent() if results and nothing_left else spent() + training + rest
-                shots = state.training_shots + training.shots
+                plan = plan if finished else fitter.refitted(plan, None, state.step)
+                ahead = fitter.remaining(plan, state.step)
+                total = spent() if finished else spent() + ahead.total
+                shots = state.training_shots + ahead.training.shots
                 return Forecast.of(
                     problem.backend, total, {"settings": asdict(plan)}, plan.steps, shots
                 )
-            check_caps(estimator, splits, plan, state.step)
+            problem.backend.check_may_spend()
             rule = update_rule(chosen.optimizer, plan)
             expected = jax.tree.leaves(jax.eval_shape(rule.init, state.weights))
             if [leaf.shape for leaf in expected] != [leaf.shape for leaf in state.optimizer]:
                 raise InputError("optimizer= is not the one that this run was started with.")
+            changes = [Change(**dict(change)) for change in stored.changes]
             folder.forget_results()
             folder.write_history(history)
-            folder.write("run", stored | options_to_json(chosen) | {"plan": asdict(plan)})
+            update = options_to_json(chosen) | stored_plan(plan, changes)
+            update["relative_journal"] = relative_journal(folder, chosen.journal)
+            folder.write_run(stored.model_copy(update=update))
             held = splits.get("test")
-            session = Session(
-                classifier, estimator, rule, plan, held, folder, spent, state, began, history
-            )
+            parts = classifier, estimator, rule, plan, held, folder, spent, state, began, fitter
+            session = Session(*parts, changes, history)
+            session.refit()
+            warn_if_over_cap(fitter, session.plan, state.step)
             return session.finish(callback, progress)

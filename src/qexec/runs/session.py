@@ -12,7 +12,16 @@ import numpy as np
 from qexec.backends.budget import Usage
 from qexec.backends.tally import warn_of_empty_rows
 from qexec.classifier import Classifier
-from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, warn
+from qexec.display import say
+from qexec.errors import (
+    BudgetError,
+    ExecutionError,
+    InputError,
+    QexecError,
+    UnusableShotsError,
+    warn,
+)
+from qexec.formats.run_files import ResultsFile
 from qexec.models.inference import measure
 from qexec.randomness import Key
 from qexec.results import Evaluation
@@ -20,10 +29,11 @@ from qexec.runs.folder import RunFolder
 from qexec.runs.interrupts import reliable_interrupts
 from qexec.runs.progress import progress_bar
 from qexec.training.estimators.base import Estimator
-from qexec.training.plan import Plan
+from qexec.training.fitting import SETTINGS, Fitter
+from qexec.training.plan import Change, Plan
 from qexec.training.problem import Split
 from qexec.training.state import Progress, TrainState
-from qexec.training.step import make_step, out_of_patience
+from qexec.training.step import out_of_patience, take_step
 
 Callback = Callable[[Progress], Any]
 """Called after every step. Returning `True` ends the run there, with a usable model."""
@@ -56,6 +66,8 @@ class Session:
     spent: Callable[[], Usage]
     state: TrainState
     began: float
+    fitter: Fitter
+    changes: list[Change] = field(default_factory=list)
     history: list[Progress] = field(default_factory=list)
     _saved_lines: int = 0
 
@@ -68,6 +80,8 @@ class Session:
                 with progress_bar(self.state.step, self.plan.steps, progress) as show:
                     status = self._steps(callback, show)
                 self.save()
+                if self.state.step < self.plan.steps:
+                    self.refit(ending=True)
                 return self._score(status)
         except BaseException as error:
             self._save_after(error)
@@ -79,20 +93,22 @@ class Session:
             self._saved_lines = len(self.history)
             self._trained().save(self.folder.model_file)
 
-    def _steps(self, callback: Callback | None, show: Callback) -> str:
-        step = make_step(self.estimator, self.rule, self.plan, self.spent)
-        interval = 0 if self.estimator.problem.backend.paid else _SECONDS_BETWEEN_SAVES
+    def _steps(self, callback: Callback | None, show: Callable[[Progress, int], None]) -> str:
+        backend = self.estimator.problem.backend
+        interval = 0 if backend.paid else _SECONDS_BETWEEN_SAVES
         saved, skipped = time.monotonic(), 0
         while self.state.step < self.plan.steps:
             if out_of_patience(self.state, self.plan):
                 return "stopped early"
-            state, progress = step(self.state)
+            state, progress = take_step(
+                self.estimator, self.rule, self.plan, self.state, self.spent
+            )
             self.history.append(progress)
             self.state = state
             if time.monotonic() - saved >= interval:
                 self.save()
                 saved = time.monotonic()
-            show(progress)
+            show(progress, self.plan.steps)
             skipped = skipped + 1 if progress.cost is None else 0
             if skipped >= min(_MOST_SKIPPED_IN_A_ROW, self.plan.steps):
                 raise ExecutionError(
@@ -102,7 +118,28 @@ class Session:
             answer = callback(progress) if callback else None
             if isinstance(answer, bool | np.bool_) and answer:
                 return "stopped by callback"
+            if backend.paid:
+                self.refit()
         return "finished"
+
+    def refit(self, ending: bool = False) -> None:
+        """Follow the bills. A change is on the disk before any job relies on it."""
+        step, first = self.state.step, self.plan
+        for change in reversed(self.changes):
+            if change.setting not in self.fitter.fixed:
+                first = replace(first, **{change.setting: change.old})  # type: ignore[arg-type]
+        if ending:
+            last = self.fitter.refitted(replace(self.plan, steps=step), None, step)
+            plan = replace(last, steps=self.plan.steps)
+        else:
+            plan = self.fitter.refitted(self.plan, first, step)
+        pairs = ((name, getattr(self.plan, name), getattr(plan, name)) for name in SETTINGS)
+        if changes := [Change(step, name, old, new) for name, old, new in pairs if old != new]:
+            if self.folder is not None:
+                self.folder.write_plan(plan, self.changes + changes)
+            self.plan, self.changes = plan, self.changes + changes
+            told = ", ".join(f"{c.setting} from {c.old} to {c.new}" for c in changes)
+            say(f"To fit the cap at the rate billed so far, after step {step}: {told}.")
 
     def _save_after(self, error: BaseException) -> None:
         if isinstance(error, BudgetError):
@@ -126,11 +163,18 @@ class Session:
         """On the run's own backend, with both splits in one request."""
         model, train, _, cost, backend, seed = self.estimator.problem
         splits = {"train": train} | ({} if self.test is None else {"test": self.test})
+        splits = {name: each.sample(self.plan.scored_rows, seed) for name, each in splits.items()}
         parts = [split.encoded for split in splits.values()]
         key = Key(seed, "evaluation", self.state.step)
-        tally = measure(model, self.state.result, parts, backend, self.plan.eval_shots, key)
+        arguments = model, self.state.result, parts, backend, self.plan.eval_shots, key
+        while True:
+            try:
+                tally = measure(*arguments)
+                break
+            except UnusableShotsError as error:
+                warn(f"{error} The model is scored by a new job.")
         self.state = self.state._replace(spent=self.spent())
-        n_train, n_classes = len(train.labels), len(self.classifier.classes)
+        n_train, n_classes = len(splits["train"].labels), len(self.classifier.classes)
         tallies = {"train": tally.take(slice(n_train)), "test": tally.take(slice(n_train, None))}
         scores = {
             name: Evaluation.of(backend.name, tallies[name], labels, n_classes, cost, Usage())
@@ -140,13 +184,15 @@ class Session:
         if self.folder is not None:
             confusion = {name: score.confusion for name, score in scores.items()}
             survival = [] if model.classical else _quantiles(tally.survival)
-            self.folder.write(
-                "results", {"summary": summary, "confusion": confusion, "survival": survival}
+            self.folder.write_results(
+                ResultsFile(summary=summary, confusion=confusion, survival=survival)
             )
             self.save()  # After the results, or a kill between them would pay for scoring twice.
         warn_of_empty_rows(tally.empty)
         if skipped := sum(progress.cost is None for progress in self.history):
-            warn(f"{skipped} steps were not finite, and changed nothing.")
+            warn(
+                f"{skipped} steps changed nothing, as they were not finite or had no usable shots."
+            )
         return Run(
             self._trained(), summary, self.history, self.folder.path if self.folder else None
         )
@@ -172,6 +218,7 @@ class Session:
             "training_shots": state.training_shots,
             "seconds": time.monotonic() - self.began,
             "settings": asdict(self.plan),
+            "changes": [change._asdict() for change in self.changes],
         }
 
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from qexec.errors import InputError
-from qexec.options import ModelOptions, RunOptions
-
-_MAY_CHANGE = ("steps", "max_shots", "max_qpu_seconds", "scheduler", "instance")
+from qexec.formats.run_files import RunFile
+from qexec.options import MAY_CHANGE, ModelOptions, RunOptions
 
 
 def options_to_json(options: RunOptions) -> dict[str, Any]:
@@ -30,19 +29,21 @@ def options_to_json(options: RunOptions) -> dict[str, Any]:
     return {"options": values, "python_objects": objects}
 
 
-def resumed_options(stored: dict[str, Any], given: dict[str, Any]) -> RunOptions:
+def resumed_options(stored: RunFile, given: dict[str, Any]) -> RunOptions:
     given = {name: value for name, value in given.items() if value is not None}
-    objects, values = stored["python_objects"], stored["options"]
+    objects, values = stored.python_objects, stored.options
+    if "device_option" in objects and "device_option" not in given:
+        raise InputError("A --device-option may be a secret, so none is stored. Give them again.")
     if missing := [name for name in objects if name not in given]:
         keywords = ", ".join(f"{name}=..." for name in missing)
         raise InputError(
             f"This run used Python objects. Resume it with qexec.resume(run, {keywords})."
         )
-    options = RunOptions.parse(**values | given)
+    options = RunOptions.parse(None, **values | given)
     for name, value in given.items():
-        if name not in (*_MAY_CHANGE, *objects) and value != values.get(name):
+        if name not in (*MAY_CHANGE, *objects) and value != values.get(name):
             raise InputError(
-                f"A resumed run keeps its {name}. Only {', '.join(_MAY_CHANGE)} can change; "
+                f"A resumed run keeps its {name}. Only {', '.join(MAY_CHANGE)} can change; "
                 "to change more, start a new run with --init."
             )
     return options

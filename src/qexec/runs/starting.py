@@ -1,6 +1,7 @@
 """`qexec.train`: starting a run."""
 
 import os
+import secrets
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -10,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from qexec.arrays import Floats
-from qexec.backends.budget import Usage
 from qexec.backends.forecast import Forecast, circuit_facts
 from qexec.classifier import Classifier, load_classifier
 from qexec.datasets.builtin import builtin_model_options
@@ -19,22 +19,24 @@ from qexec.datasets.labels import class_indices
 from qexec.display import say
 from qexec.errors import InputError, listing
 from qexec.files import PathLike
+from qexec.formats.run_files import RunFile
 from qexec.models.circuit import CircuitModel
 from qexec.models.inference import describe
 from qexec.models.registry import build_model, refuse_model_options
 from qexec.options import RunOptions
 from qexec.randomness import Key
 from qexec.runs.data import Sources, load_splits, sample_for_pictures, split_seed
-from qexec.runs.folder import RunFolder
+from qexec.runs.folder import RunFolder, stored_plan
+from qexec.runs.journals import refuse_twin, relative_journal
 from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json
-from qexec.runs.setup import check_caps, may_be_remote, open_problem, scored_parts
-from qexec.training.budgeting import fit_to_caps, forecast_run
+from qexec.runs.setup import fitter_for, may_be_remote, open_problem, warn_if_over_cap
 from qexec.training.defaults import default_plan
-from qexec.training.estimators.base import Estimator, Prober
+from qexec.training.estimators.base import Prober
+from qexec.training.fitting import Fitter
 from qexec.training.optimizers import estimator_for, optimizer_name, update_rule
 from qexec.training.plan import Plan
-from qexec.training.problem import Problem, Split, batch_rows
+from qexec.training.problem import Split, batch_rows
 from qexec.training.step import initial_state
 
 
@@ -58,6 +60,8 @@ def train(
     new one under `runs`. Without it nothing is written, unless the backend may be a paid one.
     """
     check_callback(callback)
+    if options.get("extra_shots"):
+        raise InputError("extra_shots has no effect on training. It is for predictions.")
     if not isinstance(out, str | os.PathLike | bool | None):
         raise InputError(f"out= takes a folder's path, not {type(out).__name__}.")
     began, chosen = time.monotonic(), RunOptions.parse(**options)
@@ -73,23 +77,32 @@ def train(
         if isinstance(model := classifier.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
-        opened = open_problem(classifier, splits, chosen, folder, Usage(), [*datasets.values()])
+        name = secrets.token_hex(8)
+        opened = open_problem(classifier, splits, chosen, folder, name, None, [*datasets.values()])
         with opened as (problem, spent):
-            estimator, plan = _plan(problem, splits, chosen, fine_tuning=start is not None)
+            optimizer = optimizer_name(chosen.optimizer, problem)
+            estimator = estimator_for(optimizer, problem)
+            fitter = fitter_for(estimator, splits, chosen)
+            plan = fitter.fitted(default_plan(optimizer, estimator, chosen, start is not None))
             if dry_run:
-                return _forecast(estimator, splits, plan)
-            check_caps(estimator, splits, plan, 0)
+                return _forecast(fitter, plan)
             rule = update_rule(chosen.optimizer, plan)
             state, held = initial_state(classifier.weights, rule), splits.get("test")
-            session = Session(classifier, estimator, rule, plan, held, folder, spent, state, began)
+            session = Session(
+                classifier, estimator, rule, plan, held, folder, spent, state, began, fitter
+            )
+            about = _about(datasets["train"], classes, sources, init) | options_to_json(chosen)
+            about |= stored_plan(plan, []) | {"id": name}
+            if folder is not None and place is None and problem.backend.paid:
+                refuse_twin(folder, RunFile(**about), classifier, splits["train"])
+            problem.backend.begin_run()
+            warn_if_over_cap(fitter, plan, 0)
             if folder is not None:
-                about = _about(datasets["train"], classes, sources, init) | options_to_json(chosen)
-                if place is None and problem.backend.paid:
-                    folder.check_no_unfinished_twin(about)
                 folder.write_splits(splits)
                 session.save()
                 # Last, because it is what makes the folder a run.
-                folder.write("run", about | {"plan": asdict(plan)})
+                relative = relative_journal(folder, chosen.journal)
+                folder.write_run(RunFile(**about, relative_journal=relative))
             return session.finish(callback, progress)
 
 
@@ -169,23 +182,13 @@ def _encode(classifier: Classifier, dataset: Dataset) -> Split:
     return Split(encoded, labels)
 
 
-def _plan(
-    problem: Problem, splits: dict[str, Split], options: RunOptions, fine_tuning: bool
-) -> tuple[Estimator, Plan]:
-    name = optimizer_name(options.optimizer, problem)
-    estimator = estimator_for(name, problem)
-    fixed = options.model_fields_set | problem.backend.options.model_fields_set
-    plan = default_plan(name, estimator, options, fine_tuning)
-    return estimator, fit_to_caps(estimator, scored_parts(splits), plan, fixed)
-
-
-def _forecast(estimator: Estimator, splits: dict[str, Split], plan: Plan) -> Forecast:
+def _forecast(fitter: Fitter, plan: Plan) -> Forecast:
+    estimator, ahead = fitter.estimator, fitter.remaining(plan, 0)
     _, train, _, _, backend, seed = estimator.problem
-    training, rest = forecast_run(estimator, scored_parts(splits), plan)
     if isinstance(estimator, Prober):
         circuits = estimator.circuits(batch_rows(len(train.labels), plan.batch_size, seed, 0), plan)
         details = circuit_facts(backend, estimator.forms, circuits, plan.shots)
     else:
         details = describe([train.encoded], backend, plan.shots)
     details["settings"] = asdict(plan)
-    return Forecast.of(backend, training + rest, details, plan.steps, training.shots)
+    return Forecast.of(backend, ahead.total, details, plan.steps, ahead.training.shots)

@@ -10,7 +10,7 @@ from typing import Any
 from qexec.errors import ExecutionError, InputError, QexecError
 from qexec.files import write_atomically
 from qexec.runs.folder import RunFolder
-from qexec.stored import reading
+from qexec.stored import read_stored, reading, write_stored
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class SweepFolder:
                 )
             return {}
         with reading(self.path / "sweep.json"):
-            known = dict(RunFolder(self.path).read("sweep")["settings"])
+            known = dict(read_stored(self.path / "sweep.json", "sweep")["settings"])
         if any(known.get(name, own) != own for name, own in fingerprints.items()):
             raise InputError(
                 f"{self.path} holds a sweep with other data or options, or with Python functions, "
@@ -55,7 +55,7 @@ class SweepFolder:
     def claimed(self, fingerprints: dict[str, str]) -> Iterator[None]:
         with RunFolder(self.path).locked():
             known = self.recorded(fingerprints)
-            RunFolder(self.path).write("sweep", {"settings": known | fingerprints})
+            write_stored(self.path / "sweep.json", "sweep", {"settings": known | fingerprints})
             try:
                 yield
             except (KeyboardInterrupt, QexecError) as error:
@@ -70,8 +70,8 @@ class SweepFolder:
                 for name, content in files.items():
                     write_atomically(staged.path / Path(name).name, content)
                 if results := staged.results():
-                    results["summary"]["run"] = str(path)
-                    staged.write("results", results)
+                    results.summary["run"] = str(path)
+                    staged.write_results(results)
                 path.parent.mkdir(exist_ok=True)
                 staged.path.rename(path)
         except OSError as error:

@@ -85,7 +85,8 @@ class Recipe:
                     raise
             if "init" in copies:  # Reports group runs by it, so it must not name the copy.
                 folder = RunFolder(out)
-                folder.write("run", folder.read("run") | {"init": str(self.arguments["init"])})
+                named = {"init": str(self.arguments["init"])}
+                folder.write_run(folder.read_run().model_copy(update=named))
             return {file.name: file.read_bytes() for file in out.iterdir()}
 
 

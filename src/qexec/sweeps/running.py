@@ -103,7 +103,7 @@ def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
     for setting, varied in folder.grid.items():
         paths = (folder.run_path(setting, seed) for seed in folder.seeds)
         results = {path: RunFolder.existing(path).results() for path in paths if path.exists()}
-        summaries = [result["summary"] for result in results.values() if result]
+        summaries: list[dict[str, Any]] = [result.summary for result in results.values() if result]
         runs += [path for path, result in results.items() if result]
         capped += [path for path, result in results.items() if not result]
         starved += sum(summary["empty_rows"] > 0 for summary in summaries)

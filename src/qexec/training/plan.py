@@ -1,6 +1,7 @@
 """The settings of a run, once nothing is left open."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,14 @@ class Plan:
     patience: int | None = None
     averaging: float = 0.0
     """The delivered weights average about the last `1 / averaging` of the steps; 0 for none."""
+    scored_rows: int | None = None
+    """The most rows of each split that are scored, where each row is a job of its own."""
+
+
+class Change(NamedTuple):
+    """A setting that was refitted to the caps before a step."""
+
+    step: int
+    setting: str
+    old: int | None
+    new: int | None

@@ -21,6 +21,14 @@ class Split(NamedTuple):
         templates, every = self.encoded
         return Split(Encoded(templates, every.take(rows)), self.labels[rows])
 
+    def sample(self, most: int | None, seed: int) -> "Split":
+        """At most so many rows, drawn at random, and the same ones each time."""
+        if most is None or most >= len(self.labels):
+            return self
+        return self.take(
+            np.sort(Key(seed, "scored").generator().permutation(len(self.labels))[:most])
+        )
+
 
 class Problem(NamedTuple):
     """The test split is not here, so training cannot see it."""

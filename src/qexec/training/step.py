@@ -11,6 +11,7 @@ import numpy as np
 
 from qexec.arrays import Array, Floats
 from qexec.backends.budget import Usage
+from qexec.errors import UnusableShotsError, warn
 from qexec.models.inference import measure
 from qexec.randomness import Key
 from qexec.training.estimators.base import Estimate, Estimator, NotFiniteError
@@ -18,44 +19,42 @@ from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, batch_rows
 from qexec.training.state import Best, Progress, TrainState
 
-Step = Callable[[TrainState], tuple[TrainState, Progress]]
-
 
 def initial_state(weights: Floats, rule: Any) -> TrainState:
     start = jax.device_put(weights)
     return TrainState(0, start, start, jax.tree.leaves(jax.jit(rule.init)(start)))
 
 
-def make_step(estimator: Estimator, rule: Any, plan: Plan, spent: Callable[[], Usage]) -> Step:
-    """The step returns a new state, so one that fails leaves the old state whole."""
+def take_step(
+    estimator: Estimator, rule: Any, plan: Plan, state: TrainState, spent: Callable[[], Usage]
+) -> tuple[TrainState, Progress]:
+    """Returns a new state, so a step that fails leaves the old state whole."""
     problem = estimator.problem
-
-    def step(state: TrainState) -> tuple[TrainState, Progress]:
-        rows = batch_rows(len(problem.train.labels), plan.batch_size, problem.seed, state.step)
-        cost, survival, starved, validation_cost = math.nan, math.nan, 0, None
-        try:
-            estimate = estimator(state.weights, rows, plan, state.step)
-        except NotFiniteError:
-            pass
-        else:
-            memory = plan.averaging and state.step / (state.step + plan.averaging)
-            new, figures = _update(rule, state[1:4], estimate, memory)
-            cost, survival, starved = np.asarray(figures).tolist()
-            shots = state.training_shots + estimator.forecast(rows, plan).shots
-            kept = new if math.isfinite(cost) else state[1:4]
-            state = state._replace(
-                weights=kept[0], average=kept[1], optimizer=kept[2], training_shots=shots
-            )
-        state = state._replace(step=state.step + 1)
-        if problem.validation is not None and validates_after(state.step, plan):
-            state, validation_cost = _validate(problem, problem.validation, plan, state)
-        total = spent()
-        survival = math.nan if problem.model.classical else survival
-        outcome = _finite(cost), _finite(survival), int(starved), validation_cost
-        progress = Progress(state.step, *outcome, total.jobs, total.shots, total.qpu_seconds)
-        return state._replace(spent=total), progress
-
-    return step
+    rows = batch_rows(len(problem.train.labels), plan.batch_size, problem.seed, state.step)
+    cost, survival, starved, validation_cost = math.nan, math.nan, 0, None
+    try:
+        estimate = estimator(state.weights, rows, plan, state.step)
+    except NotFiniteError:
+        pass
+    except UnusableShotsError as error:
+        warn(f"{error} Step {state.step + 1} changes nothing, and is not paid for again.")
+    else:
+        memory = plan.averaging and state.step / (state.step + plan.averaging)
+        new, figures = _update(rule, state[1:4], estimate, memory)
+        cost, survival, starved = np.asarray(figures).tolist()
+        shots = state.training_shots + estimator.forecast(rows, plan).shots
+        kept = new if math.isfinite(cost) else state[1:4]
+        state = state._replace(
+            weights=kept[0], average=kept[1], optimizer=kept[2], training_shots=shots
+        )
+    state = state._replace(step=state.step + 1)
+    if problem.validation is not None and validates_after(state.step, plan):
+        state, validation_cost = _validate(problem, problem.validation, plan, state)
+    total = spent()
+    survival = math.nan if problem.model.classical else survival
+    outcome = _finite(cost), _finite(survival), int(starved), validation_cost
+    progress = Progress(state.step, *outcome, total.jobs, total.shots, total.qpu_seconds)
+    return state._replace(spent=total), progress
 
 
 @partial(jax.jit, static_argnums=0)
@@ -76,8 +75,13 @@ def _validate(
     problem: Problem, split: Split, plan: Plan, state: TrainState
 ) -> tuple[TrainState, float | None]:
     weights, key = np.asarray(state.average, float), Key(problem.seed, "validation", state.step)
-    tally = measure(problem.model, weights, [split.encoded], problem.backend, plan.eval_shots, key)
-    cost = float(np.mean(problem.cost.of_rows(tally, split.labels)))
+    encoded, labels = split.sample(plan.scored_rows, problem.seed)
+    try:
+        tally = measure(problem.model, weights, [encoded], problem.backend, plan.eval_shots, key)
+    except UnusableShotsError as error:
+        warn(f"{error} Step {state.step} goes without validation.")
+        return state, None
+    cost = float(np.mean(problem.cost.of_rows(tally, labels)))
     if cost < (math.inf if state.best is None else state.best.cost):
         state = state._replace(best=Best(state.step, cost, weights))
     return state, _finite(cost)

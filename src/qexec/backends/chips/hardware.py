@@ -1,29 +1,26 @@
 """A real IBM device: one job per request, with every shape in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from qexec.arrays import Floats, Ints
-from qexec.backends.chips.backend import ChipBackend, Placed
+from qexec.arrays import Floats
+from qexec.backends.chips.backend import ChipBackend
 from qexec.backends.chips.chip import Chip, chip_of
 from qexec.backends.chips.compiler import compile_for
 from qexec.backends.chips.isa import calibration_pubs, sheet_for
 from qexec.backends.chips.pins import Pins
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.backends.ibm.device import IbmDevice
-from qexec.backends.jobs import content
 from qexec.backends.jobs.backend import Journalled
-from qexec.backends.jobs.device import Bits
-from qexec.backends.jobs.runner import JobRunner
+from qexec.backends.jobs.identity import Subject
+from qexec.backends.jobs.runner import JobRunner, Prepared
 from qexec.backends.tally import Batch, Tally, gather
 from qexec.circuits.template import Template
 from qexec.options import BackendOptions
 from qexec.randomness import Key
-
-# A resumed run begins with another request than it first did, and keeps its calibration.
-_OF_TRAINING = ("step", "validation", "evaluation")
 
 
 class Hardware(Journalled, ChipBackend):
@@ -38,7 +35,6 @@ class Hardware(Journalled, ChipBackend):
         self._runner = JobRunner(self._device, options)
         self._pins = Pins(options.journal, self.chip)
         self._calibration: dict[int, Floats] = {}
-        self._calibration_content = content.Content.of("readout calibration", [np.zeros(0)])
 
     def check(self, templates: Sequence[Template]) -> None:
         super().check(templates)
@@ -50,48 +46,67 @@ class Hardware(Journalled, ChipBackend):
         return self._execute(batch, shots, key)
 
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        what = content.of_batch(batch)
-        if not (self._calibration or key.purpose in _OF_TRAINING):
-            # An interrupted call's calibration waits for its repeat, and goes to no other call.
-            self._calibration_content = what.within("readout calibration")
-        chip, note = self._as_first_sent(what, shots, key)
-        placed = list(self._place(chip, batch, note["tiles"]))
-        flips = [[self._flips(t.form, t.qubits, key) for t in p.sheet.tiles] for p in placed]
-        pubs = [shape.sheet.pub(shape.angles) for shape in placed]
-        results = self._runner.sample(pubs, shots, key, what, note)
-        parts = [part for each in zip(placed, results, flips, strict=True) for part in _read(*each)]
-        return gather([rows for rows, _ in parts], [tally for _, tally in parts])
+        if self.options.mitigate_readout and not self._calibration:
+            self._calibration = self._calibrate(batch, Key(key.seed, "calibration"))
+        prepare = partial(self._prepare, batch)
+        results, note = self._runner.sample(Subject(batch), shots, key, prepare)
+        positions, tallies = [], []
+        shapes = zip(batch.by_template(), results, strict=True)
+        for shape, ((template, rows, _), bits) in enumerate(shapes):
+            n_tiles = -(-len(rows) // len(bits))
+            for tile in range(n_tiles):
+                own, flips = rows[tile::n_tiles], None
+                if self.options.mitigate_readout:
+                    note = note if "read" in note else prepare(note).note
+                    flips = self._flips_of(note["read"][shape][tile], key)
+                observed = Observed.of_shots(bits[: len(own), :, _bits_of(template, tile)])
+                positions.append(own)
+                tallies.append(to_tally(template, observed, len(own), flips))
+        return gather(positions, tallies)
 
-    def _as_first_sent(
-        self, what: content.Content, shots: int, key: Key
-    ) -> tuple[Chip, dict[str, Any]]:
-        """The calibration to lay a request out by, and the note that finds it again."""
-        note = self._runner.recall(what, shots, key)
+    def _prepare(self, batch: Batch, note: Any) -> Prepared:
+        """The note names the calibration, the most tiles, and the qubits that each tile reads."""
+        chip, note = self._pinned(note)
+        placed = list(self._place(chip, batch, note["tiles"]))
+        if self.options.mitigate_readout:
+            read = [
+                [[tile.qubits[wire] for wire in tile.form.measured] for tile in shape.sheet.tiles]
+                for shape in placed
+            ]
+            note = note | {"read": read}
+        return Prepared([shape.sheet.pub(shape.angles) for shape in placed], note)
+
+    def _pinned(self, note: Any) -> tuple[Chip, dict[str, Any]]:
         note = note or {"calibration": self._pins.pin_live(), "tiles": self._most_tiles}
         return self._pins.recall(note["calibration"]), note
 
     def _measure_flips(self, qubit: int, key: Key) -> Floats:
-        self._calibration = self._calibration or self._calibrate(key)
         if qubit in self._calibration:
             return self._calibration[qubit]
         # It was out of order when this run calibrated, so IBM's figure is the best there is.
         reported = self.chip.instructions.get(("Measure", (qubit,)))
         return np.full(2, reported.error if reported else 0.0)
 
-    def _calibrate(self, key: Key) -> dict[int, Floats]:
-        what = self._calibration_content
-        chip, note = self._as_first_sent(what, CALIBRATION_SHOTS, key)
-        zeros, ones = self._runner.sample(
-            calibration_pubs(chip), CALIBRATION_SHOTS, key, what, note
-        )
+    def _calibrate(self, batch: Batch, key: Key) -> dict[int, Floats]:
+        """An interrupted call's calibration waits for its repeat, and goes to no other call."""
+
+        def prepare(note: Any) -> Prepared:
+            chip, note = self._pinned(note)
+            return Prepared(calibration_pubs(chip), note)
+
+        subject = Subject(batch, calibration=True)
+        (zeros, ones), note = self._runner.sample(subject, CALIBRATION_SHOTS, key, prepare)
         flips = np.column_stack([zeros[0].mean(0), 1 - ones[0].mean(0)])
-        return dict(zip(chip.qubits, flips, strict=True))
+        return dict(zip(self._pinned(note)[0].qubits, flips, strict=True))
 
 
-def _read(shape: Placed, bits: Bits, flips: list[Floats | None]) -> Iterator[tuple[Ints, Tally]]:
-    """Each tile's rows, and their tally."""
-    tiles = shape.sheet.tiles
-    for at, tile in enumerate(tiles):
-        rows = shape.rows[at :: len(tiles)]
-        observed = Observed.of_shots(bits[: len(rows), :, shape.sheet.bits[at]])
-        yield rows, to_tally(tile.form, observed, len(rows), flips[at])
+def _bits_of(template: Template, tile: int) -> list[int]:
+    """Where a job holds each measured wire: mid-circuit bits first, and then tile after tile.
+
+    Stored jobs are read by this rule alone, whatever has become of the compiler since.
+    """
+    first = template.n_bits + tile * len(template.measured)
+    return [
+        bit if wire < template.n_qubits else wire - template.n_qubits
+        for bit, wire in enumerate(template.measured, first)
+    ]

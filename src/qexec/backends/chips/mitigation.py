@@ -62,8 +62,10 @@ class MitigatingBackend(Backend):
         """(measured wires, 2) for a circuit on `qubits`, or `None` without mitigation."""
         if not self.options.mitigate_readout:
             return None
+        return self._flips_of([qubits[wire] for wire in form.measured], key)
+
+    def _flips_of(self, read: Sequence[int], key: Key) -> Floats:
         self._calibration_key = self._calibration_key or Key(key.seed, "calibration")
-        read = [qubits[wire] for wire in form.measured]
         for qubit in sorted(set(read) - self._measured_flips.keys()):
             flips = self._measure_flips(qubit, self._calibration_key)
             if abs(1 - flips.sum()) < _LEAST_CONTRAST:

@@ -6,13 +6,21 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.accounts import AccountManager
 from qiskit_ibm_runtime.accounts.exceptions import AccountNotFoundError
 
-from qexec.backends.ibm.client import calling, disable_retries
+from qexec.backends.ibm.client import calling, tame
 from qexec.backends.jobs.device import Unreachable
 from qexec.backends.jobs.pacing import Pacing
 from qexec.errors import ExecutionError, InputError, listing
 from qexec.options import BackendOptions
 
 _FREE = ("free", "trial")
+
+
+class _Service(QiskitRuntimeService):  # type: ignore[misc]
+    """The service lists devices while it is being built, so its client is tamed there."""
+
+    def _discover_backends_from_instance(self, instance: str) -> Any:
+        tame(self._active_api_client)
+        return super()._discover_backends_from_instance(instance)
 
 
 def connect(options: BackendOptions) -> Any:
@@ -96,13 +104,12 @@ def _is_preferred(instance: dict[str, Any], account: Any) -> bool:
 
 def _open(crn: str) -> tuple[Any, list[str]]:
     """The service hides a failure to list devices, so its client is asked directly."""
-    service = QiskitRuntimeService(instance=crn)
+    service = _Service(instance=crn)
     return service, [device["name"] for device in service._get_api_client(crn).list_backends()]
 
 
 def _load(service: Any, name: str) -> Any:
     backend = service.backend(name)
-    disable_retries(backend)
     backend.properties()
     return backend
 

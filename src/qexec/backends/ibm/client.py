@@ -18,16 +18,21 @@ _MOST_CHARACTERS = 300
 _CREDENTIAL = re.compile(r"(?i)\b(bearer|apikey)([ =:]+)[\w.~+/=-]{8,}")
 
 
-def disable_retries(backend: Any) -> None:
+class _OneBoundedTry(HTTPAdapter):  # type: ignore[misc]
+    """Never repeats a request, and never waits for ever, which some of the client's calls ask."""
+
+    def send(self, request: Any, timeout: Any = None, **settings: Any) -> Any:
+        chosen = timeout if isinstance(timeout, int | float) else _READ_SECONDS
+        return super().send(request, timeout=(_CONNECT_SECONDS, chosen), **settings)
+
+
+def tame(client: Any) -> None:
     """The client repeats a POST after a 5xx, which makes duplicate jobs, and may wait for ever.
 
     It has no public switch for either, hence the pinned version.
     """
-    for client in (backend._api_client, backend.service._get_api_client(backend._instance)):
-        session = client._session
-        session._timeout = (_CONNECT_SECONDS, _READ_SECONDS)
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=0))
+    for scheme in ("http://", "https://"):
+        client._session.mount(scheme, _OneBoundedTry())
 
 
 def printable(text: object, token: str | None) -> str:

@@ -6,16 +6,29 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit_ibm_runtime import Batch, RuntimeJobV2, SamplerOptions, Session
 from qiskit_ibm_runtime.executor_sampler import Sampler
 from qiskit_ibm_runtime.executor_sampler.prepare import prepare
 from qiskit_ibm_runtime.utils.default_session import get_cm_session
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
-from qexec.backends.ibm.client import calling, disable_retries, printable
-from qexec.backends.ibm.limits import MAX_INSTRUCTIONS, MAX_JOB_SECONDS, ibm_limits, instructions
-from qexec.backends.jobs.device import Bits, Device, Job, Missing, Status, Unreachable
+from qexec.backends.ibm.client import calling, printable, tame
+from qexec.backends.ibm.limits import (
+    JOB_OVERHEAD_SECONDS,
+    MAX_INSTRUCTIONS,
+    MAX_JOB_SECONDS,
+    ibm_limits,
+    instructions,
+)
+from qexec.backends.jobs.device import (
+    Bits,
+    Device,
+    Job,
+    Missing,
+    ReservationState,
+    Status,
+    Unreachable,
+)
 from qexec.errors import ExecutionError, InputError, QexecError
 from qexec.limits import check_limit
 from qexec.options import BackendOptions
@@ -25,13 +38,14 @@ _RAN_TOO_LONG = 1305
 
 class IbmDevice(Device):
     def __init__(self, backend: Any, options: BackendOptions) -> None:
-        disable_retries(backend)
         extras = [options.dynamical_decoupling, "twirled" if options.twirling else None]
         self.name = " ".join(filter(None, [backend.name, *extras]))
         self.account = backend._instance
         self.limits = ibm_limits(options)
         self._backend, self._options = backend, options
         self._client = backend.service._get_api_client(backend._instance)
+        tame(self._client)
+        tame(backend._api_client)
         self._sessions: dict[str, Any] = {}
         self._checked: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -67,10 +81,6 @@ class IbmDevice(Device):
             except Exception as error:
                 return f"{printable(error, None)}. Leave out --twirling and --dynamical-decoupling."
         return ""
-
-    def describe(self, circuit: Any) -> tuple[str, list[float]]:
-        fixed: list[float] = []
-        return repr(_structure(circuit, fixed)), fixed
 
     def submit(self, job: Job) -> str:
         if get_cm_session():
@@ -157,12 +167,16 @@ class IbmDevice(Device):
         return f"To cancel one, use IBM's Workloads page, or {service}.job({job!r}).cancel()"
 
     def billed_seconds(self, job: str) -> float | None:
-        """IBM reports 0 while billing is pending, and no seconds on plans that bill in units."""
+        """IBM reports 0 while billing is pending, and is retiring its plain field of seconds."""
         with self._calling(f"read the usage of job {job}"):
-            usage = self._client.job_metadata(job).get("usage") or {}
+            metrics = self._client.job_metadata(job)
+            usage = metrics.get("usage") or {}
             seconds = usage.get("qpu_charge_time_seconds")
-            pending = usage.get("status", "pending") == "pending"
-            return None if pending or seconds is None else float(seconds)
+            seconds = _metered_seconds(usage) if seconds is None else float(seconds)
+            if seconds is None and (nanoseconds := metrics.get("circuits_execution_time_ns")):
+                seconds = JOB_OVERHEAD_SECONDS + nanoseconds / 1e9
+            settled = usage["status"] != "pending" if "status" in usage else seconds
+            return seconds if settled else None
 
     def reserve(self, max_seconds: float | None) -> str | None:
         mode = self._options.mode
@@ -184,13 +198,26 @@ class IbmDevice(Device):
         self._sessions[session.session_id] = session
         return str(session.session_id)
 
-    def release(self, reservation: str) -> float | None:
-        with suppress(Missing), self._calling(f"close session {reservation}"):
-            self._client.close_session(reservation)
+    def release(self, reservation: str) -> None:
+        try:
+            with self._calling(f"close session {reservation}"):
+                self._client.close_session(reservation)
+        except ExecutionError:
+            if self.reservation_state(reservation).accepting:
+                raise
+
+    def reservation_state(self, reservation: str) -> ReservationState:
+        with suppress(Missing), self._calling(f"check session {reservation}"):
             details = self._client.session_details(reservation)
-            if details.get("mode") == "dedicated":
-                return float(details.get("elapsed_time") or 0)
-        return None
+            ended = details.get("state", "closed") == "closed"
+            accepting = details.get("accepting_jobs", True) and details.get("state") != "closed"
+            if details.get("mode") != "dedicated":
+                return ReservationState(accepting)
+            usage = details.get("usage") or {}
+            seconds = float(details.get("elapsed_time") or _metered_seconds(usage) or 0) or None
+            settled = ended and not accepting and usage.get("status") != "pending"
+            return ReservationState(accepting, seconds, settled and seconds is not None)
+        return ReservationState(accepting=False)
 
     @property
     def _token(self) -> str:
@@ -205,20 +232,9 @@ def _bits(array: Any) -> Bits:
     return bits.reshape(-1, array.num_shots, array.num_bits)
 
 
-def _structure(circuit: Any, fixed: list[float]) -> list[Any]:
-    """Appends the fixed angles to `fixed`. Names are left out, as they differ by process."""
-
-    def part(value: Any) -> Any:
-        if isinstance(value, QuantumCircuit):
-            return _structure(value, fixed)
-        return str(value) if isinstance(value, ParameterExpression) else fixed.append(float(value))
-
-    return [
-        (
-            each.name,
-            [circuit.find_bit(bit).index for bit in (*each.qubits, *each.clbits)],
-            [part(value) for value in each.params],
-            str(each.operation.condition) if each.name == "if_else" else None,
-        )
-        for each in circuit.data
+def _metered_seconds(usage: dict[str, Any]) -> float | None:
+    """A bill in resource units still names the seconds that it was worked out from."""
+    values: list[Any] = [
+        (part.get("metric") or {}).get("value") for part in usage.get("details") or ()
     ]
+    return float(sum(values)) if values and None not in values else None

@@ -7,6 +7,11 @@ from qexec.backends.jobs.device import Limits
 from qexec.options import BackendOptions
 
 MAX_JOB_SECONDS = 3 * 3600
+JOB_OVERHEAD_SECONDS = 2.0
+# Public records of billed time lie 5% to 17% above what the devices' timings add up to.
+_MARGIN = 1.2
+# In a Session, fetching one job and sending the next is billed too.
+_TURNAROUND_SECONDS = 2.0
 MAX_INSTRUCTIONS = 26_800_000
 # A value takes about 10 bytes of a request, and older IBM pages limit a request to 64 MB.
 _MAX_VALUES = 4_000_000
@@ -19,14 +24,18 @@ def ibm_limits(options: BackendOptions) -> Limits:
         variants = _twirled(shots)[0] if options.twirling else 1
         return circuit.num_parameters, variants * instructions(circuit)
 
+    timed = options.mode == "session"
     return Limits(
         executions=10_000_000,
         seconds=MAX_JOB_SECONDS / 2,  # Leaves room for an estimate that is too low.
         room=(_MAX_VALUES, MAX_INSTRUCTIONS),
         load=load,
         executed_shots=(lambda shots: math.prod(_twirled(shots))) if options.twirling else int,
-        overhead_seconds=2.0,
+        overhead_seconds=JOB_OVERHEAD_SECONDS + _TURNAROUND_SECONDS * timed,
+        margin=_MARGIN,
         jobs_per_minute=5,
+        timed=timed,
+        idle_seconds=60.0,
     )
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from qexec.backends.base import Backend
-from qexec.backends.budget import Usage
+from qexec.backends.budget import Outlook, Usage
 from qexec.backends.jobs.runner import JobRunner
+from qexec.randomness import Key
 
 
 class Journalled(Backend):
@@ -14,15 +15,26 @@ class Journalled(Backend):
     def spent(self) -> Usage:
         return self._runner.spent
 
-    def restore(self, spent: Usage) -> None:
+    def outlook(self) -> Outlook:
+        return self._runner.outlook()
+
+    def await_bills(self) -> bool:
+        return self._runner.accountant.await_bills()
+
+    def serve(self, run: str) -> None:
+        self._runner.serve(run)
+
+    def restore(self, spent: Usage | None) -> None:
         self._runner.restore(spent)
+
+    def begin_run(self) -> None:
+        self._runner.begin_run()
 
     def check_may_spend(self) -> None:
         self._runner.check_may_spend()
 
-    def prepaid(self, requests: Collection[tuple[str, int]]) -> Usage:
-        """What `spent` already holds for a run's requests, named by their purpose and step."""
-        return self._runner.prepaid(requests)
+    def prepaid(self, keys: Collection[Key]) -> Usage:
+        return self._runner.prepaid(keys)
 
     def pending(self) -> str | None:
         return self._runner.pending()

@@ -1,6 +1,7 @@
 """Takes one attempt from intent to stored counts, and never makes two jobs of it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from qexec.backends.jobs.device import Bits, Device, Job, Missing, Status, Throttled, Unreachable
 from qexec.backends.jobs.journal import encode
@@ -28,7 +29,7 @@ class Courier:
         place = {"account": self._device.account, "reservation": job.reservation}
         for tries in range(1, _SUBMISSIONS + 1):
             self.pacing.keep_to_rate()
-            attempt = request.record(job.tag, "intent", **place, **cost)
+            attempt = request.record(job.tag, "intent", sent_at=self.pacing.now(), **place, **cost)
             try:
                 self._submit(request, attempt, job)
                 return
@@ -50,7 +51,7 @@ class Courier:
                 request.record(attempt.tag, "unsent")
             raise
         finally:
-            self.pacing.count_submission()
+            self.pacing.count_submissions([self.pacing.now()])
         request.record(attempt.tag, "submitted", job=name)
 
     def _locate(self, request: Request, attempt: Attempt) -> None:
@@ -109,7 +110,7 @@ class Courier:
 
     def _wait(self, attempt: Attempt) -> Status:
         shown = None
-        for _ in self.pacing.polls():
+        for _ in self.pacing.polls(billed=self._device.limits.timed):
             status = self.pacing.patiently(self._device.poll, attempt.job)
             if status.state not in ("queued", "running"):
                 break
@@ -119,14 +120,15 @@ class Courier:
         return status
 
     def _store(self, request: Request, attempt: Attempt, status: Status) -> None:
+        record = partial(request.record, attempt.tag, ended_at=self.pacing.now())
         if status.state == "done":
             bits = self.pacing.patiently(self._fetch, request, attempt)
-            request.record(attempt.tag, "done", bits=[encode(array) for array in bits])
+            record("done", bits=[encode(array) for array in bits])
         elif status.state == "cancelled":
-            request.record(attempt.tag, "cancelled", reported=False)
+            record("cancelled", reported=False)
         else:
             reason = status.detail or "no reason given"
-            request.record(attempt.tag, "failed", reason=reason, overran=status.state == "overran")
+            record("failed", reason=reason, overran=status.state == "overran")
         self.note_bill(request, attempt)
 
     def _fetch(self, request: Request, attempt: Attempt) -> Sequence[Bits]:

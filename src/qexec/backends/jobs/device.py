@@ -12,6 +12,8 @@ from qexec.errors import ExecutionError
 
 Bits: TypeAlias = NDArray[np.bool_]
 """(sets, shots, bits), bit 0 first."""
+MINUTE = 61
+"""With a second to spare, since the provider's clock decides."""
 
 
 class Pub(NamedTuple):
@@ -39,7 +41,18 @@ class Limits(NamedTuple):
     executed_shots: Callable[[int], int] = int
     """The shots that the provider runs when asked for so many."""
     overhead_seconds: float = 0.0
+    margin: float = 1.0
+    """Multiplies the time of the shots themselves."""
     jobs_per_minute: int | None = None
+    timed: bool = False
+    """Jobs run in a session that is billed by the clock."""
+    idle_seconds: float = 0.0
+    """How long a session that has no job goes on being billed."""
+
+    @property
+    def least_seconds(self) -> float:
+        """Where the clock is billed, no job costs less than its share of the submission rate."""
+        return MINUTE / self.jobs_per_minute if self.timed and self.jobs_per_minute else 0.0
 
 
 class Job(NamedTuple):
@@ -55,6 +68,13 @@ class Job(NamedTuple):
 class Status(NamedTuple):
     state: Literal["queued", "running", "done", "failed", "overran", "cancelled"]
     detail: str = ""
+
+
+class ReservationState(NamedTuple):
+    accepting: bool
+    seconds: float | None = None
+    """Its length so far, if that is what is charged and the provider says."""
+    final: bool = False
 
 
 class Unreachable(ExecutionError):
@@ -81,13 +101,12 @@ class Device(Protocol):
     """Where jobs are kept, if the name does not say. Never a secret."""
     local: bool = False
     """Free, and in this process: it needs no cap and no journal file."""
+    charges_per_job: bool = False
+    """Each job has a price of its own, so shots alone do not bound the bill."""
     limits: Limits
 
     def check(self, circuit: Any) -> None:
         """Raise `InputError` if the provider would reject this circuit."""
-
-    def describe(self, circuit: Any) -> tuple[str, list[float]]:
-        """A circuit's structure, and apart from it its fixed angles."""
 
     def submit(self, job: Job) -> str:
         """Create exactly one job, and return its id."""
@@ -111,6 +130,9 @@ class Device(Protocol):
         """Open a session for the coming jobs, if the user asked for one."""
         return None
 
-    def release(self, reservation: str) -> float | None:
-        """Close a session. Returns its length in seconds, if that is what is charged."""
-        return None
+    def release(self, reservation: str) -> None:
+        """Close a session. Its queued jobs still run."""
+        return
+
+    def reservation_state(self, reservation: str) -> ReservationState:
+        return ReservationState(accepting=True)

@@ -14,9 +14,11 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from qexec.errors import ExecutionError, InputError
+from qexec.stored import FORMAT_VERSION
 
 Record: TypeAlias = dict[str, Any]
-_HEADER = b'{"event":"journal","format":"qexec","version":1}\n'
+_OPENING = b'{"event":"journal","format":"qexec","version":'
+_HEADERS = [b"%b%d}\n" % (_OPENING, version) for version in range(1, FORMAT_VERSION + 1)]
 
 
 class JournalBusy(InputError):
@@ -53,7 +55,9 @@ class Journal:
         """A last line with no line end was torn by a crash. Nothing has relied on it."""
         with self._disk():
             data = self.path.read_bytes() if self.path.exists() else b""
-        if not _HEADER.startswith(data[: len(_HEADER)]):
+        if not any(header.startswith(data[: len(header)]) for header in _HEADERS):
+            if data.startswith(_OPENING):
+                raise InputError(f"{self.path} was written by a later release. Upgrade qexec.")
             raise InputError(f"{self.path} is not a qexec journal. Name another file.")
         self._end = data.rfind(b"\n") + 1
         lines = data[: self._end].splitlines()[1:]
@@ -62,7 +66,7 @@ class Journal:
     def append(self, record: Record) -> None:
         """Only after `lock` and `read`. Writes over what a crash or a full disk left half done."""
         new = not self._end
-        line = _HEADER * new + json.dumps(record, separators=(",", ":")).encode() + b"\n"
+        line = _HEADERS[-1] * new + json.dumps(record, separators=(",", ":")).encode() + b"\n"
         with self._disk():
             with self.path.open("ab") as stream:
                 if stream.tell() < self._end:

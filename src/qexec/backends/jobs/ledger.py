@@ -1,34 +1,35 @@
-"""What a journal's records add up to: requests, their jobs, and what those cost."""
+"""What a journal's records add up to: requests, their jobs, and the provider's sessions."""
 
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from qexec.backends.budget import Usage
-from qexec.backends.jobs.content import Content
-from qexec.backends.jobs.journal import Journal, Record, decode, encode
+from qexec.backends.jobs.identity import Fingerprint
+from qexec.backends.jobs.journal import Journal, Record, decode
 from qexec.backends.jobs.splitting import Chunk, Piece
+from qexec.formats import journal_records as records
 
 OPEN = ("intent", "submitted")
-# "unsent" is a submission known to have made no job. It costs nothing, and its tag is used again.
-_STATES = (*OPEN, "unsent", "done", "failed", "cancelled", "duplicate")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Attempt:
     """One try at one chunk. Each record about it sets `state`, and any of these fields."""
 
     tag: str
     chunk: int = 0
     state: str = "intent"
+    """`unsent` is a submission known to have made no job. It is free, and keeps its tag."""
     shots: int = 0
     seconds: float | None = None
     billed: float | None = None
     account: str = ""
     reservation: str | None = None
     job: str | None = None
+    sent_at: float | None = None
+    ended_at: float | None = None
     resent: bool = False
     """An earlier submission with this tag may still turn up as a second job."""
     reason: str = ""
@@ -45,22 +46,41 @@ class Attempt:
 
 
 @dataclass(eq=False)
+class Reservation:
+    """A session at the provider, which holds many jobs."""
+
+    name: str
+    timed: bool
+    """Billed by the clock, in place of its jobs."""
+    closed: bool = False
+    billed: float | None = None
+    final: bool = False
+    clocked: float = 0.0
+    """Its length as far as qexec could tell, for when the provider does not."""
+
+
+@dataclass(eq=False)
 class Request:
     ledger: "Ledger"
     id: str
-    content: Content
+    form: int
+    fingerprint: Fingerprint
     chunks: list[Chunk]
     sets: list[int]
     of_run: bool
-    note: Any
+    run: str
     purpose: str
     step: int
+    note: Any
     delivered: bool = False
     attempts: dict[str, Attempt] = field(default_factory=dict)
 
     def record(self, tag: str, state: str, **fields: Any) -> Attempt:
         self.ledger.write({"event": state, "request": self.id, "tag": tag, **fields})
         return self.attempts[tag]
+
+    def matches(self, fingerprints: Mapping[int, Fingerprint]) -> bool:
+        return self.form in fingerprints and self.fingerprint.matches(fingerprints[self.form])
 
     def latest(self) -> dict[int, Attempt]:
         """By chunk."""
@@ -69,6 +89,15 @@ class Request:
     def open_attempts(self) -> list[Attempt]:
         return [attempt for attempt in self.attempts.values() if attempt.state in OPEN]
 
+    def unfinished(self) -> list[int]:
+        """The chunks that have no shots yet."""
+        done = {at for at, attempt in self.latest().items() if attempt.state == "done"}
+        return [at for at in range(len(self.chunks)) if at not in done]
+
+    @property
+    def has_shots(self) -> bool:
+        return len(self.unfinished()) < len(self.chunks)
+
 
 class Ledger:
     """State changes only by applying a record, so a resumed process sees what this one saw."""
@@ -76,18 +105,17 @@ class Ledger:
     def __init__(self, journal: Journal | None) -> None:
         self.journal = journal
         self.requests: dict[str, Request] = {}
-        self.reserved: list[str] = []
-        """Sessions that were opened and not closed."""
-        self.reserved_seconds: dict[str, float] = {}
+        self.reservations: dict[str, Reservation] = {}
+        self.runs: set[str] = set()
 
     def load(self) -> None:
         if self.journal is None:
             return
-        self.requests, self.reserved, self.reserved_seconds = {}, [], {}
+        self.requests, self.reservations, self.runs = {}, {}, set()
         for line, record in enumerate(self.journal.read(), 2):
             try:
-                self._apply(record)
-            except (KeyError, TypeError, ValueError, zlib.error):
+                self._apply(records.journal_record(record))
+            except (LookupError, TypeError, ValueError, zlib.error):
                 raise self.journal.damaged(line) from None
 
     @property
@@ -109,70 +137,47 @@ class Ledger:
                 raise
 
     def write(self, record: Record) -> None:
+        checked = records.journal_record(record)
         if self.journal:
             self.journal.append(record)
-        self._apply(record)
+        self._apply(checked)
 
-    def add(self, name: str, content: Content, **fields: Any) -> Request:
-        described = {"digest": content.digest, "sketch": encode(content.sketch)}
-        self.write({"event": "request", "request": name, **fields, **described})
-        return self.requests[name]
+    def _apply(self, record: records.JournalRecord) -> None:
+        match record:
+            case records.Attempted():
+                attempts = self.requests[record.request].attempts
+                attempt = attempts.setdefault(record.tag, Attempt(record.tag))
+                attempt.state = record.event
+                for name in record.model_fields_set - {"event", "request"}:
+                    setattr(attempt, name, getattr(record, name))
+            case records.Requested():
+                self.requests[record.request] = self._request(record)
+            case records.Delivered():
+                for name in record.requests:
+                    self.requests[name].delivered = True
+            case records.Reserved():
+                self.reservations[record.reservation] = Reservation(
+                    record.reservation, record.timed
+                )
+            case records.Released():
+                ended = self.reservations[record.reservation]
+                ended.closed, ended.timed = True, ended.timed or record.seconds is not None
+                ended.billed, ended.final = record.seconds, record.final
+                ended.clocked = record.clocked
+            case records.RunBegan():
+                self.runs.add(record.run)
 
-    def _apply(self, record: Record) -> None:
-        fields = dict(record)
-        event = fields.pop("event")
-        if event in _STATES:
-            attempts, tag = self.requests[fields.pop("request")].attempts, fields["tag"]
-            vars(attempts.setdefault(tag, Attempt(tag))).update(fields, state=event)
-        elif event == "request":
-            self.requests[record["request"]] = self._request(record)
-        elif event == "delivered":
-            for name in record["requests"]:
-                self.requests[name].delivered = True
-        elif event == "reserved":
-            self.reserved.append(record["reservation"])
-        elif event == "released":
-            self.reserved.remove(record["reservation"])
-            self.reserved_seconds[record["reservation"]] = record["seconds"] or 0.0
-        else:
-            raise ValueError(event)
-
-    def _request(self, record: Record) -> Request:
-        content = Content(record["digest"], decode(record["sketch"]))
-        chunks = [Chunk(tuple(Piece(*p) for p in pieces), n) for pieces, n in record["chunks"]]
-        rest = (record[name] for name in ("sets", "of_run", "note", "purpose", "step"))
-        return Request(self, record["request"], content, chunks, *rest)
-
-
-def estimated(requests: Iterable[Request]) -> Usage:
-    """With the provider's figure beside the estimate: a session's length, or each job's time."""
-    requests = list(requests)
-    attempts = [attempt for request in requests for attempt in request.attempts.values()]
-    total = sum((attempt.usage for attempt in attempts), Usage())
-    idle = _idle_seconds(requests, lambda usage: usage.billed_seconds or 0.0)
-    return total + Usage(billed_seconds=idle or None)
-
-
-def committed(requests: Iterable[Request]) -> Usage:
-    """What counts against the cap. Time that was billed beyond the estimate counts too."""
-    requests = list(requests)
-    usages = [attempt.usage for request in requests for attempt in request.attempts.values()]
-    seconds = sum(map(_most_seconds, usages)) + _idle_seconds(requests, _most_seconds)
-    return replace(sum(usages, Usage()), qpu_seconds=seconds)
-
-
-def _most_seconds(usage: Usage) -> float:
-    return max(usage.qpu_seconds or 0.0, usage.billed_seconds or 0.0)
-
-
-def _idle_seconds(requests: list[Request], seconds_of: Callable[[Usage], float]) -> float:
-    """What sessions were charged beyond their jobs."""
-    lengths: dict[str | None, float] = {}
-    busy: dict[str | None, float] = defaultdict(float)
-    for request in requests:
-        for attempt in request.attempts.values():
-            busy[attempt.reservation] += seconds_of(attempt.usage)
-            lengths[attempt.reservation] = request.ledger.reserved_seconds.get(
-                attempt.reservation or "", 0.0
-            )
-    return sum(max(0.0, length - busy[name]) for name, length in lengths.items())
+    def _request(self, record: records.Requested) -> Request:
+        return Request(
+            self,
+            record.request,
+            record.identity,
+            Fingerprint(record.digest, decode(record.sketch)),
+            [Chunk(tuple(Piece(*p) for p in pieces), shots) for pieces, shots in record.chunks],
+            record.sets,
+            record.of_run,
+            record.run,
+            record.purpose,
+            record.step,
+            record.note,
+        )

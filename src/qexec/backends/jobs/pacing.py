@@ -3,12 +3,12 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
-from qexec.backends.jobs.device import Missing, Unreachable
+from qexec.backends.jobs.device import MINUTE, Missing, Unreachable
 from qexec.display import say
 from qexec.errors import InputError
 
@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 # With the delays below, a provider may be out of reach for about five minutes.
 _TRIES = 10
 _TRIES_WHEN_MISSING = 5
-_LONGEST_BACKOFF, _LONGEST_POLL, _MINUTE = 60, 15, 61
+_LONGEST_BACKOFF, _LONGEST_POLL, _LONGEST_BILLED_POLL = 60, 15, 0.5
 
 
 class Pacing:
@@ -27,31 +27,37 @@ class Pacing:
         text = os.environ.get("QEXEC_WAIT_SCALE", "1")
         if not text.replace(".", "", 1).isdecimal():
             raise InputError(f"QEXEC_WAIT_SCALE is {text!r}. Set it to a number such as 1 or 0.5.")
-        self._scale = float(text)
+        self._scale, self._skipped = float(text), 0.0
         self._submitted: deque[float] = deque(maxlen=jobs_per_minute or 0)
+
+    def now(self) -> float:
+        """The time, as if every wait had been taken in full."""
+        return time.time() + self._skipped
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds * self._scale)
+        self._skipped += seconds * (1 - self._scale)
 
     def back_off(self, failures: int) -> None:
         self.sleep(_backoff(failures))
 
     def wait_a_minute(self) -> None:
-        self.sleep(_MINUTE)
+        self.sleep(MINUTE)
 
-    def polls(self) -> Iterator[None]:
+    def polls(self, billed: bool) -> Iterator[None]:
+        """Yields when it is time to ask. Waits stay short where they are `billed`."""
         delay = 0.5
         while True:
             yield
             self.sleep(delay)
-            delay = min(1.5 * delay, _LONGEST_POLL)
+            delay = min(1.5 * delay, _LONGEST_BILLED_POLL if billed else _LONGEST_POLL)
 
     def keep_to_rate(self) -> None:
         if self._submitted and len(self._submitted) == self._submitted.maxlen:
-            time.sleep(max(0, self._submitted[0] + _MINUTE * self._scale - time.monotonic()))
+            self.sleep(min(max(self._submitted[0] + MINUTE - self.now(), 0), MINUTE))
 
-    def count_submission(self) -> None:
-        self._submitted.append(time.monotonic())
+    def count_submissions(self, times: Iterable[float]) -> None:
+        self._submitted.extend(times)
 
     def patiently(
         self, call: Callable[..., _Result], *arguments: Any, tries: int = _TRIES

@@ -3,29 +3,46 @@
 import atexit
 import math
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qexec.backends.budget import Caps, Usage
+from qexec.backends.budget import Caps, Outlook, Usage
+from qexec.backends.delivery import on_delivery
 from qexec.backends.jobs import splitting
-from qexec.backends.jobs.content import Content
+from qexec.backends.jobs.accountant import Accountant
+from qexec.backends.jobs.billing import spending
 from qexec.backends.jobs.courier import Courier
 from qexec.backends.jobs.device import Bits, Device, Job, Pub
-from qexec.backends.jobs.journal import decode
-from qexec.backends.jobs.ledger import OPEN, Request, committed, estimated
+from qexec.backends.jobs.identity import CURRENT_FORM, Fingerprint, Subject, fingerprints
+from qexec.backends.jobs.journal import decode, encode
+from qexec.backends.jobs.ledger import OPEN, Request
 from qexec.backends.jobs.reservations import Reservations
 from qexec.backends.jobs.shelf import Shelf
 from qexec.display import say
-from qexec.errors import ExecutionError, InputError, QexecError
+from qexec.errors import ExecutionError, InputError, QexecError, UnusableShotsError
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
 _ATTEMPTS = 3
 # A job is stopped once it has run this many times its estimate and this margin, cap permitting.
 _TIME_FACTOR, _TIME_MARGIN = 3, 30
+# Where each job has a price, a call may make this many before it needs a cap on them.
+_FEW_JOBS = 100
+
+
+class Prepared(NamedTuple):
+    """A request as the device takes it."""
+
+    pubs: Sequence[Pub]
+    note: Any = None
+    """A JSON value that says how to read the results, and how to prepare the same again."""
+
+
+Prepare = Callable[[Any], Prepared]
+"""From a stored note, or from `None` for the device as it is now."""
 
 
 class JobRunner:
@@ -38,68 +55,122 @@ class JobRunner:
         self._courier = Courier(device)
         self._carried = Usage()
         """Spending that no journal holds."""
-        self._reservations = Reservations(device)
+        self._reservations = Reservations(device, self._courier.pacing)
+        self.accountant = Accountant(self._shelf, self._courier, self._reservations, device.limits)
         self._interrupted = self._closed = False
 
     @property
     def spent(self) -> Usage:
-        return self._carried + estimated(self._shelf.requests)
+        return self._carried + spending(self._shelf.requests)
 
-    def restore(self, spent: Usage = Usage()) -> None:  # noqa: B008
-        """Serve a training run, whose checkpoint says that it has spent this much."""
-        self._shelf.serve_run()
-        known = estimated(self._shelf.requests)
-        if spent.shots > known.shots:
-            seconds = max(0.0, (spent.qpu_seconds or 0.0) - (known.qpu_seconds or 0.0))
-            jobs = max(0, spent.jobs - known.jobs)
-            self._carried = Usage(jobs, spent.shots - known.shots, seconds or None)
+    def outlook(self) -> Outlook:
+        outlook = self.accountant.outlook()
+        return outlook._replace(committed=outlook.committed + self._carried)
 
-    def prepaid(self, requests: Collection[tuple[str, int]]) -> Usage:
-        """The jobs that repeating these requests of a run would fetch, and not send."""
-        stored = self._shelf.requests if self._shelf.of_run else []
-        latest = (a for r in stored if (r.purpose, r.step) in requests for a in r.latest().values())
+    def serve(self, run: str | None) -> None:
+        """From here on, requests are those of the run with this id."""
+        self._shelf.run = run
+
+    def restore(self, spent: Usage | None) -> None:
+        """Keep the journal of a run that is new, or whose checkpoint has spent this much."""
+        self._shelf.keep_for_run()
+        if not self._shelf.of_run:
+            self._carried = spent or Usage()
+            return
+        ledger, jobs = (
+            self._shelf.own,
+            [a for r in self._shelf.requests for a in r.attempts.values()],
+        )
+        self._courier.pacing.count_submissions(job.sent_at for job in jobs if job.sent_at)
+        foreign = self._shelf.run and self._shelf.run not in ledger.runs
+        if spent is not None and ledger.journal and (foreign or spent.jobs > len(jobs)):
+            raise InputError(
+                f"{ledger.journal.path} is not this run's journal, or is an old copy of it, so "
+                "paid jobs would be sent again. Name the right file with --journal."
+            )
+
+    def begin_run(self) -> None:
+        """Check that a new run may spend, and leave its mark in its journal."""
+        self.check_may_spend()
+        if self.device.charges_per_job and self._caps.max_jobs is None:
+            raise InputError(
+                "This provider charges for each job, and a run makes one for every circuit. "
+                "Set --max-jobs as well; --dry-run shows how many there would be."
+            )
+        if self._shelf.of_run:
+            self._shelf.own.hold()
+            self._shelf.own.write({"event": "run", "run": self._shelf.run})
+
+    def prepaid(self, keys: Collection[Key]) -> Usage:
+        """The jobs that these requests of a run would fetch, and not send."""
+        stored = (r for r in self._shelf.requests if any(self._shelf.is_for(r, k) for k in keys))
+        latest = (attempt for request in stored for attempt in request.latest().values())
         return sum((each.usage for each in latest if each.state in (*OPEN, "done")), Usage())
 
     def forecast(self, pubs: Sequence[Pub], shots: int) -> Usage:
         return splitting.forecast(pubs, shots, self.device.limits)
 
-    def recall(self, content: Content, shots: int, key: Key) -> Any:
-        """The `note` of the stored request that `sample` would answer this one from, if any."""
-        self.check_may_spend()
-        request = self._shelf.find(self._identity(content, shots, key))
-        return request.note if request else None
-
     def sample(
-        self,
-        pubs: Sequence[Pub],
-        shots: int,
-        key: Key,
-        content: Content | None = None,
-        note: Any = None,
-    ) -> list[Bits]:
-        """One array per pub.
-
-        `content` says what the pubs compute, so that a stored request is recognised even if they
-        are now laid out otherwise. `note` is any JSON value that `recall` should give back.
-        """
+        self, subject: Subject, shots: int, key: Key, prepare: Prepare
+    ) -> tuple[list[Bits], Any]:
+        """One array per pub, and the note of the layout that they were sent with."""
         self.check_may_spend()
         atexit.unregister(self._close_at_exit)
         if not self.device.local:
             atexit.register(self._close_at_exit)
-        identity = self._identity(content or self._content(pubs), shots, key)
-        stored = self._stored(identity, pubs)
-        self._reservations.release_abandoned(stored.ledger if stored else self._shelf.own)
-        request = stored or self._add(identity, pubs, shots, key, note)
-        self._shelf.use(request)
         self._interrupted = True
         try:
-            self._complete(request, pubs, key)
+            request = self._fulfil(self._fingerprints(subject, shots, key), shots, key, prepare)
+        except UnusableShotsError:
+            raise  # The run goes on, so its session stays open.
         except BaseException:
             self._stand_down()
             raise
         self._interrupted = False
         self._hand_over(request)
-        return _joined(request)
+        return _joined(request), request.note
+
+    def _fulfil(
+        self, marks: Mapping[int, Fingerprint], shots: int, key: Key, prepare: Prepare
+    ) -> Request:
+        stored = self._shelf.find(marks, key)
+        self._reservations.release_abandoned(stored.ledger if stored else self._shelf.own)
+        if stored:
+            self._collect(stored, marks)
+            if not stored.unfinished():
+                return stored
+        pubs, note = prepare(stored.note if stored and stored.has_shots else None)
+        sets = [len(pub.values) for pub in pubs]
+        # With no shots yet, a request follows the device to whichever qubits are best today.
+        if stored and not (
+            stored.matches(marks)
+            and stored.sets == sets
+            and (stored.has_shots or stored.note == note)
+        ):
+            if stored.has_shots:
+                say("A half-finished request cannot be laid out as it was, and is made anew.")
+            self._shelf.set_aside(stored)
+            stored = None
+        request = stored or self._add(marks[CURRENT_FORM], Prepared(pubs, note), shots, key)
+        self._complete(request, pubs, key)
+        return request
+
+    def _collect(self, stored: Request, marks: Mapping[int, Fingerprint]) -> None:
+        """Bring a stored request's jobs to their end, so that they are charged whatever follows."""
+        self._shelf.use(stored)
+        if elsewhere := {each.account for each in stored.open_attempts()} - {self.device.account}:
+            raise InputError(
+                f"The unfinished jobs are in {elsewhere.pop()!r}, not {self.device.account!r}. "
+                "Name that one with --instance to fetch them."
+            )
+        self._courier.collect(stored)
+        if stored.has_shots and not stored.matches(marks):
+            self._shelf.set_aside(stored)
+            jobs = ", ".join(attempt.job for attempt in stored.latest().values() if attempt.job)
+            raise UnusableShotsError(
+                f"Job {jobs} ran other circuits than this version of qexec makes in its place. "
+                "It is charged and its shots stay in the journal, but they cannot be used."
+            )
 
     def pending(self) -> str | None:
         waiting = [(r, attempt) for r in self._shelf.requests for attempt in r.open_attempts()]
@@ -121,25 +192,39 @@ class JobRunner:
         return "Resume the run" if self._shelf.of_run else "Repeat the call"
 
     def end_call(self, finished: bool) -> None:
-        """For a backend that stays open: whether the results so far have reached their caller."""
-        if finished:
-            self._shelf.deliver(retire=False)
-        else:
-            self._shelf.take_back()
-            self._stand_down()
+        """For a backend that stays open: whether the call has its results."""
+        self._shelf.run = None
+
+        def settle(delivered: bool) -> None:
+            if delivered:
+                self._shelf.deliver(retire=False)
+            else:
+                self._shelf.take_back()
+                self._stand_down()
+
+        on_delivery(settle) if finished else settle(False)
 
     def close(self, finished: bool) -> None:
         if self._closed:
             return
         self._closed = True
         atexit.unregister(self._close_at_exit)
+
+        def settle(delivered: bool) -> None:
+            try:
+                if delivered:
+                    self._shelf.deliver(retire=True)
+            finally:
+                self._shelf.let_go()
+
         try:
             self._reservations.release()
             if finished:
-                self._collect_bills()
-                self._shelf.deliver(retire=True)
-        finally:
-            self._shelf.let_go()
+                self.accountant.ask(all_of_them=True)
+        except BaseException:
+            settle(False)
+            raise
+        on_delivery(settle) if finished else settle(False)
 
     def _stand_down(self) -> None:
         """A backend that the user holds may stay open long after an error, or never be closed."""
@@ -156,7 +241,7 @@ class JobRunner:
     def check_may_spend(self) -> None:
         if self._closed:
             raise InputError("This backend has been closed. Open a new one.")
-        if not self.device.local and not self._caps:
+        if not (self.device.local or self._caps.max_shots or self._caps.max_qpu_seconds):
             raise InputError(
                 "A real device never runs without a cap. Set --max-qpu-seconds or --max-shots; "
                 "--dry-run shows what this would spend."
@@ -170,82 +255,73 @@ class JobRunner:
                 raise InputError("This device gives no timings, so it needs --max-shots as a cap.")
             self.device.check(pub.circuit)
 
-    def _content(self, pubs: Sequence[Pub]) -> Content:
-        described = [self.device.describe(pub.circuit) for pub in pubs]
-        angles = [np.array(fixed) for _, fixed in described] + [pub.values for pub in pubs]
-        return Content.of([structure for structure, _ in described], angles)
-
-    def _identity(self, content: Content, shots: int, key: Key) -> Content:
+    def _fingerprints(self, subject: Subject, shots: int, key: Key) -> dict[int, Fingerprint]:
         """A call's seed is left out, since repeating the call draws a new one."""
+        # A resumed run begins with another batch than it first did, and keeps its calibration.
+        if self.device.local or (subject.calibration and self._shelf.run is not None):
+            subject = subject._replace(batch=None)
         seed = int(key.seed) if self._shelf.of_run else None
-        return content.within(self.device.name, int(shots), seed, key.purpose, int(key.step))
+        context = self.device.name, int(shots), seed, key.purpose, int(key.step)
+        return fingerprints(subject, context)
 
-    def _stored(self, identity: Content, pubs: Sequence[Pub]) -> Request | None:
-        request = self._shelf.find(identity)
-        if request is None:
-            return None
-        if request.sets != [len(pub.values) for pub in pubs]:
-            raise InputError(
-                "The journal holds paid jobs for this request, with another number of tiles. "
-                "Set --tiles as it was."
-            )
-        if elsewhere := {each.account for each in request.open_attempts()} - {self.device.account}:
-            raise InputError(
-                f"The unfinished jobs are in {elsewhere.pop()!r}, not {self.device.account!r}. "
-                "Name that one with --instance to fetch them."
-            )
-        return request
-
-    def _add(
-        self, identity: Content, pubs: Sequence[Pub], shots: int, key: Key, note: Any
-    ) -> Request:
+    def _add(self, mark: Fingerprint, prepared: Prepared, shots: int, key: Key) -> Request:
+        pubs, name, ledger = prepared.pubs, secrets.token_hex(8), self._shelf.own
         self._check(pubs)
-        self._check_cap(self.forecast(pubs, shots))
+        cost = self.forecast(pubs, shots)
+        unbounded = self.device.charges_per_job and self._caps.max_jobs is None
+        if unbounded and self._shelf.run is None and self.spent.jobs + cost.jobs > _FEW_JOBS:
+            raise InputError(
+                f"This makes {self.spent.jobs + cost.jobs:,} jobs, and the provider charges for "
+                "each. Allow them with --max-jobs."
+            )
+        self._caps.check(self.spent + cost)  # So that a hopeless request leaves no record.
         if earlier := self.pending():
             say(f"This request differs from an unfinished one, which is left as it is. {earlier}")
-        self._shelf.own.hold()
-        return self._shelf.own.add(
-            secrets.token_hex(8),
-            identity,
-            purpose=key.purpose,
-            step=int(key.step),
-            device=self.device.name,
-            of_run=self._shelf.of_run,
-            sets=[len(pub.values) for pub in pubs],
-            chunks=splitting.split(pubs, int(shots), self.device.limits),
-            note=note,
+        ledger.hold()
+        ledger.write(
+            {"event": "request", "request": name, "device": self.device.name}
+            | {"of_run": self._shelf.of_run, "run": self._shelf.run or ""}
+            | {"purpose": key.purpose, "step": int(key.step), "note": prepared.note}
+            | {"identity": CURRENT_FORM, "digest": mark.digest, "sketch": encode(mark.sketch)}
+            | {"sets": [len(pub.values) for pub in pubs]}
+            | {"chunks": splitting.split(pubs, int(shots), self.device.limits)}
         )
+        self._shelf.use(ledger.requests[name])
+        return ledger.requests[name]
 
-    def _check_cap(self, more: Usage) -> float | None:
-        """Returns the seconds that are left before `more` is spent."""
-        total = self._carried + committed(self._shelf.requests)
-        self._caps.check(total + more)
+    def _admit(self, more: Usage) -> float | None:
+        """Stop unless `more` fits at the rate of the bills. Gives the seconds that are left."""
+        outlook = self.outlook()
+        if self._caps.excess(outlook.after(more)) and self.accountant.await_bills():
+            outlook = self.outlook()
+        self._caps.check(outlook.after(more))
         cap = self._caps.max_qpu_seconds
-        return None if cap is None else cap - (total.qpu_seconds or 0.0)
+        return None if cap is None else cap - (outlook.committed.qpu_seconds or 0.0)
 
     def _complete(self, request: Request, pubs: Sequence[Pub], key: Key) -> None:
-        self._courier.collect(request)
         for _ in range(_ATTEMPTS):
-            if not (chunks := _unfinished(request)):
-                return
-            self._submit(request, chunks, pubs, key)
+            self._submit(request, pubs, key)
             self._courier.collect(request)
+            if not request.unfinished():
+                return
             failed = [each for each in request.latest().values() if each.state == "failed"]
             if self.device.local or any(attempt.overran for attempt in failed):
                 break
             for attempt in failed:
                 say(f"Job {attempt.job} failed: {attempt.reason}")
-        if failed:
-            worst = max(failed, key=lambda attempt: attempt.overran)
-            remedy = f"{self._remedy} to try again" + ", under a higher cap" * worst.overran
-            raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")
+        if not failed:
+            raise ExecutionError(f"Each session ended before it took a job. {self._remedy} later.")
+        worst = max(failed, key=lambda attempt: attempt.overran)
+        remedy = f"{self._remedy} to try again" + ", under a higher cap" * worst.overran
+        raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")
 
-    def _submit(self, request: Request, chunks: list[int], pubs: Sequence[Pub], key: Key) -> None:
+    def _submit(self, request: Request, pubs: Sequence[Pub], key: Key) -> None:
         """All at once, so that they queue together, and only if all fit under the cap."""
         self._check(pubs)
-        costs = {at: request.chunks[at].usage(pubs, self.device.limits) for at in chunks}
+        limits = self.device.limits
+        costs = {at: request.chunks[at].usage(pubs, limits) for at in request.unfinished()}
         total = sum(costs.values(), Usage())
-        left = self._check_cap(total)
+        left = self._admit(total)
         reservation = self._reservations.current(request.ledger, left)
         for at, cost in costs.items():
             failed = [a for a in request.attempts.values() if (a.chunk, a.state) == (at, "failed")]
@@ -253,26 +329,22 @@ class JobRunner:
             seed = int(key.generator(at, len(failed)).integers(1, 1 << 31))
             chunk, tag = request.chunks[at], f"qexec-{request.id}-{at}-{len(failed)}"
             job = Job(chunk.of(pubs), chunk.shots, tag, seed, limit, reservation)
-            self._courier.send(request, job, chunk=at, shots=cost.shots, seconds=cost.qpu_seconds)
+            try:
+                self._courier.send(
+                    request, job, chunk=at, shots=cost.shots, seconds=cost.qpu_seconds
+                )
+            except ExecutionError:
+                refused = tag in request.attempts and request.attempts[tag].state == "unsent"
+                if refused and self._reservations.check_open():
+                    return  # The session had ended. The rest goes into a new one.
+                raise
 
     def _hand_over(self, request: Request) -> None:
         if self.device.local:
-            self._carried += estimated([request])
+            self._carried += spending([request])
             self._shelf.forget(request)
         else:
             self._shelf.answered(request)
-
-    def _collect_bills(self) -> None:
-        """Billing lags behind results, so ask once more for the bills that were pending."""
-        for request in self._shelf.requests:
-            for attempt in request.attempts.values() if request.ledger.held else ():
-                if attempt.billed is None and not self._courier.note_bill(request, attempt):
-                    return
-
-
-def _unfinished(request: Request) -> list[int]:
-    done = {at for at, attempt in request.latest().items() if attempt.state == "done"}
-    return [at for at in range(len(request.chunks)) if at not in done]
 
 
 def _time_limit(job: Usage, total: Usage, left: float | None, overruns: int) -> int | None:

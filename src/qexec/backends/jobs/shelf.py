@@ -1,14 +1,16 @@
 """Which journals a backend uses, and which stored request answers a repeated one."""
 
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_state_path
 
-from qexec.backends.jobs.content import Content
+from qexec.backends.jobs.identity import Fingerprint
 from qexec.backends.jobs.journal import Journal, JournalBusy
 from qexec.backends.jobs.ledger import Ledger, Request
+from qexec.randomness import Key
 
 
 def default_folder() -> Path:
@@ -27,11 +29,15 @@ class Shelf:
         self._ledgers: dict[Path, Ledger] = {}
         self._used: dict[str, Request] = {}
         self._answered: set[str] = set()
+        self._set_aside: set[str] = set()
         self.own = Ledger(None) if local else self._ledger(path)
         self.of_run = False
+        """Whether the requests are those of a run that keeps this journal."""
+        self.run: str | None = None
+        """The id of the run that is being served, if any."""
 
-    def serve_run(self) -> None:
-        """A run with no journal of its own cannot be resumed, so it is treated as a call."""
+    def keep_for_run(self) -> None:
+        """A run with no journal of its own is treated as a call."""
         self.of_run = self._named
         if self.of_run and not self.own.held:
             self.own.load()
@@ -43,13 +49,26 @@ class Shelf:
             return [request for request in self.own.requests.values() if request.of_run]
         return [used.ledger.requests.get(name, used) for name, used in self._used.items()]
 
-    def find(self, content: Content) -> Request | None:
+    def find(self, fingerprints: Mapping[int, Fingerprint], key: Key) -> Request | None:
+        """The stored request with this content or, failing that, the run's own for this key."""
+        if self._local:
+            return None
         if self._named:
             self.own.hold()
         for ledger in self._ledgers.values():
-            if ledger.held and (request := self._find_in(ledger, content)):
+            if ledger.held and (request := self._find_in(ledger, fingerprints, key)):
                 return request
-        return None if self._named or self._local else self._adopt(content)
+        return None if self._named else self._adopt(fingerprints, key)
+
+    def is_for(self, request: Request, key: Key) -> bool:
+        """Whether the run that is being served made this request for that purpose and step."""
+        if (request.run, request.purpose, request.step) != (self.run, key.purpose, key.step):
+            return False
+        # Runs without an id are told apart only by the journal that they keep.
+        alone = (
+            request.ledger.journal and request.ledger.journal.path.with_name("run.json").exists()
+        )
+        return bool(self.run or (request.of_run and (alone or request.open_attempts())))
 
     def use(self, request: Request) -> None:
         self._used[request.id] = request
@@ -57,6 +76,11 @@ class Shelf:
     def answered(self, request: Request) -> None:
         if not self.of_run:
             self._answered.add(request.id)
+
+    def set_aside(self, request: Request) -> None:
+        """It stays charged, and another request takes its place."""
+        self._set_aside.add(request.id)
+        self.answered(request)
 
     def forget(self, request: Request) -> None:
         del self._used[request.id], request.ledger.requests[request.id]
@@ -88,22 +112,26 @@ class Shelf:
         path = path or default_folder() / f"{uuid.uuid4().hex[:16]}.jsonl"
         return self._ledgers.setdefault(path, Ledger(Journal(path)))
 
-    def _find_in(self, ledger: Ledger, content: Content) -> Request | None:
-        for request in ledger.requests.values():
-            waiting = not request.delivered and request.id not in self._answered
-            if waiting and request.content.matches(content):
-                return request
-        return None
+    def _find_in(
+        self, ledger: Ledger, fingerprints: Mapping[int, Fingerprint], key: Key
+    ) -> Request | None:
+        passed = self._answered | self._set_aside
+        newest_first = reversed(ledger.requests.values())
+        waiting = [each for each in newest_first if not (each.delivered or each.id in passed)]
+        equal = (request for request in waiting if request.matches(fingerprints))
+        return next(equal, None) or next((r for r in waiting if self.is_for(r, key)), None)
 
-    def _adopt(self, content: Content) -> Request | None:
+    def _adopt(self, fingerprints: Mapping[int, Fingerprint], key: Key) -> Request | None:
         held = {path for path, ledger in self._ledgers.items() if ledger.held}
+        marks = [each.digest for each in fingerprints.values()] + ([self.run] if self.run else [])
         for path in sorted(set(default_folder().glob("*.jsonl")) - held):
             # Either error means that another process is using this file, or has just retired it.
             with suppress(JournalBusy, FileNotFoundError):
-                if content.digest.encode() in path.read_bytes():
+                content = path.read_bytes()
+                if any(mark.encode() in content for mark in marks):
                     ledger = self._ledger(path)
                     ledger.hold()
-                    if request := self._find_in(ledger, content):
+                    if request := self._find_in(ledger, fingerprints, key):
                         return request
                     ledger.let_go()
         return None
@@ -111,7 +139,8 @@ class Shelf:
     def _retire(self, path: Path, ledger: Ledger) -> None:
         """Move a finished file out of the searched folder. Paid counts are never deleted."""
         done = all(request.delivered for request in ledger.requests.values())
-        if done and path.exists() and not ledger.reserved and not self._named:
+        done &= all(session.closed for session in ledger.reservations.values())
+        if done and path.exists() and not self._named:
             with suppress(OSError):
                 (path.parent / "delivered").mkdir(exist_ok=True)
                 path.rename(path.parent / "delivered" / path.name)

@@ -49,7 +49,8 @@ def forecast(pubs: Sequence[Pub], shots: int, limits: Limits) -> Usage:
 
 def _usage(pubs: Sequence[Pub], jobs: int, shots: int, limits: Limits) -> Usage:
     times = [len(p.values) * p.seconds_per_shot for p in pubs if p.seconds_per_shot is not None]
-    seconds = jobs * limits.overhead_seconds + shots * sum(times) if times else None
+    busy = jobs * limits.overhead_seconds + limits.margin * shots * sum(times)
+    seconds = max(busy, jobs * limits.least_seconds) if times else None
     return Usage(jobs, shots * sum(len(pub.values) for pub in pubs), seconds)
 
 

@@ -1,0 +1,117 @@
+"""The files of a run folder, apart from its model and its journal."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
+
+from qexec.limits import MAX_SHOTS
+from qexec.stored import Migration
+
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Shots = Annotated[int, Field(ge=0, le=MAX_SHOTS)]
+
+
+class _Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class StoredPlan(_Schema):
+    optimizer: str
+    steps: NonNegativeInt
+    batch_size: PositiveInt
+    learning_rate: Size
+    perturbation: Size
+    directions: PositiveInt
+    shots: Shots
+    eval_shots: Shots
+    validation_interval: PositiveInt
+    patience: PositiveInt | None
+    averaging: Size
+    scored_rows: PositiveInt | None = None
+
+
+class StoredChange(_Schema):
+    step: NonNegativeInt
+    setting: str
+    old: int | None
+    new: int | None
+
+
+class RunFile(_Schema):
+    """`run.json`"""
+
+    id: str
+    """Names the run in journals. Empty if it began before runs had one."""
+    data: str
+    builtin: bool
+    sample: dict[str, list[Any]]
+    init: str | None = None
+    options: dict[str, JsonValue]
+    """Under their public names."""
+    python_objects: list[str]
+    """The options that a file cannot or must not hold."""
+    relative_journal: str | None = None
+    """A named journal as seen from the run folder, which finds it after both have moved."""
+    plan: StoredPlan
+    changes: list[StoredChange] = []
+
+
+RUN_MIGRATIONS: dict[int, Migration] = {1: lambda stored: stored | {"id": ""}}
+
+
+class ResultsFile(_Schema):
+    """`results.json`"""
+
+    summary: dict[str, JsonValue]
+    """Under the public keys of `qexec train --json`."""
+    confusion: dict[str, list[list[NonNegativeInt]]]
+    survival: list[float]
+
+
+RESULTS_MIGRATIONS: dict[int, Migration] = {
+    1: lambda stored: (
+        stored | {"summary": stored["summary"] | {"unbilled_seconds": None, "changes": []}}
+    )
+}
+
+
+class StoredUsage(_Schema):
+    jobs: NonNegativeInt
+    shots: NonNegativeInt
+    qpu_seconds: float | None
+    billed_seconds: float | None
+    unbilled_seconds: float | None = None
+
+
+class CheckpointFacts(_Schema):
+    """In `checkpoint.npz`, beside the arrays `weights`, `average`, `best` and `optimizer/N`."""
+
+    step: NonNegativeInt
+    spent: StoredUsage
+    training_shots: NonNegativeInt
+    best: tuple[NonNegativeInt, float] | None
+    """Its step and its validation cost."""
+    leaves: NonNegativeInt
+    """The number of the optimiser's arrays."""
+
+
+class MetricsLine(_Schema):
+    """A line of `metrics.jsonl`."""
+
+    step: NonNegativeInt
+    cost: float | None
+    survival: float | None
+    starved_rows: NonNegativeInt
+    validation_cost: float | None
+    jobs: NonNegativeInt
+    shots: NonNegativeInt
+    qpu_seconds: float | None
+
+
+def migrated_templates(
+    splits: dict[str, list[dict[str, Any]]], version: int, model_kind: str
+) -> dict[str, list[dict[str, Any]]]:
+    """The facts of `data.npz`, beside `SPLIT/labels`, `SPLIT/shapes` and `SPLIT/data/NAME`."""
+    if version > 1 or model_kind != "re-uploading":
+        return splits
+    return {name: [t | {"barriers_hold": False} for t in own] for name, own in splits.items()}

@@ -1,0 +1,251 @@
+"""What a plan will spend, and shrinking what the user left open until it fits the caps."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from qexec.backends.budget import Caps, Outlook, Usage
+from qexec.models.inference import forecast_measure, shapes_of
+from qexec.randomness import Key
+from qexec.training.estimators.base import Estimator, Prober
+from qexec.training.plan import Plan
+from qexec.training.problem import Split, batch_rows
+from qexec.training.step import validates_after
+
+SETTINGS = "steps", "batch_size", "directions", "shots", "eval_shots", "scored_rows"
+"""Those that a cap may lower."""
+
+_SCORING_SHARE = 0.1
+_SCORING_SHARE_OF_JOBS, _LEAST_SCORED_ROWS = 0.25, 10
+# Each job has a fixed charge. Past this share of the cap, fewer and larger steps do better.
+_JOB_CHARGE_SHARE = 0.35
+# However small the cap, jobs stop at this share, so that some of it is left for shots.
+_MOST_JOB_CHARGE_SHARE = 0.75
+# Steps forecast one by one while searching. The chosen plan is then checked on all of its steps.
+_SAMPLED_STEPS = 4
+# The scoring job is unlike the steps, so their bills may not foretell its own.
+_SCORING_RESERVE = 0.5
+# Left free when a plan is fitted, so that one late or odd bill does not upset it.
+_SLACK = 0.05
+# A lowered plan is raised again once it needs less than this share of what is left.
+_ROOMY = 0.8
+
+
+class Spending(NamedTuple):
+    """What a run has yet to spend."""
+
+    training: Usage = Usage()
+    upkeep: Usage = Usage()
+    """Calibration and validation, less whatever an interrupted step has already paid for."""
+    scoring: Usage = Usage()
+
+    @property
+    def total(self) -> Usage:
+        return self.training + self.upkeep + self.scoring
+
+
+@dataclass(frozen=True)
+class Fitter:
+    estimator: Estimator
+    scored: Sequence[Split]
+    fixed: set[str]
+    """The settings that the user chose, which never change."""
+
+    def remaining(self, plan: Plan, start: int, quick: bool = False) -> Spending:
+        """After `start` steps. `quick` takes the first few steps for typical."""
+        estimator, problem = self.estimator, self.estimator.problem
+        backend = problem.backend
+        if backend.exact:
+            return Spending()
+        n_rows, steps = len(problem.train.labels), range(start, plan.steps)
+        alike = plan.batch_size >= n_rows or len(problem.train.encoded.templates) == 1
+        sampled = steps[: 1 if alike else _SAMPLED_STEPS if quick else None]
+        rows = (batch_rows(n_rows, plan.batch_size, problem.seed, step) for step in sampled)
+        each = [estimator.forecast(batch, plan) for batch in rows]
+        training = sum((use * len(steps[at :: len(each)]) for at, use in enumerate(each)), Usage())
+        scored, validated = (
+            [split.sample(plan.scored_rows, problem.seed).encoded for split in splits if split]
+            for splits in (self.scored, [problem.validation])
+        )
+        forms = estimator.forms if isinstance(estimator, Prober) else ()
+        upkeep = backend.forecast_setup([*forms, *shapes_of([*scored, *validated])[0]])
+        if validated:
+            times = sum(validates_after(step + 1, plan) for step in steps)
+            upkeep += forecast_measure(validated, backend, plan.eval_shots) * times
+        scoring = forecast_measure(scored, backend, plan.eval_shots)
+        return Spending(training, upkeep - self._prepaid(plan, start), scoring)
+
+    def fitted(self, plan: Plan) -> Plan:
+        """For a new run. If nothing fits, it is still worth resuming under a higher cap."""
+        backend = self.estimator.problem.backend
+        if backend.exact or not backend.caps:
+            return plan
+        return _Search(self, backend.outlook(), 0).best(plan)
+
+    def refitted(self, plan: Plan, first: Plan | None, step: int) -> Plan:
+        """For a run under way, at the rate of its bills. It never grows past its `first` plan."""
+        backend = self.estimator.problem.backend
+        if backend.exact or not backend.caps or self._prepaid(plan, step).jobs:
+            return plan
+        search = _Search(self, backend.outlook(), step)
+        if not search.fits(plan) and backend.await_bills():
+            search = _Search(self, backend.outlook(), step)
+        if search.fits(plan) and (first in (None, plan) or search.share(plan) > _ROOMY):
+            return plan
+        best = search.best(first or plan)
+        return best if search.affordable(best) else plan
+
+    def _prepaid(self, plan: Plan, step: int) -> Usage:
+        """The jobs of an interrupted step are among the spending, and are not sent again."""
+        ahead = [("step", step), ("validation", step + 1)]
+        ahead = ahead if step < plan.steps else [("evaluation", step)]
+        problem = self.estimator.problem
+        return problem.backend.prepaid([Key(problem.seed, *request) for request in ahead])
+
+
+class _Search:
+    """Lowers the open settings, least harmful first."""
+
+    def __init__(self, fitter: Fitter, outlook: Outlook, start: int) -> None:
+        self._fitter, self._outlook, self._start = fitter, outlook, start
+        self._caps = fitter.estimator.problem.backend.caps
+        self._least_shots = fitter.estimator.problem.cost.least_kept
+
+    def best(self, plan: Plan) -> Plan:
+        plan = self._within_jobs(plan)
+        for fits in (self._fits_with_slack, self.fits, self.affordable):
+            if fits(found := self._within_shots_and_seconds(plan, fits)):
+                break
+        return found
+
+    def share(self, plan: Plan) -> float:
+        """How much of what is left the plan needs, with the reserve for its score."""
+        left = 1 - self._caps.share(self._outlook.committed)
+        total = self._caps.share(self._total(plan, 0.0, _SCORING_RESERVE))
+        return 1 + (total - 1) / max(left, 1e-9)
+
+    def affordable(self, plan: Plan) -> bool:
+        return self._fits(plan, 0.0, 0.0)
+
+    def fits(self, plan: Plan) -> bool:
+        return self._fits(plan, 0.0, _SCORING_RESERVE)
+
+    def _fits_with_slack(self, plan: Plan) -> bool:
+        return self._fits(plan, _SLACK, _SCORING_RESERVE)
+
+    def _fits(self, plan: Plan, slack: float, reserve: float) -> bool:
+        totals = (self._total(plan, slack, reserve, quick) for quick in (True, False))
+        return all(self._caps.share(total) <= 1 for total in totals)
+
+    def _total(self, plan: Plan, slack: float, reserve: float, quick: bool = True) -> Usage:
+        ahead = self._fitter.remaining(plan, self._start, quick)
+        steps, scoring = map(
+            self._outlook.predicted, (ahead.training + ahead.upkeep, ahead.scoring)
+        )
+        spare = slack * (steps.qpu_seconds or 0.0) + reserve * (ahead.scoring.qpu_seconds or 0.0)
+        return self._outlook.committed + steps + scoring + Usage(qpu_seconds=spare)
+
+    def _ahead(self, plan: Plan) -> Spending:
+        return self._fitter.remaining(plan, self._start, quick=True)
+
+    def _lowered(self, plan: Plan, name: str, floor: int, enough: Callable[[Plan], bool]) -> Plan:
+        if name in self._fitter.fixed or getattr(plan, name) <= floor or enough(plan):
+            return plan
+
+        def at(value: Any) -> Plan:
+            return replace(plan, **{name: value})
+
+        values = range(getattr(plan, name), floor, -1)
+        return at(values.start - bisect_left(values, True, key=lambda value: enough(at(value))))
+
+    def _within_jobs(self, plan: Plan) -> Plan:
+        """Most devices take a step in one job. Where each row is a job, rows must go as well."""
+        if self._caps.max_jobs is None:
+            return plan
+        left = self._caps.max_jobs - self._outlook.committed.jobs
+
+        def fits(plan: Plan) -> bool:
+            return self._fitter.remaining(plan, self._start).total.jobs <= left
+
+        def scoring_is_cheap(plan: Plan) -> bool:
+            return self._ahead(plan).scoring.jobs <= max(_SCORING_SHARE_OF_JOBS * left, 1)
+
+        if not (fits(plan) or scoring_is_cheap(plan)):
+            rows = plan.scored_rows or max(len(split.labels) for split in self._fitter.scored)
+            every = replace(plan, scored_rows=rows)
+            some = self._lowered(every, "scored_rows", _LEAST_SCORED_ROWS, scoring_is_cheap)
+            plan = some if self._ahead(some).scoring.jobs < self._ahead(plan).scoring.jobs else plan
+        steps, fewest = self._start, max(self._start, 1)
+        for name, floor in [
+            *[("directions", 1), ("batch_size", 32), ("steps", steps + 40), ("batch_size", 4)],
+            *[("steps", steps + 10), ("batch_size", 1), ("steps", fewest)],
+        ]:
+            fewer = self._lowered(plan, name, floor, fits)
+            plan = fewer if self._ahead(fewer).total.jobs < self._ahead(plan).total.jobs else plan
+        return plan
+
+    def _within_shots_and_seconds(self, wanted: Plan, fits: Callable[[Plan], bool]) -> Plan:
+        if fits(wanted):
+            return wanted
+        caps = Caps(self._caps.max_shots, self._caps.max_qpu_seconds)
+        left = 1 - caps.share(self._outlook.committed)
+        lowered, least, done = self._lowered, self._least_shots, self._start
+        fewest = max(done, 1)
+
+        def share(usage: Usage) -> float:
+            return caps.share(self._outlook.predicted(usage))
+
+        def scoring_is_cheap(plan: Plan) -> bool:
+            """Fewer shots save nothing of the jobs' fixed charges, or of calibration."""
+            ahead, least = self._ahead(plan), self._ahead(replace(plan, eval_shots=1))
+            return caps.share(ahead.total - least.total) <= _SCORING_SHARE * left
+
+        def jobs_are_cheap(plan: Plan) -> bool:
+            return share(self._ahead(_bare(plan)).training) <= _JOB_CHARGE_SHARE * left
+
+        def jobs_leave_room(plan: Plan) -> bool:
+            unavoidable = share(self._ahead(replace(_bare(plan), steps=fewest)).total)
+            more = share(self._ahead(_bare(plan)).total) - unavoidable
+            return more <= _MOST_JOB_CHARGE_SHARE * (left - unavoidable)
+
+        plan = lowered(wanted, "steps", done + 10, jobs_are_cheap)
+        fewest_useful, plan = plan.steps, lowered(plan, "steps", fewest, jobs_leave_room)
+        if done:  # A tenth of the cap was set aside for the score, and only the steps have grown.
+            plan = lowered(plan, "steps", done + (plan.steps - done) // 2, fits)
+        else:
+            plan = lowered(plan, "eval_shots", max(plan.eval_shots // 16, least), scoring_is_cheap)
+        for name, floor in [
+            *[("directions", 1), ("shots", max(plan.shots // 4, least)), ("batch_size", 128)],
+            *[("steps", max(done, 40)), ("batch_size", 32)],
+        ]:
+            plan = lowered(plan, name, floor, fits)
+        if fits(plan):  # Whatever is still left buys steps back.
+            longest = replace(plan, steps=wanted.steps)
+            return self._with_free_shots(lowered(longest, "steps", plan.steps, fits), wanted)
+        smallest = lowered(plan, "steps", done, fits) if done else plan
+        smallest = lowered(smallest, "eval_shots", least, fits if done else scoring_is_cheap)
+        for name, floor in [
+            *[("steps", 10), ("batch_size", 1), ("shots", least)],
+            *[("steps", fewest), ("eval_shots", least)],
+        ]:
+            smallest = lowered(smallest, name, max(floor, done * (name == "steps")), fits)
+        hopeless = replace(plan, steps=fewest_useful)
+        return self._with_free_shots(smallest if fits(smallest) else hopeless, wanted)
+
+    def _with_free_shots(self, plan: Plan, wanted: Plan) -> Plan:
+        """Twirling rounds shots up, so asking for fewer may have saved nothing."""
+        cost = self._ahead(plan)
+
+        def costs_the_same(plan: Plan) -> bool:
+            return self._ahead(plan) == cost
+
+        for name in ("shots", "eval_shots"):
+            most = replace(plan, **{name: getattr(wanted, name)})
+            plan = self._lowered(most, name, getattr(plan, name), costs_the_same)
+        return plan
+
+
+def _bare(plan: Plan) -> Plan:
+    """Costs little more than its jobs' fixed charges."""
+    return replace(plan, batch_size=1, directions=1, shots=1, eval_shots=1)
