@@ -78,7 +78,7 @@ def test_a_fitted_run_ends_with_a_score_inside_its_cap(standin, tmp_path, rate, 
     planned = train(None, dry_run=True, **options).details["settings"]
     summary = train(tmp_path / "run", **options).summary
     assert summary["status"] == "finished" and summary["test_accuracy"] is not None
-    assert 0.75 * options["max_qpu_seconds"] < standin.total_bill <= options["max_qpu_seconds"]
+    assert 0.7 * options["max_qpu_seconds"] < standin.total_bill <= options["max_qpu_seconds"]
     assert bool(summary["changes"]) or rate < 1.1 or options.get("mode") == "session"
     for change in summary["changes"]:
         assert change["setting"] not in options and planned[change["setting"]] == change["old"]
@@ -219,8 +219,8 @@ def test_another_try_at_an_unfinished_run_is_refused(standin, tmp_path, monkeypa
 def test_results_that_could_not_be_written_are_free_the_next_time(
     standin, tmp_path, monkeypatch, command
 ):
-    qexec.train("circle", layers=1, steps=0, out=tmp_path / "run")
-    (tmp_path / "rows.csv").write_text("x0,x1,label\n0.1,0.2,0\n0.9,0.9,1\n")
+    qexec.train("circle", layers=2, steps=0, out=tmp_path / "run")
+    (tmp_path / "rows.csv").write_text("x,y,label\n0.1,0.2,0\n0.9,0.9,1\n")
     line = [command, str(tmp_path / "run"), str(tmp_path / "rows.csv"), "--max-shots=9999"]
     line += ["--backend=ibmq", "--device=ibm_manila"]
     with monkeypatch.context() as patch, pytest.raises(ExecutionError, match="Cannot write"):

@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tempfile import TemporaryDirectory
 from urllib.parse import parse_qs, urlsplit
 
+import numpy as np
+
 from standin.service import TOKEN, Service
 
 DROP = "drop"
@@ -127,7 +129,8 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             return
         status, content = answer
-        data = (content if isinstance(content, str) else json.dumps(content)).encode()
+        text = content if isinstance(content, str) else json.dumps(content, default=np.generic.item)
+        data = text.encode()
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")

@@ -59,6 +59,9 @@ class Backend(ABC):
     def begin_run(self) -> None:  # noqa: B027
         """A new run is about to spend."""
 
+    def wind_up(self) -> None:  # noqa: B027
+        """A run has made its last request, and is about to report its spending."""
+
     def prepaid(self, keys: Collection[Key]) -> Usage:
         """What `spent` already holds for these requests of the run."""
         return Usage()

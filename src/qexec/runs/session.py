@@ -173,6 +173,7 @@ class Session:
                 break
             except UnusableShotsError as error:
                 warn(f"{error} The model is scored by a new job.")
+        backend.wind_up()
         self.state = self.state._replace(spent=self.spent())
         n_train, n_classes = len(splits["train"].labels), len(self.classifier.classes)
         tallies = {"train": tally.take(slice(n_train)), "test": tally.take(slice(n_train, None))}

@@ -143,7 +143,9 @@ class _Search:
         steps, scoring = map(
             self._outlook.predicted, (ahead.training + ahead.upkeep, ahead.scoring)
         )
-        spare = slack * (steps.qpu_seconds or 0.0) + reserve * (ahead.scoring.qpu_seconds or 0.0)
+        estimated, predicted = ahead.scoring.qpu_seconds or 0.0, scoring.qpu_seconds or 0.0
+        spare = max((1 + reserve) * estimated - predicted, reserve / 4 * predicted)
+        spare += slack * (steps.qpu_seconds or 0.0)
         return self._outlook.committed + steps + scoring + Usage(qpu_seconds=spare)
 
     def _ahead(self, plan: Plan) -> Spending:

@@ -36,6 +36,9 @@ class Journalled(Backend):
     def prepaid(self, keys: Collection[Key]) -> Usage:
         return self._runner.prepaid(keys)
 
+    def wind_up(self) -> None:
+        self._runner.wind_up()
+
     def pending(self) -> str | None:
         return self._runner.pending()
 

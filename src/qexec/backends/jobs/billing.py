@@ -21,7 +21,7 @@ def spending(requests: Iterable[Request]) -> Usage:
     unbilled = [job.seconds or 0.0 for job in jobs if job.billed is None]
     for session, own in sessions.items():
         part = sum((job.usage for job in own), Usage())
-        total += part if session.billed is None else replace(part, billed_seconds=session.billed)
+        total += replace(part, billed_seconds=session.billed)
         unbilled += [] if session.final else [part.qpu_seconds or 0.0]
     return replace(total, unbilled_seconds=sum(unbilled) or None)
 

@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 # With the delays below, a provider may be out of reach for about five minutes.
 _TRIES = 10
 _TRIES_WHEN_MISSING = 5
-_LONGEST_BACKOFF, _LONGEST_POLL, _LONGEST_BILLED_POLL = 60, 15, 0.5
+_LONGEST_BACKOFF, _LONGEST_POLL, _SHORTEST_POLL = 60, 15, 0.5
 
 
 class Pacing:
@@ -46,11 +46,12 @@ class Pacing:
 
     def polls(self, billed: bool) -> Iterator[None]:
         """Yields when it is time to ask. Waits stay short where they are `billed`."""
-        delay = 0.5
+        delay, waited = _SHORTEST_POLL, 0.0
         while True:
             yield
             self.sleep(delay)
-            delay = min(1.5 * delay, _LONGEST_BILLED_POLL if billed else _LONGEST_POLL)
+            waited += delay
+            delay = min(max(waited / 50, _SHORTEST_POLL) if billed else 1.5 * delay, _LONGEST_POLL)
 
     def keep_to_rate(self) -> None:
         if self._submitted and len(self._submitted) == self._submitted.maxlen:

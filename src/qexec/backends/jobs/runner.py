@@ -191,6 +191,11 @@ class JobRunner:
     def _remedy(self) -> str:
         return "Resume the run" if self._shelf.of_run else "Repeat the call"
 
+    def wind_up(self) -> None:
+        """No job is expected for now, so stop any session's clock and read the last bills."""
+        self._reservations.release()
+        self.accountant.ask(all_of_them=True)
+
     def end_call(self, finished: bool) -> None:
         """For a backend that stays open: whether the call has its results."""
         self._shelf.run = None
@@ -218,9 +223,7 @@ class JobRunner:
                 self._shelf.let_go()
 
         try:
-            self._reservations.release()
-            if finished:
-                self.accountant.ask(all_of_them=True)
+            self.wind_up() if finished else self._reservations.release()
         except BaseException:
             settle(False)
             raise
@@ -274,7 +277,7 @@ class JobRunner:
                 f"This makes {self.spent.jobs + cost.jobs:,} jobs, and the provider charges for "
                 "each. Allow them with --max-jobs."
             )
-        self._caps.check(self.spent + cost)  # So that a hopeless request leaves no record.
+        self._admit(cost)  # Here too, so that a refused request leaves no record.
         if earlier := self.pending():
             say(f"This request differs from an unfinished one, which is left as it is. {earlier}")
         ledger.hold()
