@@ -109,9 +109,12 @@ class MetricsLine(_Schema):
 
 
 def migrated_templates(
-    splits: dict[str, list[dict[str, Any]]], version: int, model_kind: str
+    splits: dict[str, list[dict[str, Any]]], version: int
 ) -> dict[str, list[dict[str, Any]]]:
-    """The facts of `data.npz`, beside `SPLIT/labels`, `SPLIT/shapes` and `SPLIT/data/NAME`."""
-    if version > 1 or model_kind != "re-uploading":
+    """The facts of `data.npz`, beside `SPLIT/labels`, `SPLIT/shapes` and `SPLIT/data/NAME`.
+
+    A run goes on with the circuits that it began with, and in version 1 no barrier held.
+    """
+    if version > 1:
         return splits
     return {name: [t | {"barriers_hold": False} for t in own] for name, own in splits.items()}

@@ -140,7 +140,7 @@ class RunFolder:
     def read_splits(self, classifier: Classifier) -> dict[str, Split]:
         splits = {}
         with self._arrays("data.npz") as (facts, version, arrays):
-            for name, stored in migrated_templates(facts, version, classifier.model.kind).items():
+            for name, stored in migrated_templates(facts, version).items():
                 prefix = f"{name}/data/"
                 data = {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
                 own, labels = tuple(map(template_from_json, stored)), arrays[f"{name}/labels"]

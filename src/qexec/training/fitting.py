@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from qexec.backends.budget import Caps, Outlook, Usage
@@ -114,8 +115,8 @@ class _Search:
 
     def best(self, plan: Plan) -> Plan:
         plan = self._within_jobs(plan)
-        for fits in (self._fits_with_slack, self.fits, self.affordable):
-            if fits(found := self._within_shots_and_seconds(plan, fits)):
+        for margins in ((_SLACK, _SCORING_RESERVE), (0.0, _SCORING_RESERVE), (0.0, 0.0)):
+            if self._fits(found := self._within_shots_and_seconds(plan, *margins), *margins):
                 break
         return found
 
@@ -130,9 +131,6 @@ class _Search:
 
     def fits(self, plan: Plan) -> bool:
         return self._fits(plan, 0.0, _SCORING_RESERVE)
-
-    def _fits_with_slack(self, plan: Plan) -> bool:
-        return self._fits(plan, _SLACK, _SCORING_RESERVE)
 
     def _fits(self, plan: Plan, slack: float, reserve: float) -> bool:
         totals = (self._total(plan, slack, reserve, quick) for quick in (True, False))
@@ -187,7 +185,8 @@ class _Search:
             plan = fewer if self._ahead(fewer).total.jobs < self._ahead(plan).total.jobs else plan
         return plan
 
-    def _within_shots_and_seconds(self, wanted: Plan, fits: Callable[[Plan], bool]) -> Plan:
+    def _within_shots_and_seconds(self, wanted: Plan, slack: float, reserve: float) -> Plan:
+        fits = partial(self._fits, slack=slack, reserve=reserve)
         if fits(wanted):
             return wanted
         caps = Caps(self._caps.max_shots, self._caps.max_qpu_seconds)
@@ -195,21 +194,21 @@ class _Search:
         lowered, least, done = self._lowered, self._least_shots, self._start
         fewest = max(done, 1)
 
-        def share(usage: Usage) -> float:
-            return caps.share(self._outlook.predicted(usage))
-
         def scoring_is_cheap(plan: Plan) -> bool:
             """Fewer shots save nothing of the jobs' fixed charges, or of calibration."""
             ahead, least = self._ahead(plan), self._ahead(replace(plan, eval_shots=1))
             return caps.share(ahead.total - least.total) <= _SCORING_SHARE * left
 
         def jobs_are_cheap(plan: Plan) -> bool:
-            return share(self._ahead(_bare(plan)).training) <= _JOB_CHARGE_SHARE * left
+            charges = self._outlook.predicted(self._ahead(_bare(plan)).training)
+            return caps.share(charges) <= _JOB_CHARGE_SHARE * left
 
         def jobs_leave_room(plan: Plan) -> bool:
-            unavoidable = share(self._ahead(replace(_bare(plan), steps=fewest)).total)
-            more = share(self._ahead(_bare(plan)).total) - unavoidable
-            return more <= _MOST_JOB_CHARGE_SHARE * (left - unavoidable)
+            unavoidable, bare = (
+                caps.share(self._total(replace(_bare(plan), steps=steps), slack, reserve))
+                for steps in (fewest, plan.steps)
+            )
+            return bare - unavoidable <= _MOST_JOB_CHARGE_SHARE * (1 - unavoidable)
 
         plan = lowered(wanted, "steps", done + 10, jobs_are_cheap)
         fewest_useful, plan = plan.steps, lowered(plan, "steps", fewest, jobs_leave_room)
