@@ -5,13 +5,16 @@ from typing import Any
 from pytket.circuit import Circuit, Command, MultiplexorBox, OpType, Qubit
 from pytket.passes import DecomposeBoxes
 
-from qexec.errors import InputError
+from qexec.circuits.classical import unwrap
+from qexec.errors import InputError, listing
 
 _NUMERIC_ONLY = {OpType.MultiplexedU2Box, OpType.MultiplexedTensoredU2Box}
+_MAY_HOLD_BOXES = {OpType.Conditional, OpType.CircBox, OpType.CustomGate}
 
 
 def flatten(circuit: Circuit) -> tuple[list[Command], dict[Qubit, Qubit]]:
     """The commands, and the qubit on which each qubit's wire ends."""
+    _check_conditions(circuit)
     try:
         flat = _decomposed(circuit, set())
         return flat.get_commands(), flat.implicit_qubit_permutation()
@@ -19,6 +22,21 @@ def flatten(circuit: Circuit) -> tuple[list[Command], dict[Qubit, Qubit]]:
         flat = _decomposed(circuit, _NUMERIC_ONLY)
     commands = [part for command in flat.get_commands() for part in _expanded(command)]
     return commands, flat.implicit_qubit_permutation()
+
+
+def _check_conditions(circuit: Circuit) -> None:
+    """pytket tests a box's condition anew at each of its gates, so the box must not change it."""
+    if not circuit.n_bits or not any(map(circuit.n_gates_of_type, _MAY_HOLD_BOXES)):
+        return
+    for op, units, tests in map(unwrap, circuit.get_commands()):
+        if op.type not in _MAY_HOLD_BOXES:
+            continue
+        _check_conditions(op.get_circuit())
+        if tested := {bit for bits, _ in tests for bit in bits}.intersection(units):
+            raise InputError(
+                f"A box is conditional on {listing(sorted(tested))} and takes it as an argument "
+                "too, so it could change its own condition. Give the box other bits."
+            )
 
 
 def _decomposed(circuit: Circuit, kept: set[OpType]) -> Circuit:

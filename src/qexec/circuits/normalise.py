@@ -8,10 +8,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from pytket.circuit import Bit, Circuit, Command, Conditional, OpType, Qubit
+from pytket.circuit import Circuit, OpType, Qubit
 
 from qexec.arrays import Ints
 from qexec.circuits.boxes import flatten
+from qexec.circuits.classical import Cell, Step, resolve
+from qexec.circuits.delays import wait_of
+from qexec.circuits.diagrams import Attached, attached_to
 from qexec.circuits.expressions import Expression, from_sympy, symbols_of
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError, listing
@@ -55,23 +58,27 @@ def normalise(
     check_limit(circuit.n_gates, MAX_GATES, "gates")
     flat, permutation = flatten(circuit)
     wires = {qubit: position for position, qubit in enumerate(circuit.qubits)}
-    commands, final = _split_final_measurements(flat)
-    bits = _mid_circuit_bits(commands)
+    steps, cells = resolve(flat)
+    steps, final = _split_final_measurements(steps)
+    bits = _mid_circuit_bits(steps)
     expressions: list[Expression] = []
-    gates = [gate for command in commands for gate in _gates(command, wires, bits, expressions)]
+    gates = [gate for step in steps for gate in _gates(step, wires, bits, expressions)]
 
     # Commands name a wire by the qubit it starts on, and users name it by the one it ends on.
     ending_on = {end: wires[start] for start, end in permutation.items()}
+    kept = {cell: len(wires) + at for cell, at in bits.items()}
+    kept |= {cell: wires[qubit] for cell, qubit in final.items()}
+    holding = {bit: kept[cells[bit]] for bit in circuit.bits if cells.get(bit) in kept}
     selected = _selection(circuit, ending_on, postselect or {})
-    written = {gate.bit for gate in gates}
-    holding = {bit: len(wires) + at for bit, at in bits.items() if at in written}
-    holding |= {bit: wires[qubit] for bit, qubit in final.items()}
+    measured = list(holding.values())
+    if attached := attached_to(circuit):
+        ends = {qubit: wire for qubit, wire in ending_on.items() if wire in measured}
+        measured = _select_as_attached(attached, {**ends, **holding}, selected)
     if readout is not None:
         requested = [ending_on[_qubit(circuit, qubit)] for qubit in _as_list(readout)]
-    elif holding:
-        requested = [holding[bit] for bit in circuit.bits if bit in holding]
     else:
-        requested = [ending_on[q] for q in circuit.qubits if ending_on[q] not in selected]
+        free = (ending_on[q] for q in circuit.qubits if ending_on[q] not in selected)
+        requested = measured or list(free)
     check_limit(len(requested), MAX_READOUT_QUBITS, "readout qubits")
     distinct = tuple(wire for wire in dict.fromkeys(requested) if wire not in selected)
     template = Template(len(wires), tuple(gates), distinct, tuple(selected.items()), len(bits))
@@ -80,57 +87,80 @@ def normalise(
     return Normalised(template, tuple(expressions), tuple(sorted(names)), tuple(requested))
 
 
-def _split_final_measurements(commands: list[Command]) -> tuple[list[Command], dict[Bit, Qubit]]:
+def _split_final_measurements(steps: list[Step]) -> tuple[list[Step], dict[Cell, Qubit]]:
     """A measurement is final if nothing later acts on its qubit or depends on its bit."""
     used: set[Any] = set()
-    final: dict[Bit, Qubit] = {}
+    final: dict[Cell, Qubit] = {}
+    moved: dict[Qubit, int] = {}
     rest = []
-    for command in reversed(commands):
-        kind = command.op.type
+    for at, step in reversed(list(enumerate(steps))):
+        cell = step.target
         if (
-            kind == OpType.Measure
-            and used.isdisjoint(command.args)
-            and command.bits[0] not in final
+            cell
+            and not step.condition
+            and cell not in final
+            and used.isdisjoint([cell, *step.qubits])
         ):
-            final[command.bits[0]] = command.qubits[0]
+            final[cell], moved[step.qubits[0]] = step.qubits[0], at
             continue
-        rest.append(command)
-        if kind != OpType.Barrier:
-            used.update(command.args)
-    return rest[::-1], final
+        rest.append((at, step))
+        used.update(step.condition)
+        if step.op.type != OpType.Barrier:
+            used.update([cell, *step.qubits])
+
+    def before_measurement(at: int, step: Step) -> Step:
+        """A final measurement moves to the end, so a wait after it would let its qubit decay."""
+        if step.op.type != OpType.Barrier or not wait_of(step.op.data):
+            return step
+        return step._replace(qubits=[q for q in step.qubits if at < moved.get(q, math.inf)])
+
+    return [before_measurement(*each) for each in reversed(rest)], final
 
 
-def _mid_circuit_bits(commands: list[Command]) -> dict[Bit, int]:
-    acting = (command for command in commands if command.op.type != OpType.Barrier)
-    bits = {unit for command in acting for unit in command.args if isinstance(unit, Bit)}
-    return {bit: position for position, bit in enumerate(sorted(bits))}
+def _mid_circuit_bits(steps: list[Step]) -> dict[Cell, int]:
+    cells = {cell for step in steps for cell in (step.target, *step.condition) if cell}
+    return {cell: position for position, cell in enumerate(sorted(cells))}
 
 
 def _gates(
-    command: Command, wires: dict[Qubit, int], bits: dict[Bit, int], expressions: list[Expression]
+    step: Step, wires: dict[Qubit, int], bits: dict[Cell, int], expressions: list[Expression]
 ) -> list[Gate]:
-    """The command as a gate, if it has any effect. Appends its variable angles to `expressions`."""
-    op: Any = command.op
-    units: list[Any] = command.args
-    condition: list[tuple[int, int]] = []
-    while isinstance(op, Conditional):
-        condition += [(bits[bit], op.value >> at & 1) for at, bit in enumerate(units[: op.width])]
-        op, units = op.op, units[op.width :]
-    qubits = tuple(wires[unit] for unit in units if isinstance(unit, Qubit))
+    """The step as a gate, if it has any effect. Appends its variable angles to `expressions`."""
+    op, qubits = step.op, tuple(wires[qubit] for qubit in step.qubits)
+    # A phase under a condition is global as well, since measured branches never interfere.
     if op.type == OpType.Phase or (op.type == OpType.Barrier and not qubits):
         return []
     if op.type not in _NOT_UNITARY and (not op.is_gate() or op.type == OpType.Collapse):
         raise InputError(
             f"The operation {op.type.name} is not supported. Circuits may hold unitary gates, "
-            "boxes, barriers, Measure, Reset and conditions on bits."
+            "boxes, barriers, Measure, Reset and conditions on bits and their logic."
         )
     angles = [] if op.type in _NOT_UNITARY else [from_sympy(angle) for angle in op.params]
     if any(isinstance(angle, float) and not math.isfinite(angle) for angle in angles):
-        raise InputError(f"The gate {command} has an angle that is not finite.")
+        raise InputError(
+            f"The gate {op} on {listing(step.qubits)} has an angle that is not finite."
+        )
     expressions += [angle for angle in angles if not isinstance(angle, float)]
     constants = tuple(angle if isinstance(angle, float) else None for angle in angles)
-    bit = bits[units[1]] if op.type == OpType.Measure else None
-    return [Gate(op.type.name, qubits, constants, bit, tuple(condition))]
+    bit = bits[step.target] if step.target else None
+    condition = tuple((bits[cell], value) for cell, value in step.condition.items())
+    wait = wait_of(op.data) if op.type == OpType.Barrier else None
+    return [Gate(op.type.name, qubits, constants, bit, condition, wait)]
+
+
+def _select_as_attached(
+    attached: Attached, wires: Mapping[Any, int], selected: dict[int, int]
+) -> list[int]:
+    """Add a diagram's post-selection to `selected`, and give the wires of its measured outputs."""
+    for unit, value in attached.post_selection:
+        if unit not in wires or value not in (0, 1):
+            raise InputError(
+                f"The circuit's post_selection asks {value!r} of {unit}. "
+                "It must ask 0 or 1 of something that is measured last."
+            )
+        if selected.setdefault(wires[unit], int(value)) != value:
+            raise InputError(f"postselect contradicts the circuit's post_selection on {unit}.")
+    return [wires[unit] for unit in attached.outputs if unit in wires]
 
 
 def _selection(

@@ -10,6 +10,7 @@ from pytket.circuit import Circuit
 from sympy.printing.str import StrPrinter
 
 from qexec.circuits.angle_syntax import MAX_TOTAL_TERMS, NUMBER, Angle, Tokens, evaluate, parse
+from qexec.circuits.classical import CLASSICAL
 from qexec.circuits.expressions import symbols_of
 from qexec.errors import InputError, listing
 from qexec.limits import MAX_GATES, MAX_QUBITS, check_limit
@@ -21,7 +22,16 @@ _PLAIN_NAME = re.compile(r"(?!(e|pi|oo|zoo|inf|nan)$)[a-z][a-zA-Z0-9_]*")
 _SYMBOL_OR_CONSTANT = {"E", "I", "oo", "zoo", "inf", "nan", "EulerGamma", "Catalan", "GoldenRatio"}
 _ANGLE_KEYS = {"params", "phase", "phase_pair"}
 _ANGLE_LAST_KEYS = {"pauli_gadgets", "phase_polynomial"}
-_COUNT_KEYS = {"n_qb", "n_qubits", "n_controls", "width", "number_of_ws", "number_of_rs"}
+_COUNT_KEYS = {
+    "n_qb",
+    "n_qubits",
+    "n_controls",
+    "width",
+    "number_of_ws",
+    "number_of_rs",
+    "n",
+    "n_i",
+}
 _OP_KEYS = {"type", "params", "n_qb", "signature", "data"}
 _EXPONENTIAL_BOXES = {
     "DiagonalBox", "MultiplexedRotationBox", "MultiplexedTensoredU2Box", "MultiplexedU2Box",
@@ -31,6 +41,7 @@ _EXPONENTIAL_BOXES = {
 _GADGET_BOXES = {
     "PauliExpBox", "PauliExpPairBox", "PauliExpCommutingSetBox", "TermSequenceBox", "PhasePolyBox",
 }  # fmt: skip
+_CLASSICAL = {kind.name for kind in CLASSICAL}
 _GATES_PER_CONTROL = 16
 
 
@@ -72,6 +83,8 @@ def _op_size(op: dict[str, Any], width: int) -> int:
         return _op_size(op["conditional"]["op"], width - op["conditional"]["width"])
     if "box" in op and op["box"]["type"] == kind:
         return _box_size(op["box"], max(width, 1))
+    if kind in _CLASSICAL and op.keys() <= {"type", "classical", "expr"}:
+        return 1
     if unknown := op.keys() - _OP_KEYS:
         raise InputError(f"the operation {kind[:40]!r} with {listing(unknown)} is not supported.")
     return 1
@@ -92,6 +105,10 @@ def _box_size(box: dict[str, Any], width: int) -> int:
         return 4 * width * max(1, *(len(box.get(key, ())) for key in _ANGLE_LAST_KEYS))
     if kind == "MultiplexorBox":
         return sum(_op_size(op, width) for _, op in box["op_map"]) * _GATES_PER_CONTROL * width
+    if kind == "UnitaryTableauBox":
+        sizes = (abs(box["tab"]["tab"][key]) for key in ("nrows", "nqubits"))
+        check_limit(max(sizes), 2 * width, "rows in a tableau")
+        return 4 * width * width
     if kind in _EXPONENTIAL_BOXES:
         return 2 << min(width, 60)
     raise InputError(f"the operation {kind[:40]!r} is not supported.")
@@ -107,6 +124,8 @@ class _Rewriter(StrPrinter):  # type: ignore[misc]
         self._growth = 1
 
     def rewritten(self, value: Any, key: str = "") -> Any:
+        if key == "tab":  # A tableau's "phase" is no angle.
+            return value
         if key in _ANGLE_KEYS:
             return (
                 [self._angle(v) for v in value] if isinstance(value, list) else self._angle(value)
