@@ -12,6 +12,7 @@ from pytket.circuit import Bit, Circuit, OpType
 from pytket.passes import DecomposeBoxes
 from pytket.pauli import Pauli
 from pytket.qasm import circuit_to_qasm_str
+from pytket.tableau import UnitaryTableau, UnitaryTableauBox
 from qiskit import QuantumCircuit, qasm2, qasm3
 from qiskit.circuit import Parameter
 from qiskit.circuit.random import random_circuit
@@ -153,7 +154,10 @@ def nested(body, levels=40):
         ("rx(sqrt(-1)) q[0];", "not a finite real number"),
         ("rx(print(1)) q[0];", "unknown function 'print'"),
         ("rx(3d) q[0];", "symbol's name"),
-        ("rx(w[0]) q[0];", "found '\\['"),
+        ("rx(w[i]) q[0];", "symbol's name"),
+        ("opaque g r; g q[0];", "`opaque`"),
+        ("delay(1.5) q[0];", "lost its unit"),
+        ("x q[-3];", "past the end"),
         ("rx(1,5) q[0];", "takes 1 angles"),
         ("cx q[0], q[0];", "twice"),
         ("x q[2];", "past the end"),
@@ -177,7 +181,20 @@ def test_bad_qasm_is_refused_by_line(read, text, message):
         ("rx(a^2) q[0];", "is no power"),
         ("rx(1/2*pi) q[0];", "1/2 is 0"),
         ("if (c[0]) { c[0] = measure q[0]; x q[1]; }", "condition's own bits"),
+        ("if (c[0]) c[0] = measure q[0]; else x q[1];", "condition's own bits"),
+        ("switch (c) { case 0 { c = measure q; } }", "condition's own bits"),
+        ("for int i in [0:3] rx(i/2) q[0];", "1/2 is 0"),
+        ("for int i in [0:999999999999] { /*" + " " * 50_000 + "*/ }", "Too many gates"),
+        ("rx(c[0]) q[0];", "cannot depend on the bits"),
+        ("if (c + 1 == 2) x q[0];", "`\\+` on bits is not supported"),
+        ("c[1:-1:0] = c;", "mixes its own bits"),
+        ("while (c[0]) x q[0];", "`while` is not supported"),
+        ("delay[s] q[0];", "no fixed duration"),
+        ("delay[-5ns] q[0];", "no fixed duration"),
+        ("box[5ns] { x q[0]; }", "with a duration"),
+        ("#pragma braket noise bit_flip(0.1) q[0]", "acts on the qubits"),
     ],
+    ids=lambda value: value[:24],
 )
 def test_openqasm_3_that_would_be_misread_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
@@ -227,6 +244,7 @@ def test_json_boxes(read):
         tk.MultiplexorBox([([True], rx)]),
         tk.MultiplexedRotationBox([([True], rx)]),
         tk.DiagonalBox(np.exp(1j * np.arange(4))),
+        UnitaryTableauBox(UnitaryTableau(Circuit(2).H(0).CX(0, 1).S(1))),
         tk.PhasePolyBox(Circuit(2).CX(0, 1).Rz(w, 1)),
     ]:
         circuit.add_gate(box, [0, 1])

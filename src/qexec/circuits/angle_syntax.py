@@ -27,6 +27,7 @@ _SAME_NAME = ["sin", "cos", "tan", "sinh", "cosh", "tanh", "asinh", "acosh", "at
 _SAME_NAME += ["asin", "acos", "atan", "atan2", "exp", "log", "sqrt", "cot", "sec", "csc", "coth"]
 _FUNCTIONS = {name: name for name in _SAME_NAME} | {
     "ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "abs": "Abs",
+    "conj": "conj",
 }  # fmt: skip
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add, "*": operator.mul, "/": operator.truediv, "^": operator.pow,
@@ -38,10 +39,26 @@ class Tokens:
     """The tokens of a text, with one of look-ahead. `pattern`'s first group is a token."""
 
     def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
-        self._text, self._start, self._taken = text, 0, 0
-        self._matches: Iterator[re.Match[str]] = (m for m in pattern.finditer(text) if m[1])
+        self._text, self._pattern, self._start, self._taken = text, pattern, 0, 0
         self.next = ""
+        self.go_to(0)
+
+    def go_to(self, position: int) -> None:
+        self._matches = self._from(position)
         self.take()
+
+    def _from(self, position: int) -> Iterator[re.Match[str]]:
+        return (match for match in self._pattern.finditer(self._text, position) if match[1])
+
+    @property
+    def position(self) -> int:
+        """Where the next token begins."""
+        return self._start
+
+    @property
+    def following(self) -> str:
+        """The token after the next."""
+        return next((match[1] for match in self._from(self._start + len(self.next))), "")
 
     @property
     def offset(self) -> int:
@@ -134,6 +151,9 @@ def _atom(tokens: Tokens) -> Expression:
     word = tokens.take()
     if _IS_NUMBER(word):
         return int(word) if word.isdigit() and len(word) < 16 else float(word)
+    if tokens.accept("["):
+        word += f"[{tokens.take()}]"
+        tokens.expect("]")
     if not tokens.accept("("):
         return word
     if word not in _FUNCTIONS:
@@ -152,6 +172,8 @@ def _apply(name: str, values: list[Any]) -> Any:
             value = sympy.Add(*values)
         elif name == "-":
             value = -values[0]
+        elif name == "conj":  # Symbols are real.
+            value = values[0]
         elif name in _ARITHMETIC:
             value = reduce(_ARITHMETIC[name], values)
         else:
