@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from pytket.extensions.qiskit import AerBackend
 from sympy import acos, erf, symbols
 
 import qexec
+from qexec.circuits.recent import recall
 
 A, B = symbols("a b")
 
@@ -50,6 +52,59 @@ def test_a_changed_circuit_is_not_mistaken_for_its_earlier_self():
     circuit = Circuit(1)
     assert qexec.run(circuit).probabilities.tolist() == [[1, 0]]
     assert qexec.run(circuit.X(0)).probabilities.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("backend", ["qujax", "aer"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_changed_box_is_not_mistaken_for_its_earlier_self(backend, nested):
+    box = CircBox(Circuit(1).Ry(A, 0))
+    circuit = Circuit(1).add_gate(box, [0])
+    circuit = Circuit(1).add_gate(CircBox(circuit), [0]) if nested else circuit
+    options = {"backend": "aer", "shots": 10**6, "seed": 0} if backend == "aer" else {}
+    for expected in (np.sin(np.pi / 8) ** 2, 0.5, 1):
+        result = qexec.run(circuit, {A: 0.25}, **options)
+        assert result.probabilities[0, 1] == pytest.approx(expected, abs=3e-3)
+        box.symbol_substitution({A: 2 * A})
+
+
+def _swapped():
+    circuit = Circuit(2).X(0).SWAP(0, 1)
+    circuit.replace_SWAPs()
+    return circuit
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (Circuit(1).Ry(0.1, 0), Circuit(1).Ry(0.1 + 5e-12, 0)),
+        (Circuit(1).Ry(A - B, 0), Circuit(1).Ry(sympy.Symbol("a - b"), 0)),
+        (Circuit(1).Ry(A * sympy.E, 0), Circuit(1).Ry(A * sympy.Symbol("E"), 0)),
+        (Circuit(2).X(0), _swapped()),
+        (Circuit(1).add_barrier([0], data="delay[1us]"), Circuit(1).add_barrier([0])),
+    ],
+)
+def test_circuits_are_recalled_only_if_they_are_the_same(first, second):
+    known = recall(first, None, None).normal
+    assert recall(first.copy(), None, None).normal is known
+    other = recall(second, None, None).normal
+    assert (other.template, other.expressions) != (known.template, known.expressions)
+
+
+def test_recalled_circuits_are_let_go_by_size():
+    def long(angle):
+        circuit = Circuit(1)
+        for _ in range(9_000):
+            circuit.Ry(angle, 0)
+        return circuit.Rx(A, 0)
+
+    recalled = recall(long(0.1), None, None)
+    recalled.formulas(("a",), ())
+    first = weakref.ref(recalled.normal)
+    del recalled
+    assert first() is not None
+    for angle in (0.2, 0.3, 0.4):
+        recall(long(angle), None, None)
+    assert first() is None
 
 
 def test_a_wire_may_be_read_twice_or_be_post_selected_as_well():
@@ -99,6 +154,7 @@ def ring(n):
         (Circuit(1), None, {"backend": "ear"}, "Unknown backend 'ear'"),
         (Circuit(1), None, {"shot": 5}, "Did you mean 'shots'"),
         (Circuit(1), None, {"shots": 0}, "shots = 0"),
+        (Circuit(1), None, {"backend": "aer", "eval_shots": 9}, "eval_shots has no effect"),
         (Circuit(1), None, {"readout": [1]}, "no qubit 1"),
         (Circuit(2), None, {"postselect": {1: 2}}, "Use 0 or 1"),
         (Circuit(1, 2).add_c_setbits([True], [0]), None, {}, "SetBits"),

@@ -1,9 +1,7 @@
 """`qexec.run`: one pytket circuit, for many rows of symbol values."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +11,15 @@ from qexec.arrays import Array, is_traced, namespace
 from qexec.backends.forecast import Forecast, forecast_once
 from qexec.backends.session import shots_for, using
 from qexec.backends.tally import Batch, Tally, warn_of_empty_rows
-from qexec.circuits.expressions import Formulas
-from qexec.circuits.normalise import Normalised, QubitLike, normalise
+from qexec.circuits.normalise import Normalised, QubitLike
+from qexec.circuits.recent import Recalled, recall
 from qexec.datasets.in_memory import unmasked
 from qexec.errors import InputError, listing
 from qexec.limits import MAX_ROWS, check_limit, check_memory
 from qexec.options import BackendOptions
 from qexec.randomness import Key, seed_or_fresh
+
+_FOR_CLASSIFIERS = {"extra_shots": "a classifier's predictions", "eval_shots": "train's scores"}
 
 
 class Result(NamedTuple):
@@ -46,10 +46,11 @@ def run(
     A tuple of symbols may map to a (rows, symbols) array. `options` are the backend options.
     """
     chosen = BackendOptions.parse(**options)
-    if options.get("extra_shots"):
-        raise InputError("extra_shots has no effect here. It is for a classifier's predictions.")
-    normal = _normalised(circuit, readout, postselect)
-    batch = _batch(normal, values if values is not None else {})
+    for name, use in _FOR_CLASSIFIERS.items():
+        if options.get(name):
+            raise InputError(f"{name} has no effect here. It is for {use}. Use shots.")
+    recalled = recall(circuit, readout, postselect)
+    normal, batch = recalled.normal, _batch(recalled, values if values is not None else {})
     rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
     callers_precision = _present_precision(batch)
     with using(chosen) as backend, callers_precision:
@@ -84,22 +85,8 @@ def _precision(float64: bool) -> Iterator[None]:
         yield
 
 
-_recent: deque[tuple[Circuit, str, Normalised]] = deque(maxlen=16)
-
-
-def _normalised(circuit: Circuit, readout: Any, postselect: Any) -> Normalised:
-    """Circuits can change, so they are recognised by content. Comparing beats normalising."""
-    readout = readout if readout is None or np.ndim(readout) == 0 else list(readout)
-    measurement = repr((readout, postselect))
-    for known, known_measurement, normal in tuple(_recent):
-        if known_measurement == measurement and isinstance(circuit, Circuit) and known == circuit:
-            return normal
-    normal = normalise(circuit, readout, postselect)
-    _recent.appendleft((Circuit.copy(circuit), measurement, normal))
-    return normal
-
-
-def _batch(normal: Normalised, values: Mapping[Any, Any]) -> Batch:
+def _batch(recalled: Recalled, values: Mapping[Any, Any]) -> Batch:
+    normal = recalled.normal
     per_row, shared = _columns(values)
     row_names, shared_names = (
         tuple(n for names in part for n in names) for part in (per_row, shared)
@@ -115,7 +102,7 @@ def _batch(normal: Normalised, values: Mapping[Any, Any]) -> Batch:
     if not rows:
         raise InputError("The values hold no rows.")
     check_limit(rows, MAX_ROWS, "rows")
-    formulas = _formulas(normal, row_names, shared_names)
+    formulas = recalled.formulas(row_names, shared_names)
     table, shapes = _joined(per_row, (rows, 0)), np.zeros(rows, np.int32)
     if is_traced(table) and formulas.columns:
         return Batch((normal.template,), shapes, table, formulas.columns)
@@ -175,11 +162,6 @@ def _check_names(given: tuple[str, ...], symbols: tuple[str, ...]) -> None:
 def _joined(columns: _Columns, empty: tuple[int, ...]) -> Array:
     arrays = list(columns.values()) or [np.zeros(empty)]
     return arrays[0] if len(arrays) == 1 else namespace(arrays).concatenate(arrays, axis=-1)
-
-
-@lru_cache(maxsize=16)
-def _formulas(normal: Normalised, per_row: tuple[str, ...], shared: tuple[str, ...]) -> Formulas:
-    return Formulas(normal.expressions, per_row, shared)
 
 
 def _as_requested(normal: Normalised, tally: Tally) -> Tally:
