@@ -173,6 +173,12 @@ def _sum():
     return circuit.X(3, condition=tk.reg_eq(m + 1, 2))
 
 
+def _miswired():
+    circuit, m = measured()
+    text = json.dumps(circuit.X(3, condition=m[0] ^ m[1]).to_dict())
+    return from_json(text.replace('"output_posn": [2]', '"output_posn": [8]'), "json")
+
+
 def _overwritten():
     circuit = Circuit(2, 3).Measure(0, 0).add_c_not(0, 1)
     circuit.add_gate(OpType.Measure, [0, 0], condition_bits=[2], condition_value=1)
@@ -184,6 +190,7 @@ def _overwritten():
     [
         (lambda: from_qasm(_parity(10), "qasm"), "more than 256 cases"),
         (lambda: from_qasm(_parity(200), "qasm"), "more than 256 cases"),
+        (_miswired, "ClExpr does not fit"),
         (_sum, "RegAdd is not supported"),
         (_own_condition, "its own condition"),
         (lambda: Circuit(2, 1).add_circbox(CircBox(_own_condition()), [0, 1, 0]), "its own"),

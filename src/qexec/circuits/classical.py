@@ -62,6 +62,11 @@ def resolve(commands: Sequence[Command]) -> tuple[list[Step], dict[Bit, Cell]]:
             steps += memory.follow(at, command)
         except InputError as error:
             raise InputError(f"In the circuit's classical logic, {error}") from None
+        except IndexError as error:  # pytket loads a file's positions and tables unchecked.
+            name = command.op.type.name
+            raise InputError(
+                f"A {name} does not fit its bits. Export the circuit again."
+            ) from error
         check_limit(len(steps), MAX_GATES, "gates, with a copy for each case of a condition")
     memory.check_results()
     return steps, memory.measured
