@@ -14,9 +14,8 @@ from qexec.backends.chips import compiler
 from qexec.backends.chips.chip import chip_of, snapshot, snapshots
 from qexec.backends.chips.compiler import compile_for
 from qexec.backends.chips.isa import sheet_for
-from qexec.circuits.angles import AngleMap
 from qexec.circuits.normalise import normalise
-from qexec.circuits.simplify import simplify
+from qexec.circuits.simplify import device_slot_map
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
 from qexec.execution import _batch
@@ -54,12 +53,15 @@ def test_random_circuits_fit_the_device_and_keep_their_probabilities(device):
         width = int(rng.integers(2, 6))
         types = {"types": COMMON_TYPES} if trial % 3 else {}
         circuit = random_circuit(rng, width, 6 * width // (1 if types else 3), **types)
+        for _ in range(3 * (trial % 2)):
+            circuit.add_barrier(rng.permutation(width)[: rng.integers(1, width + 1)].tolist())
+            circuit.append(random_circuit(rng, width, width, COMMON_TYPES))
         values, order = random_values(rng, circuit, 2), rng.permutation(width).tolist()
         readout, postselect = order[1 : rng.integers(2, width + 1)], {order[0]: trial % 2}
         normal = normalise(circuit, readout, postselect)
         sheet = sheet_for(compile_for(chip, normal.template), 1, 1)
         assert not is_isa_circuit(sheet.circuit, backend.target)
-        slots = AngleMap.of(simplify(normal.template).angles)(_batch(normal, values).angles)
+        slots = device_slot_map(normal.template)(_batch(normal, values).angles)
         joint = np.array([noiseless_joint(sheet, row) for row in sheet.pub(slots).values])
         expected = statevector_joint(circuit, values, readout, postselect)
         assert joint[:, trial % 2 :: 2] == pytest.approx(expected, abs=1e-8)
@@ -136,12 +138,14 @@ def test_a_wide_circuit_compiles(reach):
     assert reach > 1 or count(sheet.tiles[0], "CZ") == 78
 
 
-def test_a_shape_is_compiled_once():
+def test_a_shape_is_compiled_once(monkeypatch):
     circuit = Circuit(2).Ry(Symbol("a"), 0).Ry(0.123, 1).CX(0, 1)
-    before = compiler._compile.cache_info().misses
+    compiled = []
+    monkeypatch.setattr(compiler, "_check", lambda chip, form: compiled.append(form))
     for rows in (1, 5, 40):
         qexec.run(circuit, {"a": np.ones(rows)}, backend="aer", device="fake_manila", tiles="auto")
-    assert compiler._compile.cache_info().misses == before + 1
+    compile_for(chip_of(snapshots()["fake_manila"]()), normalise(circuit).template)
+    assert len(compiled) == 1
 
 
 def conditional(kind, bits):

@@ -33,6 +33,8 @@ class Program:
                 qubits = tuple(item.circuit.find_bit(qubit).index for qubit in each.qubits)
                 if each.name in ("barrier", "if_else"):
                     continue
+                if each.name == "delay" and not _is_timed(each.operation, configuration):
+                    return f"the delay on {qubits} does not meet the timing constraints"
                 if each.name not in native or (len(qubits) == 2 and qubits not in pairs):
                     return f"{each.name} on {qubits} is not supported"
         return None
@@ -55,6 +57,13 @@ class Program:
             passthrough_data=self._model.quantum_program.passthrough_data,
             semantic_role=self._model.quantum_program.semantic_role,
         ).model_dump_json()
+
+
+def _is_timed(delay, configuration):
+    limits = configuration.get("timing_constraints", {})
+    steps = (limits.get(name, 1) for name in ("granularity", "pulse_alignment", "acquire_alignment"))
+    aligned = delay.unit == "dt" and all(delay.duration % step == 0 for step in steps)
+    return aligned and delay.duration >= limits.get("min_length", 1)
 
 
 def _run_item(item, shots, generator):

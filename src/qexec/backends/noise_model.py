@@ -1,14 +1,12 @@
-"""Shots on Aer under a user's own noise model, applied to their gates as written."""
+"""Shots on Aer under a user's own noise model, with no gate merged or dropped."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import IGate, UnitaryGate, XGate
+from qiskit.circuit.library import IGate, XGate
 from qiskit_aer.noise import NoiseModel
 
 from qexec.arrays import Floats, row_blocks
@@ -16,19 +14,21 @@ from qexec.backends.aer import aer_counts
 from qexec.backends.budget import Usage
 from qexec.backends.chips.mitigation import MitigatingBackend
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
+from qexec.backends.noise_check import check_every_error_acts
+from qexec.backends.noisy_gates import NOISELESS, Vocabulary, is_unitary, steps_of
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, gather
 from qexec.circuits.angles import Affine, AngleMap
-from qexec.circuits.lowering import Rewritten, gate_angles, lower, rewritten
+from qexec.circuits.lowering import Rewritten, gate_angles
+from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import unchanged
-from qexec.circuits.template import Gate, Template
-from qexec.circuits.to_qiskit import append_gates, measure_wires, qiskit_name, under_condition
-from qexec.errors import InputError, listing, warn
+from qexec.circuits.template import Template
+from qexec.circuits.to_qiskit import append_gates, measure_wires, under_condition
+from qexec.errors import InputError
 from qexec.limits import check_memory
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
-_NOISELESS = "qexec-noiseless"  # Aer looks noise up by a gate's label, if it has one.
 _BLOCK_AMPLITUDES = 1 << 14
 _MOST_BLOCK_ROWS = 512
 
@@ -55,13 +55,7 @@ class NoiseModelBackend(MitigatingBackend):
                 raise InputError("The circuit measures nothing. Read at least one qubit.")
             size = max(template.n_qubits, len(template.measured))
             check_memory(32 << size, f"Simulating {size} qubits", "Use fewer qubits.")
-        noisy = set(self._noise.noise_instructions) - {"measure", "reset"}
-        written = {qiskit_name(g) for t in templates for g in t.gates if _is_unitary(g)}
-        if noisy and written and noisy.isdisjoint(written):
-            warn(
-                f"The noise model's gate errors are on {listing(sorted(noisy))}, and the circuit "
-                f"has only {listing(sorted(written))}. So its gates run without noise."
-            )
+        check_every_error_acts(self._noise, templates)
 
     def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
         calls: list[tuple[Any, ...]] = []
@@ -82,7 +76,7 @@ class NoiseModelBackend(MitigatingBackend):
         misread = []
         for value in (0, 1):
             circuit = QuantumCircuit(qubit + 1, 1, metadata={"outcome_bits": [0]})
-            circuit.append((XGate if value else IGate)(label=_NOISELESS), [qubit])
+            circuit.append((XGate if value else IGate)(label=NOISELESS), [qubit])
             circuit.measure(qubit, 0)
             arguments = np.zeros((1, 0)), CALIBRATION_SHOTS, key.generator(qubit, value)
             misread.append(aer_counts(circuit, *arguments, noise_model=self._noise)[0, 1 - value])
@@ -97,38 +91,32 @@ def _block(
     generator: np.random.Generator,
     flips: Floats | None,
 ) -> Tally:
-    circuit, mapping = _compile(template, frozenset(noise.noise_instructions))
+    circuit, mapping = _compile(template, Vocabulary.of(noise))
     counts = aer_counts(circuit, np.pi * mapping(angles), shots, generator, noise_model=noise)
     return to_tally(template, Observed.of_counts(counts), len(angles), flips)
 
 
-@lru_cache(maxsize=4096)
-def _compile(template: Template, noisy: frozenset[str]) -> tuple[Any, AngleMap]:
-    """Aer ignores the bound angles of some gates, and its density matrices lack others.
-
-    So such a gate becomes noiseless basic gates, and then an identity that bears its name.
-    """
+@memoised
+def _compile(template: Template, model: Vocabulary) -> tuple[Any, AngleMap]:
     circuit = QuantumCircuit(template.n_qubits, template.n_bits + len(template.measured))
     qubits, slots = range(template.n_qubits), ParameterVector("slot")
-    angles: list[Affine] = []
+    variables: list[Affine] = []
+
+    def radians(angle: Affine) -> Any:
+        if not angle.terms:
+            return np.pi * angle.constant
+        variables.append(angle)
+        slots.resize(len(variables))
+        return slots[-1]
+
     for gate, own in gate_angles(template):
-        if gate.name == "Barrier":
-            circuit.barrier(*gate.qubits)
+        if not is_unitary(gate):
+            append_gates(circuit, [gate], qubits, iter(()))
             continue
-        alone = replace(template, gates=(gate._replace(angles=(None,) * len(own)),))
-        ops = [op._replace(angle=op.angle.substituted(own)) for op in lower(alone)]
-        form, parts = rewritten(alone, ops)
-        slots.resize(len(angles) + len(parts))
-        label = None if [op.name for op in ops] == [gate.name] else _NOISELESS
-        append_gates(circuit, form.gates, qubits, iter(slots[len(angles) :]), label)
-        angles += parts
-        if label and qiskit_name(gate) in noisy:
-            with under_condition(circuit, gate):
-                identity = np.eye(1 << len(gate.qubits))
-                circuit.append(UnitaryGate(identity, label=qiskit_name(gate)), gate.qubits)
+        with under_condition(circuit, gate):
+            for step in steps_of(gate.name, len(gate.qubits), len(own), model):
+                angles = [radians(angle.substituted(own)) for angle in step.angles]
+                places = [gate.qubits[at] for at in step.qubits]
+                circuit.append(step.make(*angles, label=step.label), places, copy=False)
     circuit.metadata = {"outcome_bits": measure_wires(circuit, template, qubits, template.n_bits)}
-    return circuit, AngleMap.of(angles)
-
-
-def _is_unitary(gate: Gate) -> bool:
-    return gate.name not in ("Barrier", "Measure", "Reset")
+    return circuit, AngleMap.of(variables)

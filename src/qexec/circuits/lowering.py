@@ -12,7 +12,7 @@ import numpy as np
 
 from qexec.circuits.angles import Affine
 from qexec.circuits.single_qubit import euler_angles
-from qexec.circuits.template import Gate, Template
+from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 
 ROTATIONS = frozenset({"Rx", "Ry", "Rz", "ZZPhase"})
@@ -21,13 +21,14 @@ _QUJAX_CONSTANTS = {"X", "Y", "Z", "H", "S", "Sdg", "T", "Tdg", "V", "Vdg", "SX"
 
 
 class Op(NamedTuple):
-    """A basic gate. Only rotations use `angle`."""
+    """A basic gate or a barrier. Only rotations use `angle`."""
 
     name: str
     qubits: tuple[int, ...]
     angle: Affine = Affine()
     bit: int | None = None
     condition: tuple[tuple[int, int], ...] = ()
+    wait: Wait | None = None
 
 
 class Rewritten(NamedTuple):
@@ -43,9 +44,13 @@ def gate_angles(template: Template) -> Iterator[tuple[Gate, list[Affine]]]:
         yield gate, [Affine.slot(next(slots)) if a is None else Affine(a) for a in gate.angles]
 
 
-def lower(template: Template) -> Iterator[Op]:
-    """The same circuit up to a global phase, without barriers."""
+def lower(template: Template, barriers: bool = False) -> Iterator[Op]:
+    """The same circuit up to a global phase. Barriers and delays go, unless asked for."""
     for gate, angles in gate_angles(template):
+        if barriers and gate.name == "Barrier":
+            # A barrier orders gates before any bit is known, so only a delay can be conditional.
+            condition = gate.condition if gate.wait else ()
+            yield Op(gate.name, gate.qubits, condition=condition, wait=gate.wait)
         for op in decomposition(gate.name, len(gate.qubits), len(angles)):
             qubits = tuple(gate.qubits[position] for position in op.qubits)
             yield Op(op.name, qubits, op.angle.substituted(angles), gate.bit, gate.condition)
@@ -57,7 +62,7 @@ def rewritten(template: Template, ops: Iterable[Op], **changes: Any) -> Rewritte
     for op in ops:
         value = None if op.angle.terms else op.angle.constant
         values = (value,) if op.name in ROTATIONS else ()
-        gates.append(Gate(op.name, op.qubits, values, op.bit, op.condition))
+        gates.append(Gate(op.name, op.qubits, values, op.bit, op.condition, op.wait))
         angles += [op.angle] * (value is None)
     return Rewritten(replace(template, gates=tuple(gates), **changes), tuple(angles))
 

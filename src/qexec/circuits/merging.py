@@ -62,12 +62,15 @@ def _is_identity(angle: Affine) -> bool:
 
 
 class _Output:
-    """Gates in order. A gate joins an earlier twin if all that lies between commutes with it."""
+    """Gates in order. A gate joins an earlier twin if all that lies between commutes with it.
+
+    Nothing commutes with a barrier on one of its qubits.
+    """
 
     def __init__(self) -> None:
         self._entries: list[tuple[Op, list[Affine]]] = []
         self._open: dict[Hashable, list[Affine]] = {}
-        self._moves: Counter[int] = Counter()  # Gates that change a qubit's Z value.
+        self._moves: Counter[int] = Counter()  # Barriers, and gates that change a Z value.
         self._others: Counter[int] = Counter()  # Gates other than Ry.
 
     def add(self, op: Op) -> None:
@@ -75,6 +78,8 @@ class _Output:
             return
         if op.name == "CX":
             self._moves[op.qubits[1]] += 1
+        elif op.name == "Barrier":
+            self._moves.update(op.qubits)
         blockers = self._others if op.name == "Ry" else self._moves
         place = op.name, frozenset((qubit, blockers[qubit]) for qubit in op.qubits)
         if op.name == "CX" or place not in self._open:

@@ -1,5 +1,6 @@
 """A circuit's shape: everything about it but the values of its variable angles."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -30,6 +31,10 @@ class Gate(NamedTuple):
     wait: Wait | None = None
     """Makes a `Barrier` a delay."""
 
+    @property
+    def is_two_qubit_gate(self) -> bool:
+        return len(self.qubits) == 2 and self.name != "Barrier"
+
 
 @dataclass(frozen=True)
 class Template:
@@ -59,6 +64,8 @@ class Template:
             raise InputError(f"The measured wires {wires} are repeated or outside the circuit.")
         if any(not 0 <= qubit < self.n_qubits for gate in self.gates for qubit in gate.qubits):
             raise InputError(f"A gate lies outside the circuit's {self.n_qubits} qubits.")
+        if any(gate.wait and not 0 <= gate.wait.amount < math.inf for gate in self.gates):
+            raise InputError("A delay is negative or not finite. Give it a length of 0 or more.")
 
     def __hash__(self) -> int:
         return self._hash
@@ -93,6 +100,12 @@ class Template:
     def accepted(self) -> int:
         """The required values of the post-selected wires, as one binary number."""
         return sum(value << place for place, (_, value) in enumerate(reversed(self.postselect)))
+
+    @cached_property
+    def fenced(self) -> frozenset[int]:
+        """The qubits that meet a barrier or a delay that holds on a device."""
+        barriers = (gate for gate in self.gates if gate.name == "Barrier" and self.barriers_hold)
+        return frozenset(qubit for gate in barriers for qubit in gate.qubits)
 
     @cached_property
     def dynamic_features(self) -> tuple[str, ...]:

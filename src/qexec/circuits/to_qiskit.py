@@ -12,22 +12,30 @@ from typing import Any
 from pytket.circuit import Circuit, OpType
 from qiskit import QuantumCircuit
 from qiskit.circuit import ClassicalRegister, ParameterVector
+from qiskit.circuit.library import IGate
 
-from qexec.circuits.template import Gate, Template
+from qexec.circuits.template import Gate, Template, Wait
+
+SAMPLE_ANGLE = 0.25
 
 
 @cache
-def _converted(name: str, n_qubits: int, n_angles: int) -> list[Any]:
+def converted(name: str, n_qubits: int, n_angles: int) -> Any:
+    """One gate as a Qiskit circuit, with `SAMPLE_ANGLE` for each of its angles."""
     from pytket.extensions.qiskit.qiskit_convert import tk_to_qiskit
 
-    circuit = Circuit(n_qubits).add_gate(OpType[name], [0.25] * n_angles, list(range(n_qubits)))
-    return [instruction.operation for instruction in tk_to_qiskit(circuit).data]
+    angles, qubits = [SAMPLE_ANGLE] * n_angles, list(range(n_qubits))
+    return tk_to_qiskit(Circuit(n_qubits).add_gate(OpType[name], angles, qubits))
 
 
-def qiskit_name(gate: Gate) -> str:
-    """Qiskit's name for the gate, or pytket's in lower case if Qiskit has no such gate."""
-    operations = _converted(gate.name, len(gate.qubits), len(gate.angles))
-    return str(operations[0].name) if len(operations) == 1 else gate.name.lower()
+@cache
+def _twin(name: str, n_qubits: int, n_angles: int) -> Any:
+    return converted(name, n_qubits, n_angles).data[0].operation.base_class
+
+
+def delay_label(wait: Wait) -> str:
+    """Lets a noise model tell the lengths of the delays in `to_measured_qiskit` apart."""
+    return f"delay {wait.amount} {wait.unit}"
 
 
 def to_measured_qiskit(template: Template) -> Any:
@@ -36,7 +44,8 @@ def to_measured_qiskit(template: Template) -> Any:
     Only for gates whose Qiskit twin takes the same angles, as those of a simplified template do.
     """
     circuit, qubits = QuantumCircuit(template.n_qubits, template.n_bits), range(template.n_qubits)
-    append_gates(circuit, template.gates, qubits, iter(ParameterVector("slot", template.n_slots)))
+    slots = iter(ParameterVector("slot", template.n_slots))
+    append_gates(circuit, template.gates, qubits, slots, label_delays=True)
     circuit.add_register(ClassicalRegister(len(template.measured), "result"))
     circuit.metadata = {"outcome_bits": measure_wires(circuit, template, qubits, template.n_bits)}
     return circuit
@@ -47,17 +56,25 @@ def append_gates(
     gates: Iterable[Gate],
     qubits: Sequence[int],
     slots: Iterator[Any],
-    label: str | None = None,
+    label_delays: bool = False,
 ) -> None:
     """Put the gates' qubit `i` on `qubits[i]`, and take a parameter for each variable angle."""
     for gate in gates:
+        places = [qubits[qubit] for qubit in gate.qubits]
         with under_condition(circuit, gate):
             if gate.bit is not None:
-                circuit.measure(qubits[gate.qubits[0]], gate.bit)
-                continue
-            angles = [next(slots) if angle is None else math.pi * angle for angle in gate.angles]
-            kind = _converted(gate.name, len(gate.qubits), len(angles))[0].base_class
-            circuit.append(kind(*angles, label=label), [qubits[q] for q in gate.qubits], copy=False)
+                circuit.measure(places[0], gate.bit)
+            elif gate.wait:
+                amount, unit = gate.wait
+                circuit.delay(round(amount) if unit == "dt" else amount, places, unit)
+                if label_delays:  # A delay's own label is lost in a circuit with conditions.
+                    circuit.append(IGate(label=delay_label(gate.wait)), [places])
+            elif gate.name == "Barrier":
+                circuit.barrier(*places)
+            else:
+                angles = [next(slots) if a is None else math.pi * a for a in gate.angles]
+                kind = _twin(gate.name, len(places), len(angles))
+                circuit.append(kind(*angles), places, copy=False)
 
 
 def under_condition(circuit: Any, gate: Gate) -> ExitStack:

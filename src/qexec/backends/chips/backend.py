@@ -15,7 +15,8 @@ from qexec.backends.chips.readout import CALIBRATION_SHOTS
 from qexec.backends.ibm.limits import ibm_limits
 from qexec.backends.jobs import splitting
 from qexec.backends.tally import Batch
-from qexec.circuits.simplify import slot_map
+from qexec.circuits.lowering import Rewritten
+from qexec.circuits.simplify import device_slot_map, simplify_for_device
 from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.options import BackendOptions
@@ -27,7 +28,7 @@ class Placed(NamedTuple):
     sheet: Sheet
     rows: Ints
     angles: Floats
-    """The slots of the simplified shape."""
+    """The slots of the shape as `rewrite` gives it."""
 
 
 class ChipBackend(MitigatingBackend):
@@ -36,6 +37,9 @@ class ChipBackend(MitigatingBackend):
         self.chip = chip
         self._limits = ibm_limits(options)
         self._most_tiles = chip.n_qubits if options.tiles == "auto" else options.tiles
+
+    def rewrite(self, template: Template) -> Rewritten:
+        return simplify_for_device(template)
 
     def check(self, templates: Sequence[Template]) -> None:
         super().check(templates)
@@ -49,6 +53,11 @@ class ChipBackend(MitigatingBackend):
                 raise InputError(
                     f"--twirling and --dynamical-decoupling do not suit a circuit with a "
                     f"{features[0]}. Leave them out."
+                )
+            if options.twirling and _turns_meet_at_a_barrier(self.rewrite(template).template):
+                raise InputError(
+                    "--twirling would merge one-qubit gates that this circuit's barriers keep "
+                    "apart. Leave it out, or remove the barriers."
                 )
             if (
                 options.tiles != "auto"
@@ -76,7 +85,7 @@ class ChipBackend(MitigatingBackend):
             "device": self.chip.name,
             "qubits": len(widest.qubits),
             "physical_qubits": list(widest.qubits),
-            "two_qubit_gates": max(sum(len(g.qubits) == 2 for g in t.form.gates) for t in best),
+            "two_qubit_gates": max(sum(g.is_two_qubit_gate for g in t.form.gates) for t in best),
             "tiles": max(len(sheet.tiles) for sheet, _ in chosen),
             "tiles_if_auto": max(len(sheet.tiles) for sheet, _ in tiled),
             "tiling_divides_shots_by": round(plain.shots / saved.shots, 2),
@@ -104,4 +113,22 @@ class ChipBackend(MitigatingBackend):
     def _place(self, chip: Chip, batch: Batch, most_tiles: int) -> Iterator[Placed]:
         for template, rows, angles in batch.by_template():
             sheet = sheet_for(compile_for(chip, template), len(rows), most_tiles)
-            yield Placed(sheet, rows, angles if template.simplified else slot_map(template)(angles))
+            slots = angles if template.simplified else device_slot_map(template)(angles)
+            yield Placed(sheet, rows, slots)
+
+
+def _turns_meet_at_a_barrier(form: Template) -> bool:
+    """IBM's twirling makes one gate of all that a qubit does between two two-qubit gates."""
+    turned: set[int] = set()
+    fenced_off: set[int] = set()
+    for gate in form.gates:
+        if gate.name == "Barrier":
+            fenced_off |= turned.intersection(gate.qubits)
+        elif gate.is_two_qubit_gate:
+            turned -= set(gate.qubits)
+            fenced_off -= set(gate.qubits)
+        elif gate.name == "Ry":
+            if gate.qubits[0] in fenced_off:
+                return True
+            turned.add(gate.qubits[0])
+    return False

@@ -3,6 +3,7 @@
 A qubit's coefficients are those of I, X, Y and Z. The first qubit is the most significant.
 """
 
+import math
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,11 +12,14 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import QubitProperties
 from qiskit.quantum_info import PTM, SuperOp
 from qiskit.transpiler import InstructionProperties, Target
-from qiskit_aer.noise import NoiseModel, ReadoutError
+from qiskit_aer.noise import NoiseModel, ReadoutError, thermal_relaxation_error
 from qiskit_aer.noise.device import basic_device_gate_errors
 
 from qexec.arrays import Floats
 from qexec.backends.chips.chip import Calibration
+from qexec.circuits.memo import memoised
+from qexec.circuits.template import Template
+from qexec.circuits.to_qiskit import delay_label
 
 ZERO_STATE = np.array([[1.0], [0], [0], [1]])
 DISCARD = np.array([[1.0, 0, 0, 0]])
@@ -34,6 +38,8 @@ def readout_matrix(readout: Calibration) -> Floats:
 
 @lru_cache(maxsize=4096)
 def gate_matrix(gate: Calibration) -> Floats:
+    if gate.name == "Delay":
+        return np.asarray(PTM(_superoperator(_relaxation(gate))).data.real)
     matrix = PTM(_operation(gate.name)).data.real
     if (error := _error(gate)) is not None:
         matrix = PTM(_superoperator(error)).data.real @ matrix
@@ -59,14 +65,17 @@ def _superoperator(error: Any) -> Any:
     return SuperOp(total)
 
 
-@lru_cache(maxsize=64)
-def noise_model(gates: tuple[Calibration | None, ...], readouts: tuple[Calibration, ...]) -> Any:
+@memoised
+def noise_model(
+    form: Template, gates: tuple[Calibration | None, ...], readouts: tuple[Calibration, ...]
+) -> Any:
     """For Aer to run a tile with these calibrations, on its own qubits 0, 1, ..."""
-    position = {readout.qubits[0]: at for at, readout in enumerate(readouts)}
     model = NoiseModel()
-    for gate in dict.fromkeys(gates):
-        if gate and (error := _error(gate)) is not None:
-            model.add_quantum_error(error, gate.name.lower(), [position[q] for q in gate.qubits])
+    for calibration, gate in dict(zip(gates, form.gates, strict=True)).items():
+        if calibration and gate.wait:
+            model.add_quantum_error(_relaxation(calibration), delay_label(gate.wait), gate.qubits)
+        elif calibration and (error := _error(calibration)) is not None:
+            model.add_quantum_error(error, gate.name.lower(), gate.qubits)
     for at, readout in enumerate(readouts):
         model.add_readout_error(ReadoutError(_confusion(readout)), [at])
     return model
@@ -75,6 +84,12 @@ def noise_model(gates: tuple[Calibration | None, ...], readouts: tuple[Calibrati
 def _confusion(readout: Calibration) -> Floats:
     """The same error for 0 and for 1, as in `NoiseModel.from_backend`."""
     return np.array([[1 - readout.error, readout.error], [readout.error, 1 - readout.error]])
+
+
+def _relaxation(delay: Calibration) -> Any:
+    """As in `NoiseModel.from_backend`, which also lowers a reported T2 to its bound."""
+    t1, t2 = (time or math.inf for time in delay.coherence[0])
+    return thermal_relaxation_error(t1, min(t2, 2 * t1), delay.seconds)
 
 
 @cache

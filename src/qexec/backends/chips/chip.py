@@ -1,10 +1,12 @@
 """What is known of a device: its qubits, their couplings, and the last calibration."""
 
 import difflib
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from qexec.circuits.template import Wait
 from qexec.errors import InputError, listing
 
 # Qiskit's names of the instructions that qexec emits, and pytket's.
@@ -24,8 +26,26 @@ class Calibration(NamedTuple):
     """T1 and T2 of each of those qubits."""
 
 
-@dataclass(frozen=True, eq=False)
+class Clock(NamedTuple):
+    """The delays that a device can make."""
+
+    dt: float
+    """The seconds in a tick."""
+    step: int
+    """A delay lasts a multiple of so many ticks, which keeps later pulses aligned."""
+    least: int
+
+    def ticks(self, wait: Wait) -> int:
+        """The nearest length that is allowed. Only a delay of 0 takes no time."""
+        wanted = wait.amount if wait.unit == "dt" else wait.amount / self.dt
+        steps = max(round(wanted / self.step), math.ceil(self.least / self.step))
+        return steps * self.step if wanted else 0
+
+
+@dataclass(frozen=True)
 class Chip:
+    """Chips with one calibration are equal, so a device that is opened again compiles nothing."""
+
     name: str
     n_qubits: int
     calibrations: tuple[Calibration, ...]
@@ -34,6 +54,11 @@ class Chip:
     """Every coupler, working or not."""
     repetition_delay: float
     has_conditions: bool
+    clock: Clock | None = None
+    """`None` if it has no delays."""
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.calibrations[:1]))
 
     @cached_property
     def instructions(self) -> dict[tuple[str, tuple[int, ...]], Calibration]:
@@ -71,7 +96,13 @@ def chip_of(backend: Any) -> Chip:
         tuple(map(tuple, configuration.coupling_map or ())),
         getattr(configuration, "default_rep_delay", _USUAL_REPETITION_DELAY),
         "if_else" in target,
+        _clock(target),
     )
+
+
+def _clock(target: Any) -> Clock | None:
+    step = math.lcm(target.granularity, target.pulse_alignment, target.acquire_alignment)
+    return Clock(target.dt, step, target.min_length) if target.dt and "delay" in target else None
 
 
 def _calibrations(target: Any, name: str) -> list[Calibration]:

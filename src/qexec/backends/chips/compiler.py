@@ -1,7 +1,7 @@
 """Compiling each shape once for a chip, and finding the places where its copies run."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -15,8 +15,9 @@ from qexec.backends.chips.native import merged, to_native
 from qexec.backends.chips.routing import Pairs, route, with_cz_only
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Op, lower, rewritten
-from qexec.circuits.simplify import simplify
-from qexec.circuits.template import Template
+from qexec.circuits.memo import Memo, memoised
+from qexec.circuits.simplify import simplify_for_device
+from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 
 _ROUTING_TRIES = 6
@@ -32,7 +33,7 @@ class Tile(NamedTuple):
     """From the shape's slots to those of `form`."""
     qubits: Layout
     calibrations: tuple[Calibration | None, ...]
-    """Of each gate. Rz has none: it takes no time and makes no error."""
+    """Of each gate. Rz and barriers have none: they take no time and make no error."""
     readouts: tuple[Calibration, ...]
     """Of each qubit."""
 
@@ -63,6 +64,7 @@ class Compiled:
         self._layouts: list[Layout] = []
         self._tiles: list[Tile] = []
         self._lock = threading.Lock()
+        self.memo = Memo(len(ops))
 
     def capacity(self, most: int) -> int:
         """How many tiles fit, up to `most`."""
@@ -83,7 +85,7 @@ class Compiled:
 
     def _spread(self) -> Iterator[Layout]:
         """Well-calibrated layouts with at least one idle qubit between any two."""
-        pairs = {frozenset(op.qubits): ("CZ", op.qubits) for op in self.ops}
+        pairs = {frozenset(op.qubits): ("CZ", op.qubits) for op in self.ops if op.name == "CZ"}
         form = rewritten(self.wires, to_native(self.ops, pairs)).template
         demand, errors = Demand.of(form), _errors(self.chip)
         layouts, totals = best_layouts(demand, errors, errors.working)
@@ -108,12 +110,21 @@ class Compiled:
             coupler = chip.couplers[frozenset(layout[qubit] for qubit in pair)]
             entanglers[pair] = coupler.name, tuple(map(layout.index, coupler.qubits))
         form, angles = rewritten(self.wires, to_native(self.ops, entanglers))
-        places = [(g.name, tuple(layout[qubit] for qubit in g.qubits)) for g in form.gates]
-        if lacking := {place[0] for place in places if place not in chip.instructions} - {"Rz"}:
-            raise InputError(f"{chip.name} has no {min(lacking)}. Choose another device.")
         readouts = tuple(chip.instructions["Measure", (qubit,)] for qubit in layout)
-        calibrations = tuple(map(chip.instructions.get, places))
+        calibrations = tuple(_calibration(chip, gate, layout) for gate in form.gates)
         return Tile(form, AngleMap.of(angles), layout, calibrations, readouts)
+
+
+def _calibration(chip: Chip, gate: Gate, layout: Layout) -> Calibration | None:
+    qubits = tuple(layout[qubit] for qubit in gate.qubits)
+    if gate.wait and chip.clock:
+        coherence = chip.instructions["Measure", qubits].coherence
+        return Calibration("Delay", qubits, 0.0, gate.wait.amount * chip.clock.dt, coherence)
+    if gate.name in ("Rz", "Barrier"):
+        return None
+    if (gate.name, qubits) not in chip.instructions:
+        raise InputError(f"{chip.name} has no {gate.name}. Choose another device.")
+    return chip.instructions[gate.name, qubits]
 
 
 @lru_cache(maxsize=8)
@@ -122,14 +133,14 @@ def _errors(chip: Chip) -> Errors:
 
 
 def compile_for(chip: Chip, template: Template) -> Compiled:
-    """The tiles' slots follow from those of the template's simplified form."""
-    return _compile(chip, simplify(template).template)
+    """The tiles' slots follow from those of `simplify_for_device(template)`."""
+    return _compile(simplify_for_device(template).template, chip)
 
 
-@lru_cache(maxsize=4096)
-def _compile(chip: Chip, form: Template) -> Compiled:
+@memoised
+def _compile(form: Template, chip: Chip) -> Compiled:
     _check(chip, form)
-    ops = list(lower(form))
+    ops = list(_timed(lower(form, barriers=True), chip))
     errors, demand = _errors(chip), Demand.of(form)
     layouts, _ = best_layouts(demand, errors, errors.working)
     if len(layouts):
@@ -145,6 +156,21 @@ def _compile(chip: Chip, form: Template) -> Compiled:
         )
     wires, routed, region = min(tries, key=lambda tried: sum(op.name == "CZ" for op in tried[1]))
     return Compiled(chip, wires, merged(routed), region)
+
+
+def _timed(ops: Iterable[Op], chip: Chip) -> Iterator[Op]:
+    """Delays in ticks and on one qubit each. Those that were one delay start together."""
+    for op in ops:
+        if not op.wait:
+            yield op
+            continue
+        if not chip.clock:
+            raise InputError(f"{chip.name} has no delay. Remove it, or choose another device.")
+        ticks = chip.clock.ticks(op.wait)
+        if len(op.qubits) > 1 or not ticks:
+            yield Op("Barrier", op.qubits)
+        if ticks:
+            yield from (op._replace(qubits=(q,), wait=Wait(ticks, "dt")) for q in op.qubits)
 
 
 def _regions(demand: Demand, errors: Errors) -> Iterator[tuple[Layout, Pairs]]:

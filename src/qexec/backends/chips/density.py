@@ -7,7 +7,6 @@ stay apart until a gate joins them, and shrink to their outcomes after their las
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from qexec.backends.chips.channels import (
     rz_matrix,
 )
 from qexec.backends.chips.chip import Calibration
+from qexec.circuits.memo import memoised
 from qexec.circuits.template import Template
 
 
@@ -104,7 +104,7 @@ def _product(factors: list[_Factor]) -> _Factor:
     return _Factor(qubits, state)
 
 
-@lru_cache(maxsize=4096)
+@memoised
 def program(
     form: Template, gates: tuple[Calibration | None, ...], readouts: tuple[Calibration, ...]
 ) -> Program:
@@ -121,6 +121,8 @@ def _steps(
         if calibration:
             shape = [4] * len(gate.qubits)
             steps.append(_Block(gate.qubits, gate_matrix(calibration).reshape(*shape, -1)))
+        elif gate.name == "Barrier":
+            continue
         elif (angle := gate.angles[0]) is None:
             steps.append(_Turn(gate.qubits[0], next(slots)))
         else:

@@ -1,7 +1,6 @@
 """A device's layout, gates and noise, simulated tile by tile on the active qubits alone."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from qexec.backends.chips.compiler import Tile, compile_for
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, gather, sample
+from qexec.circuits.memo import memoised
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import to_measured_qiskit
 from qexec.limits import check_memory
@@ -27,7 +27,7 @@ _BLOCK_AMPLITUDES = 1 << 13
 _LEAST_ROWS = 8
 _FEW_QUBITS = 20
 
-_measured_circuit = lru_cache(maxsize=256)(to_measured_qiskit)
+_measured_circuit = memoised(to_measured_qiskit)
 
 
 class Emulator(ChipBackend):
@@ -90,7 +90,7 @@ def _block(
 
 def _counts(tile: Tile, radians: Floats, shots: int, generator: np.random.Generator) -> Ints:
     if not (program := _program(tile)):
-        noise = channels.noise_model(tile.calibrations, tile.readouts)
+        noise = channels.noise_model(tile.form, tile.calibrations, tile.readouts)
         return aer_counts(
             _measured_circuit(tile.form), radians, shots, generator, noise_model=noise
         )

@@ -11,6 +11,7 @@ from qexec.arrays import Floats
 from qexec.backends.chips.chip import Chip
 from qexec.backends.chips.compiler import Compiled, Tile
 from qexec.backends.jobs.device import Pub
+from qexec.circuits.memo import memoised
 from qexec.circuits.to_qiskit import append_gates, measure_wires
 
 
@@ -45,7 +46,7 @@ def sheet_for(compiled: Compiled, rows: int, most_tiles: int) -> Sheet:
     return _sheet(compiled, -(-rows // sets))
 
 
-@lru_cache(maxsize=4096)
+@memoised
 def _sheet(compiled: Compiled, count: int) -> Sheet:
     tiles, chip = compiled.tiles(count), compiled.chip
     mid_circuit, width = tiles[0].form.n_bits, len(tiles[0].form.measured)

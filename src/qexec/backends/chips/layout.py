@@ -38,7 +38,7 @@ class Demand(NamedTuple):
         readouts = Counter(
             [*form.measured, *(g.qubits[0] for g in form.gates if g.bit is not None)]
         )
-        pairs = Counter(tuple(sorted(g.qubits)) for g in form.gates if len(g.qubits) == 2)
+        pairs = Counter(tuple(sorted(g.qubits)) for g in form.gates if g.is_two_qubit_gate)
         return cls(
             tuple(pulses[qubit] for qubit in qubits),
             tuple(readouts[qubit] for qubit in qubits),

@@ -48,7 +48,7 @@ def _unitary(ops: Iterable[Op], entanglers: Entanglers) -> Iterator[Op]:
     runs: dict[int, list[Op]] = {}
     for op in ops:
         for part in _on_coupler(*entanglers[frozenset(op.qubits)]) if op.name == "CZ" else [op]:
-            if len(part.qubits) == 1:
+            if len(part.qubits) == 1 and part.name != "Barrier":
                 runs.setdefault(part.qubits[0], []).append(part)
                 continue
             for qubit in part.qubits:

@@ -1,15 +1,22 @@
 """Making a circuit fit a coupling graph, with pytket's router and as few CZ gates as possible."""
 
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+
+from cachetools import LRUCache, cached
 
 from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Op
 from qexec.circuits.template import Template
 
 Pairs = tuple[tuple[int, ...], ...]
+_Joints = tuple[tuple[bool, tuple[int, ...]], ...]
+"""What spans several qubits, in order: whether it is a barrier, and its qubits."""
+
+_USERS = "user"  # Tells a circuit's own barriers from those that only keep the router in order.
+_CACHED_STEPS = 1 << 15  # About 8 MiB.
 
 
 def route(form: Template, ops: Sequence[Op], edges: Pairs, size: int) -> tuple[Template, list[Op]]:
@@ -18,7 +25,7 @@ def route(form: Template, ops: Sequence[Op], edges: Pairs, size: int) -> tuple[T
     The template returned has no gates. It says where the measured wires end.
     """
     in_order = bool(form.dynamic_features)  # Bits order gates that share no qubit.
-    pairs = tuple(op.qubits for op in ops if len(op.qubits) == 2)
+    joints = tuple((op.name == "Barrier", op.qubits) for op in ops if len(op.qubits) > 1)
     lanes = [0 if in_order else qubit for qubit in range(size)]
     queues: list[deque[int]] = [deque() for _ in range(size)]
     for index, op in enumerate(ops):
@@ -30,13 +37,15 @@ def route(form: Template, ops: Sequence[Op], edges: Pairs, size: int) -> tuple[T
         for op in (ops[index] for index in sorted(set(indices))):
             routed.append(op._replace(qubits=tuple(place[qubit] for qubit in op.qubits)))
 
-    for is_swap, sites in _schedule(pairs, edges, size, in_order):
-        a, b = map(place.index, sites)
+    for is_swap, sites in _schedule(joints, edges, size, in_order):
+        qubits = list(map(place.index, sites))
         if is_swap:
+            a, b = qubits
             routed.append(Op("SWAP", sites))
             place[a], place[b] = place[b], place[a]
         else:
-            emit(i for lane in {lanes[a], lanes[b]} for i in _through_next_pair(queues[lane], ops))
+            joined = {lanes[qubit] for qubit in qubits}
+            emit(i for lane in joined for i in _through_next_joint(queues[lane], ops))
     emit(index for queue in queues for index in queue)
     wires = place[: form.n_qubits] + list(range(size, size + form.n_bits))
     readout = tuple(wires[wire] for wire in form.readout)
@@ -44,17 +53,17 @@ def route(form: Template, ops: Sequence[Op], edges: Pairs, size: int) -> tuple[T
     return replace(form, n_qubits=size, gates=(), readout=readout, postselect=postselect), routed
 
 
-def _through_next_pair(queue: deque[int], ops: Sequence[Op]) -> Iterator[int]:
+def _through_next_joint(queue: deque[int], ops: Sequence[Op]) -> Iterator[int]:
     while len(ops[queue[0]].qubits) == 1:
         yield queue.popleft()
     yield queue.popleft()
 
 
-@lru_cache(maxsize=1024)
+@cached(LRUCache(_CACHED_STEPS, lambda steps: len(steps) + 8), lock=threading.Lock())
 def _schedule(
-    pairs: Pairs, edges: Pairs, size: int, in_order: bool
+    joints: _Joints, edges: Pairs, size: int, in_order: bool
 ) -> list[tuple[bool, tuple[int, ...]]]:
-    """Where pytket puts each two-qubit gate and each SWAP. It sees no angle, so changes none."""
+    """Where pytket puts each joint and each SWAP. It sees no angle, so changes none."""
     from pytket.architecture import Architecture
     from pytket.circuit import Circuit, Node, OpType
     from pytket.passes import RoutingPass
@@ -62,15 +71,18 @@ def _schedule(
     nodes, circuit = [Node(index) for index in range(size)], Circuit()
     for node in nodes:
         circuit.add_qubit(node)
-    for a, b in pairs:
-        circuit.CZ(nodes[a], nodes[b])
+    for is_barrier, qubits in joints:
+        if is_barrier:
+            circuit.add_barrier([nodes[qubit] for qubit in qubits], data=_USERS)
+        else:
+            circuit.CZ(nodes[qubits[0]], nodes[qubits[1]])
         if in_order:
             circuit.add_barrier(nodes)
     RoutingPass(Architecture([(a, b) for a, b in edges])).apply(circuit)
     return [
         (command.op.type == OpType.SWAP, tuple(node.index[0] for node in command.qubits))
         for command in circuit.get_commands()
-        if command.op.type != OpType.Barrier
+        if command.op.type != OpType.Barrier or getattr(command.op, "data", None) == _USERS
     ]
 
 
@@ -92,7 +104,7 @@ def with_cz_only(ops: Iterable[Op]) -> list[Op]:
 
 
 def _as_cz(op: Op) -> list[Op]:
-    if len(op.qubits) == 1 or op.name == "CZ":
+    if len(op.qubits) == 1 or op.name in ("CZ", "Barrier"):
         return [op]
     a, b = op.qubits
     if op.name == "CX":
