@@ -104,7 +104,10 @@ def test_a_mirror_circuit_runs_both_its_halves(width, pairs):
         half.CX(i, i + 1).Rz(np.pi * (1 - x[i]) * (1 - x[i + 1]), i + 1).CX(i, i + 1)
     mirror = half.copy().add_barrier(list(range(width))).add_circuit(half.dagger(), half.qubits)
     assert sent(mirror, "fake_kingston").count_ops()["cz"] == pairs
-    assert not simplify(normalise(Circuit(1).X(0).add_barrier([0]).X(0)).template).template.gates
+
+
+def test_an_ideal_simulator_simplifies_across_barriers():
+    assert not simplify(normalise(repeated(lambda c: c.X(0), 2, 1)).template).template.gates
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -211,7 +214,6 @@ def test_ibm_receives_the_barriers_and_the_delay(standin, options):
     assert_counts_fit(tally.counts, 64, [[0, 0, 0, 1]])
     (job,) = standin.jobs
     (circuit,) = job.program.circuits
-    print(circuit.count_ops(), [e.operation.duration for e in circuit.get_instructions("delay")])
     assert circuit.count_ops()["cx"] == 5 and circuit.count_ops()["delay"]
     assert options or circuit.count_ops()["barrier"] == 5
 
@@ -241,5 +243,5 @@ def test_a_delay_needs_a_length(amount):
 def test_pytket_receives_the_barriers_and_the_delay():
     template = Template(1, (X, Gate("Barrier", (0,)), X, delay(0.5)), (0,))
     circuit = to_pytket(simplify_for_device(template).template)
-    assert {op.data for op in circuit.ops_of_type(OpType.Barrier)} == {"", "sleep(0.5)"}
+    assert {op.data for op in circuit.ops_of_type(OpType.Barrier)} == {"", "delay[0.5s]"}
     assert circuit.n_gates_of_type(OpType.Ry) == 2

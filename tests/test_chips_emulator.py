@@ -1,5 +1,6 @@
 """The emulator against Aer's full noise model; tiling; forecasts; readout mitigation."""
 
+import gc
 import pickle
 from functools import cache
 
@@ -27,6 +28,7 @@ from qexec.backends.chips.isa import sheet_for
 from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.backends.registry import open_backend
 from qexec.backends.tally import Batch
+from qexec.circuits import memo
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify
@@ -286,3 +288,15 @@ def test_mitigation_refuses_a_mid_circuit_measurement():
     circuit = Circuit(1, 2).H(0).Measure(0, 0).H(0).Measure(0, 1)
     with pytest.raises(InputError, match="mid-circuit Measure"):
         qexec.run(circuit, mitigate_readout=True, **MANILA)
+
+
+@pytest.mark.parametrize("options", [MANILA, {"backend": "aer", "noise_model": NoiseModel()}])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_no_cache_but_the_bounded_memo_keeps_a_circuit(options, dynamic):
+    turns = Gate("Ry", (0,), (None,)), Gate("CX", (0, 1)), *[Gate("Reset", (0,))] * dynamic
+    template = Template(2, turns, (1,), n_bits=37)
+    opened(**options).run(batch_of(template, [[0.3]]), 1, Key(0, "test"))
+    del template
+    memo._recent.clear()
+    gc.collect()
+    assert not [kept for kept in gc.get_objects() if type(kept) is Template and kept.n_bits == 37]

@@ -61,7 +61,9 @@ class Program:
 
 def _is_timed(delay, configuration):
     limits = configuration.get("timing_constraints", {})
-    steps = (limits.get(name, 1) for name in ("granularity", "pulse_alignment", "acquire_alignment"))
+    steps = (
+        limits.get(name, 1) for name in ("granularity", "pulse_alignment", "acquire_alignment")
+    )
     aligned = delay.unit == "dt" and all(delay.duration % step == 0 for step in steps)
     return aligned and delay.duration >= limits.get("min_length", 1)
 

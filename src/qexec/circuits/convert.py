@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 from pytket.circuit import Bit, Circuit, OpType, Qubit
 
-from qexec.circuits.template import Template, Wait
+from qexec.circuits.template import Template
 
 
 def slot_symbols(template: Template) -> list[Any]:
@@ -31,7 +31,9 @@ def to_pytket(
     for gate in template.gates:
         units: list[Any] = [Qubit(qubit) for qubit in gate.qubits]
         if gate.name == "Barrier":
-            _add_barrier(circuit, units, gate.wait)
+            # pytket has no delay, so a barrier's data holds it, in the words of OpenQASM 3.
+            data = f"delay[{gate.wait.amount}{gate.wait.unit}]" if gate.wait else ""
+            circuit.add_barrier(units, data)
             continue
         condition: dict[str, Any] = {}
         if gate.condition:
@@ -45,13 +47,3 @@ def to_pytket(
             circuit.add_bit(wire_bit(template, wire))
             circuit.Measure(Qubit(wire), wire_bit(template, wire))
     return circuit
-
-
-def _add_barrier(circuit: Circuit, units: list[Any], wait: Wait | None) -> None:
-    """pytket has no delay. It writes a wait as a barrier on one qubit, with `sleep(seconds)`."""
-    if not wait or len(units) > 1:
-        circuit.add_barrier(units)
-    if wait:
-        text = f"sleep({wait.amount})" if wait.unit == "s" else f"delay({wait.amount} dt)"
-        for unit in units:
-            circuit.add_barrier([unit], text)

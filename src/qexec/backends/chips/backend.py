@@ -118,15 +118,15 @@ class ChipBackend(MitigatingBackend):
 
 
 def _turns_meet_at_a_barrier(form: Template) -> bool:
-    """IBM's twirling makes one gate of all that a qubit does between two two-qubit gates."""
+    """IBM's twirling makes one gate of all that a qubit does between two-qubit gates or delays."""
     turned: set[int] = set()
     fenced_off: set[int] = set()
     for gate in form.gates:
-        if gate.name == "Barrier":
-            fenced_off |= turned.intersection(gate.qubits)
-        elif gate.is_two_qubit_gate:
+        if gate.is_two_qubit_gate or gate.wait:
             turned -= set(gate.qubits)
             fenced_off -= set(gate.qubits)
+        elif gate.name == "Barrier":
+            fenced_off |= turned.intersection(gate.qubits)
         elif gate.name == "Ry":
             if gate.qubits[0] in fenced_off:
                 return True
