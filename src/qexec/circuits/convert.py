@@ -31,7 +31,9 @@ def to_pytket(
     for gate in template.gates:
         units: list[Any] = [Qubit(qubit) for qubit in gate.qubits]
         if gate.name == "Barrier":
-            circuit.add_barrier(units)
+            # pytket has no delay, so a barrier's data holds it, in the words of OpenQASM 3.
+            data = f"delay[{gate.wait.amount}{gate.wait.unit}]" if gate.wait else ""
+            circuit.add_barrier(units, data)
             continue
         condition: dict[str, Any] = {}
         if gate.condition:
