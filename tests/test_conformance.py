@@ -7,6 +7,7 @@ from pytket import Circuit, OpType, Qubit
 from pytket.circuit import Bit, CircBox, Op, PauliExpBox, QControlBox, Unitary2qBox
 from pytket.pauli import Pauli
 from scipy.stats import unitary_group
+from standin.vendors import SIMULATORS, iqm, simulator  # noqa: F401
 from sympy import Symbol, acos, sin, symbols
 
 import qexec
@@ -23,6 +24,10 @@ BACKENDS = [
     "aer-noise-model",
     "pytket-aer",
     "pytket-qulacs",
+    "pytket-braket",
+    "pytket-cirq",
+    "pytket-quantinuum",
+    "pytket-iqm",
     "ibmq",
     "pytket-ibmq",
 ]
@@ -45,6 +50,10 @@ def options(request):
         chosen = {"backend": AerBackend()}
     elif name == "pytket-qulacs":
         chosen = {"backend": "pytket", "device": "pytket.extensions.qulacs:QulacsBackend"}
+    elif name == "pytket-iqm":
+        chosen = request.getfixturevalue("iqm").options
+    elif name.removeprefix("pytket-") in SIMULATORS:
+        chosen = simulator(name.removeprefix("pytket-"))
     else:
         request.getfixturevalue("standin")
         chosen = {"backend": "ibmq", "device": "ibm_manila", "max_qpu_seconds": 500}
@@ -79,9 +88,11 @@ def test_a_random_circuit_of_every_gate_type(options):
     assert_gives(result, statevector_joint(circuit, values, [3, 0], {2: 1}))
 
 
-def test_boxes_barriers_and_expressions(options):
+def test_boxes_barriers_and_expressions(options, request):
     circuit = Circuit(3).H(0).add_circbox(CircBox(Circuit(2).Ry(A, 0).CX(0, 1)), [2, 1])
-    circuit.add_barrier([0, 1, 2]).TK1(A, sin(B), acos(A / 2), 0).Ry(0.5 + A * B, 1).Ry(0.5 - A, 2)
+    if "iqm" not in request.node.name:  # It refuses them.
+        circuit.add_barrier([0, 1, 2])
+    circuit.TK1(A, sin(B), acos(A / 2), 0).Ry(0.5 + A * B, 1).Ry(0.5 - A, 2)
     circuit.add_gate(PauliExpBox([Pauli.X, Pauli.Y], B), [0, 2])
     circuit.add_gate(QControlBox(Op.create(OpType.Ry, 0.7), 2), [1, 2, 0])
     circuit.add_gate(Unitary2qBox(unitary_group.rvs(4, random_state=0)), [1, 0])
@@ -138,7 +149,7 @@ def test_singular_angles_and_odd_symbol_names(options):
 def test_mid_circuit_operations_are_right_or_refused_by_name(options, request):
     circuit = Circuit(2, 3).Ry(A, 0).Measure(0, 0).X(1, condition_bits=[0], condition_value=1)
     circuit.Reset(0).H(0).Measure(0, 1).Measure(1, 2)
-    if "qulacs" in request.node.name:
+    if any(name in request.node.name for name in ("qulacs", "braket", "cirq", "iqm")):
         with pytest.raises(qexec.InputError, match="Measure"):
             qexec.run(circuit, {"a": [1 / 3]}, **options)
         return
@@ -178,7 +189,7 @@ def test_rows_and_calls_get_independent_shots_and_a_seed_repeats_them(options, r
     assert 6 < first.std() < 14
     assert 9 < (first - second).std() < 20
     assert 9 < (first[1:] - second[:-1]).std() < 20
-    if "ibmq" not in request.node.name:
+    if not any(name in request.node.name for name in ("ibmq", "braket", "iqm")):
         assert ones(1).tolist() == first.tolist()
 
 
@@ -186,7 +197,7 @@ def test_a_cap_refuses_before_spending_and_a_dry_run_spends_nothing(options):
     if not options:
         pytest.skip("Exact simulation spends nothing.")
     circuit, values = Circuit(1).Rx(A, 0), {"a": [0.1, 0.2]}
-    with qexec.backend(**options, max_shots=3 * SHOTS) as backend:
+    with qexec.backend(**options | {"max_shots": 3 * SHOTS}) as backend:
         forecast = qexec.run(circuit, values, backend=backend, dry_run=True)
         assert backend.spent.shots == 0
         qexec.run(circuit, values, backend=backend)

@@ -1,7 +1,5 @@
 """Any pytket extension, as a qexec backend."""
 
-import importlib
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +10,10 @@ from qexec.arrays import Ints
 from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
 from qexec.backends.chips.readout import Observed, to_tally
+from qexec.backends.extensions.arguments import Arguments
+from qexec.backends.extensions.barriers import has_barriers, with_needed_barriers, without_barriers
+from qexec.backends.extensions.known import is_ibmq_class
+from qexec.backends.extensions.named import build
 from qexec.backends.jobs.backend import Journalled
 from qexec.backends.jobs.content import of_batch
 from qexec.backends.jobs.device import Pub
@@ -26,15 +28,15 @@ from qexec.errors import InputError
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
-# The name may come from a run folder, so it cannot be allowed to import just anything.
-_NAME = re.compile(r"(pytket\.extensions(?:\.[A-Za-z]\w*)+):([A-Za-z]\w*)")
-_EXAMPLE = "pytket.extensions.qulacs:QulacsBackend"
-
 
 def open_pytket(options: BackendOptions) -> Backend:
-    backend = (
-        options.backend if isinstance(options.backend, TketBackend) else _named(options.device)
-    )
+    backend, arguments = options.backend, Arguments(options.device_option)
+    if not isinstance(backend, TketBackend):
+        backend = build(options.device, arguments)
+    elif arguments.given:
+        raise InputError(
+            "device_option cannot change a pytket backend that already exists. Leave it out."
+        )
     if is_ibmq(backend):
         return _through_ibm_route(backend, options)
     if not backend.supports_counts:
@@ -44,31 +46,7 @@ def open_pytket(options: BackendOptions) -> Backend:
 
 def is_ibmq(backend: object) -> bool:
     """By name, which spares every other extension the import of IBM's client."""
-    ancestors = {f"{kind.__module__}:{kind.__name__}" for kind in type(backend).__mro__}
-    return "pytket.extensions.qiskit.backends.ibm:IBMQBackend" in ancestors
-
-
-def _named(name: str | None) -> TketBackend:
-    if not (parts := _NAME.fullmatch(name or "")):
-        raise InputError(
-            f"--backend pytket needs a --device such as {_EXAMPLE}, not {name!r}. "
-            "A backend from outside pytket.extensions can be passed as an instance, from Python."
-        )
-    module, attribute = parts.groups()
-    try:
-        kind = getattr(importlib.import_module(module), attribute, None)
-    except ImportError as error:
-        package = "pytket-" + module.split(".")[2]
-        raise InputError(f"Cannot import {module} ({error}). Is {package} installed?") from error
-    if not (isinstance(kind, type) and issubclass(kind, TketBackend)):
-        raise InputError(f"{module} has no pytket backend called {attribute!r}.")
-    try:
-        return kind()
-    except Exception as error:
-        raise InputError(
-            f"{attribute}() failed ({type(error).__name__}). If it needs arguments, pass an "
-            "instance as backend= from Python. For IBM devices, use --backend ibmq."
-        ) from None
+    return is_ibmq_class(type(backend))
 
 
 def _through_ibm_route(backend: Any, options: BackendOptions) -> Backend:
@@ -94,13 +72,20 @@ class PytketBackend(Journalled):
 
     def __init__(self, options: BackendOptions, backend: TketBackend) -> None:
         super().__init__(options)
-        self._device = PytketDevice(backend)
+        self._device = PytketDevice(backend, Arguments(options.device_option))
         self._runner = JobRunner(self._device, options)
         self.paid = not self._device.local
+        self.check_shots(options)
+
+    def check_shots(self, options: BackendOptions) -> None:
+        self._device.check_shots(options.shots, "--shots")
+        self._device.check_shots(options.eval_shots, "--eval-shots")
 
     def rewrite(self, template: Template) -> Rewritten:
-        """A user's noise attaches to gate names, so under it their gates stay as written."""
-        return unchanged(template) if self._device.noisy_gates else simplify(template)
+        """Gates stay as written under noise, which attaches to their names, and among barriers."""
+        extension = self._device.extension
+        form = without_barriers(template) if extension.ideal else with_needed_barriers(template)
+        return unchanged(form) if extension.noisy or has_barriers(form) else simplify(form)
 
     def check(self, templates: Sequence[Template]) -> None:
         for template in templates:

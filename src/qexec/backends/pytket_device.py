@@ -1,38 +1,30 @@
 """A pytket `Backend` as a `Device`. Its circuits are templates, and its values half-turns."""
 
+import hashlib
 import json
+import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from itertools import islice
+from weakref import WeakSet
 
 import numpy as np
 from pytket.backends.backend import Backend
-from pytket.backends.backend_exceptions import CircuitNotRunError, CircuitNotValidError
 from pytket.backends.resulthandle import ResultHandle
 from pytket.backends.status import StatusEnum
 from pytket.circuit import Bit, Circuit, OpType
-from pytket.passes import AutoRebase
 
-from qexec.arrays import Floats, row_blocks
-from qexec.backends.jobs.content import describe_template
+from qexec.arrays import Floats
+from qexec.backends.extensions.arguments import Arguments
+from qexec.backends.extensions.barriers import has_barriers, without_barriers
+from qexec.backends.extensions.known import extension_of
 from qexec.backends.jobs.device import Bits, Device, Job, Limits, Missing, Status, Unreachable
 from qexec.circuits.convert import to_pytket, wire_bit
 from qexec.circuits.template import Template
 from qexec.errors import ExecutionError, InputError, QexecError
-from qexec.limits import check_memory
 
-# Exact classes only, since a subclass may send its circuits anywhere.
-LOCAL = {
-    "pytket.extensions.qiskit.backends.aer:AerBackend",
-    "pytket.extensions.qiskit.backends.ibmq_emulator:IBMQEmulatorBackend",
-    "pytket.extensions.qulacs.backends.qulacs_backend:QulacsBackend",
-}
-# An extension may make a remote job of each circuit, and lose the handles if it fails part-way.
-_REMOTE_LIMITS = Limits(sets=1)
-_LOCAL_LIMITS = Limits(sets=1000, executions=10_000_000)
-# Above this, the rows of one Aer call can replay each other's shots, so each gets its own call.
-_SHOTS_PER_SEED = 2048
+_MOST_LOCAL_EXECUTIONS = 10_000_000
 _STATES = {
     StatusEnum.COMPLETED: Status("done"),
     StatusEnum.RUNNING: Status("running"),
@@ -42,151 +34,154 @@ _STATES = {
 
 
 class PytketDevice(Device):
-    """A job's id is JSON: its owner, and for each pub the bits to read and each row's handle."""
+    """A job's id is JSON: its owner, and then a list for each pub.
 
-    def __init__(self, backend: Backend) -> None:
-        kind = type(backend)
-        self._backend, self._kind = backend, kind.__name__
-        self.local = f"{kind.__module__}:{kind.__name__}" in LOCAL
-        self.name = " ".join(filter(None, [kind.__module__, self._kind, _device_name(backend)]))
-        self.limits = _LOCAL_LIMITS if self.local else _REMOTE_LIMITS
-        self.noisy_gates = _noisy_gates(backend)
-        self._checked: set[Template] = set()
+    That holds the bits to read and, for the first pub, the job's handles. With more than one row,
+    their number follows.
+    """
+
+    def __init__(self, backend: Backend, arguments: Arguments) -> None:
+        self._kind, self._arguments = type(backend).__name__, arguments
+        with self._calling("find its device", lambda error: InputError):
+            device = _device_name(backend)
+            self.extension = extension = extension_of(backend)
+        if device and arguments.given:  # It is usually one of their values.
+            device = hashlib.sha256(device.encode()).hexdigest()[:12]
+        self.name = " ".join(filter(None, [type(backend).__module__, self._kind, device]))
+        self.local = extension.local
+        self.charges_per_job = not self.local
+        self.limits = Limits(
+            sets=extension.rows_per_job,
+            shots=extension.most_shots,
+            executions=_MOST_LOCAL_EXECUTIONS if self.local else math.inf,
+            executed_shots=lambda shots: max(shots, extension.least_shots),
+        )
+        self._checked: WeakSet[Template] = WeakSet()
         # A handle that does not persist might name another circuit in another instance.
         self._owner = "" if backend.persistent_handles else secrets.token_hex(4)
+
+    def check_shots(self, shots: int | None, flag: str) -> None:
+        """For a number that the user chose. One that qexec chose is raised, and so forecast."""
+        least = self.extension.least_shots
+        if shots is not None and shots < least:
+            raise InputError(
+                f"This {self._kind} device runs at least {least:,} shots of a circuit, "
+                f"and {shots:,} were asked for. Raise {flag}."
+            )
 
     def check(self, circuit: Template) -> None:
         if circuit in self._checked:
             return
-        if self._kind == "QulacsBackend":
-            n = circuit.n_qubits
-            check_memory(32 << n, f"Simulating {n} qubits", "Use fewer qubits, or a device.")
-        # Angles that no compiler can simplify away.
-        if reason := self._objection(circuit, 0.1 + np.sqrt(np.arange(circuit.n_slots) + 2) % 0.3):
+        if any(gate.wait and gate.wait.amount for gate in circuit.gates):
+            raise InputError(
+                f"{self._kind} cannot run a delay, since pytket has none. "
+                "Remove it, or use --backend aer or ibmq."
+            )
+        self.extension.check_width(circuit.n_qubits)
+        if reason := self._objection(circuit):
+            if has_barriers(circuit) and not self._objection(without_barriers(circuit)):
+                raise InputError(
+                    f"{self._kind} cannot keep this circuit's barriers: {reason}. "
+                    "Remove them, if gates may merge and cancel across them."
+                )
             what = " and ".join(circuit.dynamic_features) or f"{circuit.n_qubits} qubits"
             raise InputError(f"{self._kind} cannot run this circuit with {what}: {reason}.")
         self._checked.add(circuit)
 
-    def _objection(self, template: Template, angles: Floats) -> str | None:
+    def _objection(self, template: Template) -> str | None:
+        # Angles that no compiler can simplify away.
+        angles = 0.1 + np.sqrt(np.arange(template.n_slots) + 2) % 0.3
         try:
             circuit = self._compiled(template, angles)
+            failed = [p for p in self.extension.predicates() if not p.verify(circuit)]
         except Exception as error:
-            return _first_line(error)
-        failed = [p for p in self._backend.required_predicates if not p.verify(circuit)]
-        return f"it fails {type(failed[0]).__name__}" if failed else None
+            return self._arguments.shown(error)
+        if failed:
+            return f"it fails {type(failed[0]).__name__}"
+        barriers = sum(gate.name == "Barrier" for gate in template.gates)
+        if circuit.n_gates_of_type(OpType.Barrier) < barriers and self.extension.sends_barriers:
+            return "its compilation removes barriers"
+        return None
 
     def _compiled(self, template: Template, angles: Floats) -> Circuit:
         """Angles are bound first: not every extension can compile symbols."""
-        circuit = to_pytket(template, angles.tolist())
-        if not self.local:
-            return self._backend.get_compiled_circuit(circuit)
-        if self.noisy_gates:
-            AutoRebase(self.noisy_gates, allow_swaps=False).apply(circuit)
-        if self._backend.valid_circuit(circuit):
-            return circuit
-        circuit = self._backend.get_compiled_circuit(circuit, optimisation_level=0)
-        if self.noisy_gates:
-            AutoRebase(self.noisy_gates, allow_swaps=False).apply(circuit)
-        return circuit
-
-    def describe(self, circuit: Template) -> tuple[str, list[float]]:
-        return describe_template(circuit)
+        return self.extension.compile(to_pytket(template, angles.tolist()))
 
     def submit(self, job: Job) -> str:
-        seeds = np.random.default_rng(job.seed)
-        parts = []
-        for template, values, _ in job.pubs:
-            with self._calling("compile a circuit", ExecutionError):
-                circuits = [self._compiled(template, angles) for angles in values]
-            handles = self._start(circuits, job.shots, seeds)
-            parts.append([[wire_bit(template, w).index[0] for w in template.measured], handles])
+        with self._calling("compile a circuit", lambda error: ExecutionError):
+            circuits = [self._compiled(pub.circuit, row) for pub in job.pubs for row in pub.values]
+        shots, seeds = self.limits.executed_shots(job.shots), np.random.default_rng(job.seed)
+        with self._calling("submit a job", self._after_submitting):
+            started = self.extension.start(circuits, shots, seeds)
+        handles = [self._arguments.sealed(str(handle)) for handle in started]
+        parts = [
+            [
+                [wire_bit(template, wire).index[0] for wire in template.measured],
+                [] if at else handles,
+                *([len(values)] if len(circuits) > 1 else []),
+            ]
+            for at, (template, values, _) in enumerate(job.pubs)
+        ]
         return json.dumps([self._owner, *parts], separators=(",", ":"))
 
-    def _start(self, circuits: list[Circuit], shots: int, seeds: np.random.Generator) -> list[str]:
-        handles = []
-        for block in row_blocks(len(circuits), len(circuits) if shots <= _SHOTS_PER_SEED else 1):
-            seed: dict[str, Any] = {"seed": int(seeds.integers(1, 1 << 31))} if self.local else {}
-            with self._calling("submit a circuit"):
-                handles += self._backend.process_circuits(circuits[block], shots, **seed)
-        return [str(handle) for handle in handles]
-
     def poll(self, job: str) -> Status:
-        if self.local:
-            return Status("done")  # `fetch` waits, which is quicker than polling.
         if json.loads(job)[0] != self._owner:
             raise Missing(f"{self._kind} cannot fetch the results of an earlier instance.")
-        with self._calling("check a job"):
-            try:
-                status = self._backend.circuit_status(_handles(job)[0])
-            except NotImplementedError:
-                return Status("done")
+        if self.local:
+            return Status("done")  # `fetch` waits, which is quicker than polling.
+        with self._calling("check a job", self._after_asking):
+            status = self.extension.status(self._handles(job)[0])
         known = _STATES.get(status.status, Status("queued"))
         place = f"position {status.queue_position}" if status.queue_position is not None else ""
         return known._replace(
-            detail=_first_line(status.message) if known.state == "failed" else place
+            detail=self._arguments.shown(status.message) if known.state == "failed" else place
         )
 
     def fetch(self, job: str) -> list[Bits]:
-        with self._calling("fetch a result"):
-            results = [
-                np.array([self._shots(ResultHandle.from_str(h), places) for h in handles], bool)
-                for places, handles in json.loads(job)[1:]
-            ]
-        for handle in _handles(job) if self.local else ():
-            self._backend.pop_result(handle)
-            # pytket's AerBackend keeps an entry here for every circuit that it has ever run.
-            getattr(self._backend, "_circuit_data", {}).pop(tuple(handle)[:2], None)
-        return results
-
-    def _shots(self, handle: ResultHandle, places: list[int]) -> Any:
-        """From counts, which more extensions offer than shots. The order of shots is not used."""
-        counts = self._backend.get_result(handle).get_counts([Bit(place) for place in places])
-        outcomes = np.array(list(counts), bool).reshape(len(counts), len(places))
-        return np.repeat(outcomes, np.array(list(counts.values()), int), axis=0)
+        pubs = [
+            ([Bit(place) for place in places], count[0] if count else len(handles))
+            for places, handles, *count in json.loads(job)[1:]
+        ]
+        wanted = [bits for bits, count in pubs for _ in range(count)]
+        with self._calling("fetch a result", self._after_asking):
+            rows = iter(self.extension.read(self._handles(job), wanted))
+            return [np.array(list(islice(rows, count)), bool) for _, count in pubs]
 
     def cancel(self, job: str) -> None:
-        with self._calling("cancel a job"), suppress(NotImplementedError):
-            self._backend.cancel(_handles(job)[0])
+        with self._calling("cancel a job", self._after_asking), suppress(NotImplementedError):
+            self.extension.backend.cancel(self._handles(job)[0])
 
     def how_to_cancel(self, job: str, account: str) -> str:
-        handle = str(_handles(job)[0])
-        return f"To cancel one: backend.cancel(ResultHandle.from_str({handle!r}))"
+        return f"To cancel one: backend.cancel(ResultHandle.from_str({json.loads(job)[1][1][0]!r}))"
+
+    def _handles(self, job: str) -> list[ResultHandle]:
+        texts = (text for _, handles, *_ in json.loads(job)[1:] for text in handles)
+        return [ResultHandle.from_str(self._arguments.unsealed(text)) for text in texts]
+
+    def _after_submitting(self, error: Exception) -> type[QexecError]:
+        return ExecutionError if self.local or self.extension.made_no_job(error) else Unreachable
+
+    def _after_asking(self, error: Exception) -> type[QexecError]:
+        """Few of an extension's errors say whether another try could help, so assume so."""
+        if self.local:
+            return ExecutionError
+        return Missing if self.extension.lost(error) else Unreachable
 
     @contextmanager
-    def _calling(self, doing: str, kind: type[QexecError] = Unreachable) -> Iterator[None]:
-        """An extension's errors do not say whether another try could help, so assume so."""
+    def _calling(
+        self, doing: str, kind_of: Callable[[Exception], type[QexecError]]
+    ) -> Iterator[None]:
         try:
             yield
+        except InputError:
+            raise
         except Exception as error:
-            if self.local or isinstance(error, CircuitNotValidError):
-                kind = ExecutionError
-            elif isinstance(error, CircuitNotRunError):
-                kind = Missing
-            raise kind(f"{self._kind} could not {doing}: {_first_line(error)}.") from error
-
-
-def _handles(job: str) -> list[ResultHandle]:
-    return [
-        ResultHandle.from_str(handle) for _, handles in json.loads(job)[1:] for handle in handles
-    ]
+            reason = f"{type(error).__name__}: {self._arguments.shown(error)}"
+            cause = None if self._arguments.given else error  # A traceback would show the values.
+            raise kind_of(error)(f"{self._kind} could not {doing}: {reason}.") from cause
 
 
 def _device_name(backend: Backend) -> str | None:
     with suppress(NotImplementedError):
         return backend.backend_info.device_name if backend.backend_info else None
     return None
-
-
-def _noisy_gates(backend: Backend) -> set[OpType]:
-    """The gates of an Aer noise model. pytket would compile to others, on which none of it acts."""
-    if (noise := getattr(backend, "_noise_model", None)) is None:
-        return set()
-    from pytket.extensions.qiskit.qiskit_convert import _gate_str_2_optype
-
-    names = {*noise.basis_gates, *noise.noise_instructions} & set(_gate_str_2_optype)
-    return {_gate_str_2_optype[name] for name in names} | {OpType.Rz, OpType.SX}
-
-
-def _first_line(text: object) -> str:
-    line = (str(text).strip().splitlines() or [type(text).__name__])[0]
-    return "".join(filter(str.isprintable, line))[:300].rstrip(". ")

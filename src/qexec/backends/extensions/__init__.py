@@ -1,0 +1,1 @@
+"""What qexec knows of pytket's extensions, beyond what `pytket.backends.Backend` says."""
