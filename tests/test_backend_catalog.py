@@ -10,8 +10,10 @@ import pytest
 from pytket import Circuit
 
 import qexec
+from qexec.backends import catalog
 from qexec.backends.catalog import list_backends
-from qexec.backends.chips.chip import snapshot
+from qexec.backends.chips.chip import snapshot, snapshots
+from qexec.errors import InputError
 
 PROFILES = sorted((Path(__file__).parents[1] / "backends").glob("*.toml"))
 
@@ -28,10 +30,47 @@ def test_the_list_follows_what_is_set_up(monkeypatch):
     assert "made-up" not in str(listed())
 
 
-def test_listed_devices_can_be_opened():
+@pytest.mark.filterwarnings("ignore:Properties of fake_")
+def test_the_snapshots_that_work_are_listed():
+    def works(name):
+        try:
+            chip = snapshot(name)
+        except InputError:
+            return False
+        return bool(chip.couplers) or len(chip.qubits) == 1
+
     fakes = listed()["aer"]["devices"]
     assert {"fake_kingston", "fake_manila"} <= set(fakes)
-    assert snapshot(fakes[0]).name == fakes[0]
+    assert not {"fake_almaden", "fake_cambridge", "fake_kyoto"} & set(fakes)
+    assert not any(map(works, snapshots().keys() - set(fakes)))
+    assert all(map(works, fakes[::10]))
+
+
+def test_listing_imports_no_client():
+    code = """
+import sys
+from qexec.backends.catalog import list_backends
+list_backends()
+assert not {"qiskit", "qiskit_ibm_runtime", "pytket"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_extensions_are_listed_with_what_they_need(monkeypatch):
+    installed = {"pytket-braket", "pytket-cirq", "pytket-other", "pytket-qir"}
+    monkeypatch.setattr(catalog, "_installed_extensions", lambda: installed)
+    entry = listed()["pytket"]
+    assert entry["devices"] == ["pytket.extensions.cirq:CirqStateSampleBackend"]
+    braket, other = entry["other_devices"].items()
+    assert (braket[0], other[0]) == (
+        "pytket.extensions.braket:BraketBackend",
+        "pytket.extensions.other:CLASS",
+    )
+    assert "local=true" in braket[1]
+    assert "--max-jobs" in other[1]
+
+
+def test_listed_extensions_can_be_opened():
     for device in listed()["pytket"]["devices"]:
         result = qexec.run(Circuit(1).X(0), backend="pytket", device=device, shots=5)
         assert result.counts.tolist() == [[0, 5]]
