@@ -31,8 +31,9 @@ def build(name: str | None, arguments: Arguments) -> Backend:
                 f"{kind.__name__} could not be built ({type(error).__name__}: "
                 f"{arguments.shown(error)}). Check each --device-option."
             ) from None
-    for warning in caught:
-        warnings.warn(arguments.shown(warning.message), warning.category, stacklevel=2)
+    for each in caught:
+        message = arguments.shown(each.message)
+        warnings.warn_explicit(message, each.category, each.filename, each.lineno)
     return backend
 
 
