@@ -78,6 +78,9 @@ class Backend(ABC):
     def check(self, templates: Sequence[Template]) -> None:
         """Raise `InputError` for any template that cannot run here."""
 
+    def check_shots(self, options: BackendOptions) -> None:  # noqa: B027
+        """Raise `InputError` if a call asks for fewer shots than this backend can run."""
+
     def check_may_spend(self) -> None:  # noqa: B027
         """Raise `InputError` if this backend needs a cap and has none. A dry run never asks."""
 

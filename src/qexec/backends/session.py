@@ -27,6 +27,7 @@ def using(options: BackendOptions) -> Iterator[Backend]:
             f"{listing(sorted(fixed) or ['shots'])} cannot change a backend that already exists. "
             "Pass it to qexec.backend() instead."
         )
+    backend.check_shots(options)
     try:
         with backend.precision():
             yield backend

@@ -133,7 +133,9 @@ def backends(as_json: bool) -> None:
         return
     for entry in entries:
         click.echo(f"{entry['backend']}: {'ready' if entry['ready'] else 'not ready'}")
-        for name, text in {"needs": entry["needs"], "devices": ", ".join(entry["devices"])}.items():
+        facts = {"needs": entry["needs"], "devices": ", ".join(entry["devices"])}
+        facts |= {f"{device} needs": needs for device, needs in entry["other_devices"].items()}
+        for name, text in facts.items():
             if text:
                 click.echo(click.wrap_text(f"{name}: {text}", 88, "  ", "    "))
 
