@@ -260,6 +260,15 @@ def test_bobcat_reads_from_a_local_folder(bobcat_folder):
         read("cook stirs soup", "a b c d e", **options)
 
 
+def test_a_changed_bobcat_folder_is_read_afresh(bobcat_folder):
+    options = {"reader": "bobcat", "reader_model": str(bobcat_folder)}
+    read("cook stirs soup", **options)
+    grammar = json.loads((bobcat_folder / "grammar.json").read_text())
+    (bobcat_folder / "grammar.json").write_text(json.dumps(grammar | {"binary_rules": []}))
+    with pytest.raises(InputError, match="row 0: Bobcat cannot parse"):
+        read("cook stirs soup", **options)
+
+
 def test_bobcat_neither_downloads_nor_runs_named_code(tmp_path, no_downloads):
     with pytest.raises(InputError, match="is not a Bobcat model folder"):
         read("cook stirs soup", reader="bobcat", reader_model="bobcat")

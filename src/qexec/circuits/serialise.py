@@ -1,23 +1,92 @@
-"""Templates as JSON values."""
+"""Templates and gates, to and from their stored form. Reading raises `ValueError` for damage."""
 
-from functools import cache
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import TypeAdapter
+from qexec.circuits.template import Gate, Template, Wait
+from qexec.errors import InputError
+from qexec.formats.schema import distinct, require
+from qexec.formats.templates import StoredGate, StoredTemplate
 
-from qexec.circuits.template import Template
-
-
-@cache
-def _adapter() -> TypeAdapter[Template]:
-    return TypeAdapter(Template)
+# Qubits and angles of the gates that run without pytket, which is slow to import.
+_SIZES = {
+    **dict.fromkeys(("X", "Y", "Z", "H", "S", "Sdg", "T", "Tdg"), (1, 0)),
+    **dict.fromkeys(("V", "Vdg", "SX", "SXdg", "noop", "Measure", "Reset"), (1, 0)),
+    **dict.fromkeys(("Rx", "Ry", "Rz"), (1, 1)),
+    **dict.fromkeys(("CX", "CZ", "SWAP"), (2, 0)),
+    **dict.fromkeys(("CRx", "CRz", "ZZPhase"), (2, 1)),
+}
 
 
 def template_to_json(template: Template) -> dict[str, Any]:
-    stored: dict[str, Any] = _adapter().dump_python(template, mode="json", exclude={"simplified"})
-    return stored
+    return store_template(template).model_dump(mode="json", exclude_defaults=True)
 
 
 def template_from_json(stored: dict[str, Any]) -> Template:
-    """Raises `ValueError` if `stored` is not a template."""
-    return _adapter().validate_python({**stored, "simplified": False})
+    return restore_template(StoredTemplate.read(stored))
+
+
+def store_template(template: Template) -> StoredTemplate:
+    return StoredTemplate(
+        n_qubits=template.n_qubits,
+        gates=store_gates(template.gates),
+        readout=template.readout,
+        postselect=template.postselect,
+        n_bits=template.n_bits,
+        barriers_hold=template.barriers_hold,
+    )
+
+
+def restore_template(stored: StoredTemplate) -> Template:
+    try:
+        return Template(
+            n_qubits=stored.n_qubits,
+            gates=restore_gates(stored.gates, stored.n_bits),
+            readout=stored.readout,
+            postselect=stored.postselect,
+            n_bits=stored.n_bits,
+            barriers_hold=stored.barriers_hold,
+        )
+    except InputError as error:  # In a file, this is damage and no fault of the user's circuit.
+        raise ValueError(str(error)) from None
+
+
+def store_gates(gates: Iterable[Gate]) -> tuple[StoredGate, ...]:
+    return tuple(
+        (g.name, g.qubits, g.angles, g.bit, g.condition, g.wait and (g.wait.amount, g.wait.unit))
+        for g in gates
+    )
+
+
+def restore_gates(stored: Sequence[StoredGate], n_bits: int) -> tuple[Gate, ...]:
+    gates = []
+    for name, qubits, angles, bit, condition, wait in stored:
+        bits = [at for at, _ in condition] + ([] if bit is None else [bit])
+        require(distinct(qubits), f"a {name!r} gate has one qubit twice")
+        require(all(at < n_bits for at in bits), f"a {name!r} gate has a bit outside the circuit")
+        require((bit is not None) == (name == "Measure"), "measurements alone must write a bit")
+        require(wait is None or name == "Barrier", f"a {name!r} gate has a wait")
+        pause = wait and Wait(amount=wait[0], unit=wait[1])
+        gates.append(Gate(name, qubits, angles, bit=bit, condition=condition, wait=pause))
+    for name, n_qubits, n_angles in sorted({(g.name, len(g.qubits), len(g.angles)) for g in gates}):
+        require(
+            _exists(name, n_qubits, n_angles),
+            f"there is no gate {name!r} with {n_qubits} qubits and {n_angles} angles",
+        )
+    return tuple(gates)
+
+
+def _exists(name: str, n_qubits: int, n_angles: int) -> bool:
+    if name == "Barrier":
+        return n_qubits > 0 and not n_angles
+    if name in _SIZES:
+        return _SIZES[name] == (n_qubits, n_angles)
+    from pytket.circuit import Circuit, OpType
+
+    circuit = Circuit(n_qubits)
+    try:
+        circuit.add_gate(OpType[name], [0.25] * n_angles, list(range(n_qubits)))
+    except (LookupError, RuntimeError, TypeError, ValueError):
+        return False
+    ops = [command.op for command in circuit.get_commands()]
+    return name != "Collapse" and len(ops) == 1 and ops[0].is_gate()

@@ -2,17 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from functools import cache
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from qexec.arrays import Array, Floats
 from qexec.backends.tally import Batch, Tally
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+from qexec.formats.schema import Schema
 
 
 class Rows(NamedTuple):
@@ -40,6 +40,8 @@ class Model(ABC):
 
     kind: ClassVar[str]
     """Names the class in a model file."""
+    schema: ClassVar[type[Schema]]
+    """What that file holds of it."""
     classical: ClassVar[bool] = False
     """Has no circuit: overrides `tally`, and trains only by autodiff."""
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
@@ -56,6 +58,15 @@ class Model(ABC):
     def angles(self, weights: Array, rows: Rows) -> Array:
         """(rows, the most slots of any template), in half-turns."""
 
+    def needs_float64(self, rows: Rows) -> bool:
+        """Whether float32 inputs or weights could lose digits that these rows' angles depend on."""
+        return False
+
+    @property
+    @abstractmethod
+    def n_outcomes(self) -> int:
+        """The columns of its tallies."""
+
     @property
     def signature(self) -> Hashable:
         """Models with equal signatures have the same `angles` and `tally`, and share their code."""
@@ -66,29 +77,24 @@ class Model(ABC):
         return execute(Batch(templates, rows.shapes, self.angles(weights, rows)))
 
     @abstractmethod
-    def to_json(self) -> dict[str, Any]:
-        """Everything that defines the model but its weights, as plain JSON values."""
+    def store(self) -> Schema:
+        """Everything that defines the model but its weights."""
 
     @classmethod
     @abstractmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        """Never evaluates or imports anything that `stored` names."""
-
-
-class PlainModel(Model):
-    """A dataclass whose fields, as they stand, are what its file holds."""
+    def restore(cls, stored: Any) -> Self:
+        """From an instance of `schema`. Never evaluates or imports anything that it names."""
 
     def to_json(self) -> dict[str, Any]:
-        stored: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json")
-        return stored
+        return self.store().model_dump(exclude_defaults=True)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        model: Self = _adapter(cls).validate_python(stored)
-        return model
-
-
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+        """Raises `ValueError` for damage, which the caller reports with the name of the file."""
+        try:
+            return cls.restore(cls.schema.read(stored))
+        except InputError as error:
+            raise ValueError(str(error)) from None
 
 
 def readout_width(n_classes: int) -> int:

@@ -1,6 +1,8 @@
 """A user's own symbolic circuit as a model."""
 
+import os
 import re
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -8,20 +10,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from qexec.arrays import Array, Floats
-from qexec.circuits.expressions import Expression, Formulas, symbols_of
-from qexec.circuits.serialise import template_from_json, template_to_json
+from qexec.circuits.expressions import OPERATIONS, Expression, Formulas, symbols_of
+from qexec.circuits.serialise import restore_template, store_template
 from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
+from qexec.formats.schema import require
+from qexec.formats.table_models import StoredCircuit, StoredOwnCircuit
 from qexec.models.base import Encoded, Model, Rows, readout_width
+from qexec.models.inputs import input_columns
 from qexec.models.scaling import Scaling
 from qexec.options import ModelOptions
 
 if TYPE_CHECKING:
     from qexec.circuits.normalise import Normalised
-
-_NUMBERED_INPUT = re.compile(r"x(?:_?(\d+)|\[(\d+)\])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,7 @@ class CircuitModel(Model):
     """A symbol named after a column, or `x0`, `x1`, ..., is an input. All others are trained."""
 
     kind = "circuit"
+    schema = StoredCircuit
     template: Template
     expressions: tuple[Expression, ...]
     inputs: dict[str, int]
@@ -40,7 +44,8 @@ class CircuitModel(Model):
     @classmethod
     def build(cls, train: Dataset, n_classes: int, options: ModelOptions) -> Self:
         normal = classifying_circuit(options, n_classes)
-        inputs = _input_columns(normal.symbols, train)
+        from_file = isinstance(options.circuit, str | os.PathLike)
+        inputs = input_columns(normal.symbols, train, from_file)
         trained = in_natural_order(set(normal.symbols) - set(inputs))
         if not inputs or not trained:
             raise InputError(
@@ -74,31 +79,51 @@ class CircuitModel(Model):
     def angles(self, weights: Array, rows: Rows) -> Array:
         return self._formulas(rows.data["features"][:, np.array([*self.inputs.values()])], weights)
 
-    def to_json(self) -> dict[str, Any]:
-        symbols = {"inputs": self.inputs, "trained": self.trained}
-        return circuit_to_json(self.template, self.expressions, self.scaling) | symbols
+    def needs_float64(self, rows: Rows) -> bool:
+        """An expression can magnify the last digit of any input, however small."""
+        return True
+
+    @property
+    def n_outcomes(self) -> int:
+        return self.template.n_outcomes
+
+    @property
+    def signature(self) -> Hashable:
+        return self.kind, self.expressions, tuple(self.inputs.items()), self.trained
+
+    def store(self) -> StoredCircuit:
+        return StoredCircuit(
+            template=store_template(self.template),
+            expressions=self.expressions,
+            scaling=self.scaling.store(),
+            inputs=self.inputs,
+            trained=self.trained,
+        )
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        template, expressions, scaling = circuit_from_json(stored)
-        return cls(template, expressions, stored["inputs"], tuple(stored["trained"]), scaling)
+    def restore(cls, stored: StoredCircuit) -> Self:
+        template = checked_template(stored, {*stored.inputs, *stored.trained})
+        scaling = Scaling.restore(stored.scaling)
+        return cls(template, stored.expressions, stored.inputs, stored.trained, scaling)
 
 
-def circuit_to_json(
-    template: Template, expressions: tuple[Expression, ...], scaling: Scaling
-) -> dict[str, Any]:
-    return {
-        "template": template_to_json(template),
-        "expressions": expressions,
-        "scaling": scaling._asdict(),
-    }
-
-
-def circuit_from_json(stored: dict[str, Any]) -> tuple[Template, tuple[Expression, ...], Scaling]:
-    template, expressions = template_from_json(stored["template"]), tuple(stored["expressions"])
-    if len(expressions) != template.n_slots:
-        raise ValueError("the circuit and its angles do not match")
-    return template, expressions, Scaling(**stored["scaling"])
+def checked_template(stored: StoredOwnCircuit, symbols: Collection[str]) -> Template:
+    """The stored circuit, if its expressions fit it and use only these symbols."""
+    template = restore_template(stored.template)
+    require(template.readout, "the circuit reads no qubit")
+    require(len(stored.expressions) == template.n_slots, "the circuit and its angles do not match")
+    waiting = list(stored.expressions)
+    while waiting:
+        if isinstance(part := waiting.pop(), str):
+            require(part in symbols, f"an angle has the unlisted symbol {part!r}")
+        elif isinstance(part, tuple):
+            name, *arguments = part
+            require(name in OPERATIONS, f"an angle has the unknown operation {name!r}")
+            operation, count = getattr(np, OPERATIONS[name]), len(arguments)
+            chained = name in ("Add", "Mul", "Max", "Min") and count > operation.nin
+            require(chained or count == operation.nin, f"{name} has {count} arguments")
+            waiting += arguments
+    return template
 
 
 def classifying_circuit(options: ModelOptions, n_classes: int) -> "Normalised":
@@ -131,28 +156,3 @@ def in_natural_order(names: Any) -> tuple[str, ...]:
         return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
     return tuple(sorted(names, key=key))
-
-
-def _input_columns(symbols: tuple[str, ...], train: Dataset) -> dict[str, int]:
-    names, width = list(train.feature_names or ()), train.inputs.shape[1]
-    folded = [name.strip().casefold() for name in names]
-    by_name = {symbol: names.index(symbol) for symbol in symbols if symbol in names}
-    by_name |= {
-        symbol: folded.index(symbol.casefold())
-        for symbol in symbols
-        if symbol.casefold() in folded and folded.index(symbol.casefold()) not in by_name.values()
-    }
-    matches = ((symbol, _NUMBERED_INPUT.fullmatch(symbol)) for symbol in symbols)
-    numbered = {symbol: int(match[1] or match[2]) for symbol, match in matches if match}
-    by_number = {symbol: column for symbol, column in numbered.items() if symbol not in by_name}
-    if by_number and any(by_name.get(symbol, at) != at for symbol, at in numbered.items()):
-        raise InputError(
-            f"The symbols {listing(by_number)} count columns from 0, but others like them are "
-            f"column names in {train.source}. Name every input after its column."
-        )
-    if beyond := [symbol for symbol, column in by_number.items() if column >= width]:
-        raise InputError(
-            f"The circuit has the inputs {listing(beyond)}, "
-            f"but {train.source} has only x0 to x{width - 1}."
-        )
-    return by_name | by_number

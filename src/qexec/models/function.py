@@ -10,19 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from qexec.arrays import Array, Floats
+from qexec.arrays import Array, Floats, is_traced
 from qexec.circuits.expressions import Expression, Formulas
+from qexec.circuits.serialise import store_template
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
-from qexec.errors import InputError, listing
+from qexec.errors import InputError, listing, warn
+from qexec.formats.table_models import StoredFunction
 from qexec.models.base import Encoded, Model, Rows
-from qexec.models.circuit import (
-    circuit_from_json,
-    circuit_to_json,
-    classifying_circuit,
-    in_natural_order,
-)
-from qexec.models.scaling import Scaling
+from qexec.models.circuit import checked_template, classifying_circuit, in_natural_order
+from qexec.models.scaling import Scaling, has_large_features
 from qexec.options import ModelOptions
 
 
@@ -31,6 +28,7 @@ class FunctionModel(Model):
     """A file cannot hold the function safely, so it is passed again on loading and resuming."""
 
     kind = "function"
+    schema = StoredFunction
     template: Template
     expressions: tuple[Expression, ...]
     scaling: Scaling
@@ -58,10 +56,38 @@ class FunctionModel(Model):
         return restore(jnp.asarray(weights, flat.dtype))
 
     def encode(self, data: Dataset) -> Encoded:
-        return Encoded((self.template,), self.scaling.rows(data))
+        rows = self.scaling.rows(data)
+        if self.function and has_large_features(rows) and not self._takes_float64:
+            warn(
+                f"{data.source} has large features, whose last digits float32 drops, and angles= "
+                "cannot be moved to float64: it draws random numbers, or mixes in float32 arrays. "
+                "Draw them outside it, as float64 NumPy arrays, or pass scale=True."
+            )
+        return Encoded((self.template,), rows)
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        return self._compiled(weights, rows.data["features"])
+        if is_traced(weights, rows) or not self._takes_float64:
+            return self._compiled(weights, rows.data["features"])
+        with jax.enable_x64(True):
+            return np.asarray(self._compiled(weights, rows.data["features"]))
+
+    def needs_float64(self, rows: Rows) -> bool:
+        return self._takes_float64
+
+    @property
+    def n_outcomes(self) -> int:
+        return self.template.n_outcomes
+
+    @cached_property
+    def _takes_float64(self) -> bool:
+        """Whether the function means the same in float64, where a key gives other numbers."""
+        row = np.zeros(len(self.scaling.centres))
+        try:
+            with jax.enable_x64(True):
+                traced = jax.make_jaxpr(self._symbol_values)(self.start, row)
+        except TypeError:  # Convolutions and loops refuse to mix precisions.
+            return False
+        return "random_bits" not in str(traced)
 
     @cached_property
     def _compiled(self) -> Callable[[Array, Array], Array]:
@@ -89,14 +115,20 @@ class FunctionModel(Model):
             )
         return values
 
-    def to_json(self) -> dict[str, Any]:
-        own = {"symbols": self.symbols, "start": _to_json(self.start)}
-        return circuit_to_json(self.template, self.expressions, self.scaling) | own
+    def store(self) -> StoredFunction:
+        return StoredFunction(
+            template=store_template(self.template),
+            expressions=self.expressions,
+            scaling=self.scaling.store(),
+            symbols=self.symbols,
+            start=_to_json(self.start),
+        )
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        start = _from_json(stored["start"])
-        return cls(*circuit_from_json(stored), tuple(stored["symbols"]), start)
+    def restore(cls, stored: StoredFunction) -> Self:
+        template = checked_template(stored, set(stored.symbols))
+        scaling, start = Scaling.restore(stored.scaling), _from_json(stored.start)
+        return cls(template, stored.expressions, scaling, stored.symbols, start)
 
 
 def _to_json(tree: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Gate, Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
+from qexec.formats.table_models import StoredReuploading
 from qexec.limits import MAX_GATES, check_limit
 from qexec.models.base import Encoded, Model, Rows, readout_width
-from qexec.models.scaling import Scaling
+from qexec.models.scaling import Scaling, has_large_features
 from qexec.options import ModelOptions
 
 _LEAST_QUBITS = 2
@@ -29,6 +30,7 @@ class ReuploadingModel(Model):
     """Angle `k` is `b[k] + w[k] * x[k mod features]`. The weights are all `b`, then all `w`."""
 
     kind = "re-uploading"
+    schema = StoredReuploading
     qubits: int
     layers: int
     n_readout: int
@@ -61,7 +63,7 @@ class ReuploadingModel(Model):
     def template(self) -> Template:
         """Gates stand in the order of pytket's `get_commands`, which numbers the angles."""
         n = self.qubits
-        check_limit(4 * n * self.layers, MAX_GATES, "gates")
+        _check_size(n, self.layers)
         gates = []
         for layer in range(self.layers):
             gates += [Gate(name, (q,), (None,)) for name in ("Rz", "Ry", "Rz") for q in range(n)]
@@ -92,15 +94,30 @@ class ReuploadingModel(Model):
         # With the rows last, as the simulator has them, nothing is transposed in memory.
         return (biases + slopes * rows.data["features"].T[self._feature_of_angle]).T
 
+    def needs_float64(self, rows: Rows) -> bool:
+        return has_large_features(rows)
+
+    @property
+    def n_outcomes(self) -> int:
+        return 1 << self.n_readout
+
     @property
     def signature(self) -> Hashable:
         return self.kind, self.template.n_slots, len(self.scaling.centres)
 
-    def to_json(self) -> dict[str, Any]:
-        sizes = {"qubits": self.qubits, "layers": self.layers, "n_readout": self.n_readout}
-        return sizes | {"scaling": self.scaling._asdict()}
+    def store(self) -> StoredReuploading:
+        return StoredReuploading(
+            qubits=self.qubits,
+            layers=self.layers,
+            n_readout=self.n_readout,
+            scaling=self.scaling.store(),
+        )
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        qubits, layers, n_readout = (stored[name] for name in ("qubits", "layers", "n_readout"))
-        return cls(qubits, layers, n_readout, Scaling(**stored["scaling"]))
+    def restore(cls, stored: StoredReuploading) -> Self:
+        _check_size(stored.qubits, stored.layers)
+        return cls(stored.qubits, stored.layers, stored.n_readout, Scaling.restore(stored.scaling))
+
+
+def _check_size(qubits: int, layers: int) -> None:
+    check_limit(4 * qubits * layers, MAX_GATES, "gates")

@@ -7,7 +7,11 @@ import numpy as np
 from qexec.arrays import Floats
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
+from qexec.formats.table_models import StoredScaling
 from qexec.models.base import Rows
+
+# Up to here, float32 holds a feature to within 1e-4.
+_LARGEST_IN_FLOAT32 = 2048
 
 
 class Scaling(NamedTuple):
@@ -33,3 +37,16 @@ class Scaling(NamedTuple):
         scaled = data.inputs - np.array(self.centres)
         scaled *= self.factors
         return Rows(np.zeros(len(data), np.int32), {"features": scaled})
+
+    def store(self) -> StoredScaling:
+        return StoredScaling(centres=self.centres, factors=self.factors)
+
+    @classmethod
+    def restore(cls, stored: StoredScaling) -> Self:
+        return cls(centres=stored.centres, factors=stored.factors)
+
+
+def has_large_features(rows: Rows) -> bool:
+    """Whether float32 would drop digits of a feature that still matter in an angle."""
+    features = rows.data["features"]
+    return bool(max(features.max(initial=0), -features.min(initial=0)) > _LARGEST_IN_FLOAT32)

@@ -6,7 +6,7 @@ with no offset.
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +14,10 @@ import numpy as np
 from qexec.arrays import Array, Floats, namespace
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.models.base import Encoded, PlainModel, Rows
+from qexec.formats.schema import require
+from qexec.formats.text_models import StoredSentences
+from qexec.models.base import Encoded, Model, Rows
+from qexec.text import serialise
 from qexec.text.ansatz import Ansatz
 from qexec.text.assembly import SentenceCircuit, assemble, check_width, least_width, whole_circuit
 from qexec.text.diagram import Diagram, Shape
@@ -22,6 +25,7 @@ from qexec.text.fragment import read_circuit
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.outputs import check_output
 from qexec.text.reader import Reader
+from qexec.text.recent import Recent
 from qexec.text.refusals import accept, attempt
 from qexec.text.types import Type
 from qexec.text.vocabulary import MISSING, Vocabulary
@@ -33,8 +37,9 @@ Worded = tuple[SentenceCircuit, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class SentenceModel(PlainModel):
+class SentenceModel(Model):
     kind: ClassVar[str] = "sentences"
+    schema = StoredSentences
 
     reader: Reader
     ansatz: Ansatz
@@ -73,44 +78,74 @@ class SentenceModel(PlainModel):
         return rows.data["scale"] * (table[rows.data["own"]] + table[rows.data["stand_in"]])
 
     @property
+    def n_outcomes(self) -> int:
+        return 1 << self.n_readout
+
+    @property
     def signature(self) -> Hashable:
         return self.kind
 
     def circuits(self, data: Dataset) -> list[Worded]:
         """Each row's circuit and words. Rows of one shape share their circuit."""
         if len(data) and all(map(is_circuit, data.inputs)):
-            worded = attempt(lambda circuit: whole_circuit(*read_circuit(circuit)), data.inputs)
-        else:
-            diagrams = accept(data, attempt(self._screened, self.reader.read(data.inputs)))
-            worded = attempt(lambda d: (self._circuit(d.shape), d.words), diagrams)
-        return accept(data, attempt(self._checked, worded))
+            return accept(data, attempt(self._from_lambeq, data.inputs))
+        screen, circuit_of = cache(self._screen), cache(self._circuit)
+        diagrams = attempt(
+            lambda d: Diagram(screen(d.shape), d.words), self.reader.read(data.inputs)
+        )
+        worded = attempt(lambda d: (circuit_of(d.shape), d.words), accept(data, diagrams))
+        return accept(data, worded)
 
-    def _screened(self, diagram: Diagram) -> Diagram:
-        """What can be refused without importing lambeq."""
-        if diagram.shape not in self._circuits:
-            check_output(diagram.shape, self.outputs)
-            check_width(least_width(diagram.shape, self.ansatz, self.keep_cups))
-        return diagram
+    def _from_lambeq(self, given: Any) -> Worded:
+        circuit, words = whole_circuit(*read_circuit(given))
+        return self._checked(circuit, whole_words=False), words
+
+    def _screen(self, shape: Shape) -> Shape:
+        """Refuse what can be refused without importing lambeq."""
+        check_output(shape, self.outputs)
+        check_width(least_width(shape, self.ansatz, self.keep_cups))
+        return shape
 
     @cached_property
-    def _circuits(self) -> dict[Shape, SentenceCircuit]:
-        return {}
+    def _circuits(self) -> Recent:
+        return Recent(mebibytes=128)
 
     def _circuit(self, shape: Shape) -> SentenceCircuit:
-        if shape not in self._circuits:
-            self._circuits[shape] = assemble(shape, self.ansatz, self.keep_cups)
-        return self._circuits[shape]
+        circuit = self._circuits.recall(shape, lambda: assemble(shape, self.ansatz, self.keep_cups))
+        return self._checked(circuit, whole_words=True)
 
-    def _checked(self, worded: Worded) -> Worded:
-        self.vocabulary.check(worded[0].layout)
-        if (found := len(worded[0].template.readout)) != self.n_readout:
+    def _checked(self, circuit: SentenceCircuit, whole_words: bool) -> SentenceCircuit:
+        self.vocabulary.check(circuit.layout, whole_words)
+        if (found := len(circuit.template.readout)) != self.n_readout:
             raise InputError(
                 f"This has {found} output qubits, and the model reads {self.n_readout}. "
                 "Give every sentence the same output type, or remove it."
             )
-        return worded
+        return circuit
 
     def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
         model = replace(self, vocabulary=vocabulary, reader=reader)
-        model._circuits.update(self._circuits)
+        vars(model)["_circuits"] = self._circuits  # They depend on neither.
         return model
+
+    def store(self) -> StoredSentences:
+        return StoredSentences(
+            reader=serialise.store_reader(self.reader),
+            ansatz=serialise.store_ansatz(self.ansatz),
+            keep_cups=self.keep_cups,
+            outputs=tuple(map(serialise.store_type, self.outputs)),
+            n_readout=self.n_readout,
+            vocabulary=serialise.store_vocabulary(self.vocabulary),
+        )
+
+    @classmethod
+    def restore(cls, stored: StoredSentences) -> Self:
+        reader = serialise.restore_reader(stored.reader)
+        ansatz = serialise.restore_ansatz(stored.ansatz)
+        outputs = tuple(map(serialise.restore_type, stored.outputs))
+        vocabulary = serialise.restore_vocabulary(stored.vocabulary)
+        vocabulary.check_sizes(ansatz.widths, ansatz.n_weights)
+        # A model of the user's own circuits has no widths.
+        fits = not ansatz.widths or ansatz.width(outputs[0]) == stored.n_readout
+        require(fits, "n_readout is not the width of the output type")
+        return cls(reader, ansatz, stored.keep_cups, outputs, stored.n_readout, vocabulary)

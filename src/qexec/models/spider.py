@@ -5,7 +5,8 @@ The weights are exactly lambeq's. A word that has none takes the mean tensor of 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from math import prod
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -18,12 +19,16 @@ from qexec.arrays import Array, Floats, is_traced
 from qexec.backends.tally import Batch, Tally
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
+from qexec.formats.schema import require
+from qexec.formats.text_models import StoredSpider
 from qexec.limits import MAX_CLASSES, check_limit, check_memory
-from qexec.models.base import Encoded, PlainModel, Rows
-from qexec.text.diagram import Diagram, Shape
+from qexec.models.base import Encoded, Model, Rows
+from qexec.text import serialise
+from qexec.text.diagram import Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network
 from qexec.text.outputs import check_output
 from qexec.text.reader import Reader
+from qexec.text.recent import Recent
 from qexec.text.refusals import accept, attempt
 from qexec.text.types import Atom, Type
 from qexec.text.vocabulary import MISSING, Vocabulary, sides_of
@@ -38,8 +43,9 @@ _BYTES_PER_ENTRY = 32
 
 
 @dataclass(frozen=True, eq=False)
-class SpiderModel(PlainModel):
+class SpiderModel(Model):
     kind: ClassVar[str] = "spider"
+    schema = StoredSpider
     classical: ClassVar[bool] = True
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType(
         {"cost": "log-score", "optimizer": "gd", "learning_rate": 1.0, "steps": 90}
@@ -107,6 +113,10 @@ class SpiderModel(PlainModel):
     def angles(self, weights: Array, rows: Rows) -> Array:
         return np.zeros((len(rows.shapes), 0))
 
+    @property
+    def n_outcomes(self) -> int:
+        return self.n_classes
+
     def vectors(self, weights: Array, rows: Rows) -> Array:
         """(rows, classes): each sentence's tensor, before the sigmoid."""
         owners = self.vocabulary.stand_ins
@@ -121,20 +131,20 @@ class SpiderModel(PlainModel):
 
     def networks(self, data: Dataset) -> list[tuple[Network, tuple[str, ...]]]:
         """Each row's tensor network and words. Rows of one shape share their network."""
-        return accept(data, attempt(self._network, self.reader.read(data.inputs)))
+        net_of = cache(lambda shape: self._networks.recall(shape, lambda: self._network(shape)))
+        diagrams = self.reader.read(data.inputs)
+        return accept(data, attempt(lambda d: (net_of(d.shape), d.words), diagrams))
 
     @cached_property
-    def _networks(self) -> dict[Shape, Network]:
-        return {}
+    def _networks(self) -> Recent:
+        return Recent(mebibytes=128)
 
-    def _network(self, diagram: Diagram) -> tuple[Network, tuple[str, ...]]:
-        if diagram.shape not in self._networks:
-            check_output(diagram.shape, self.outputs)
-            net = network(diagram.shape, self.dimension, self._side)
-            self.vocabulary.check(net.layout)
-            self._check_classes(net)
-            self._networks[diagram.shape] = net
-        return self._networks[diagram.shape], diagram.words
+    def _network(self, shape: Shape) -> Network:
+        check_output(shape, self.outputs)
+        net = network(shape, self.dimension, self._side)
+        self.vocabulary.check(net.layout)
+        self._check_classes(net)
+        return net
 
     def _check_classes(self, net: Network) -> None:
         legs = (leg for f in net.factors for leg in zip(f.indices, f.atoms, strict=True))
@@ -147,6 +157,26 @@ class SpiderModel(PlainModel):
 
     def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
         return replace(self, vocabulary=vocabulary, reader=reader)
+
+    def store(self) -> StoredSpider:
+        return StoredSpider(
+            reader=serialise.store_reader(self.reader),
+            dimensions=self.dimensions,
+            outputs=tuple(map(serialise.store_type, self.outputs)),
+            n_classes=self.n_classes,
+            vocabulary=serialise.store_vocabulary(self.vocabulary),
+        )
+
+    @classmethod
+    def restore(cls, stored: StoredSpider) -> Self:
+        reader = serialise.restore_reader(stored.reader)
+        outputs = tuple(map(serialise.restore_type, stored.outputs))
+        vocabulary = serialise.restore_vocabulary(stored.vocabulary)
+        vocabulary.check_sizes(stored.dimensions, lambda dom, cod: prod(dom + cod))
+        model = cls(reader, stored.dimensions, outputs, stored.n_classes, vocabulary)
+        fits = [model.dimension(atom) for atom in outputs[0]] == [stored.n_classes]
+        require(fits, "n_classes is not the dimension of the output type")
+        return model
 
 
 def _ordered_sigmoid(vectors: Floats) -> Floats:

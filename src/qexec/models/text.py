@@ -114,7 +114,7 @@ def _dimensions(given: Any, outputs: tuple[Type, ...], n_classes: int) -> dict[s
         return inner | {atom.name: n_classes for output in outputs for atom in output}
     if any(len(dim.dim) > 1 for dim in given.ob_map.values()):
         raise InputError("Give each type of the SpiderAnsatz one dimension, such as Dim(2).")
-    return {ty.name: dim.product for ty, dim in given.ob_map.items()}
+    return {ty.name: int(dim.product) for ty, dim in given.ob_map.items()}
 
 
 def _enough(n_readout: int, n_classes: int) -> int:

@@ -6,9 +6,7 @@ the answers are stored in the model, which can then put together any shape witho
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from qexec.errors import InputError, import_extra
 from qexec.text.diagram import Box, Diagram, wiring
@@ -35,10 +33,10 @@ class Ansatz:
     name: str
     widths: dict[str, int]
     """Qubits per wire, by the name of its type. Other types are as wide as nouns."""
-    layers: Annotated[int, Field(le=MAX_LAYERS)] = 1
+    layers: int = 1
     fragments: dict[str, Fragment] = field(default_factory=dict)
     """The circuits fetched so far. Their symbols are numbered as lambeq numbers them."""
-    instance: Annotated[Any, Field(exclude=True)] = field(default=None, compare=False)
+    instance: Any = field(default=None, compare=False)
     """The user's own lambeq ansatz, which no model file can hold."""
 
     def width(self, type_: Type) -> int:
@@ -50,6 +48,11 @@ class Ansatz:
         if key not in self.fragments:
             self.fragments[key] = self._fetch("word", box)
         return self.fragments[key]
+
+    def n_weights(self, dom: Iterable[int], cod: Iterable[int]) -> int | None:
+        """Of a word whose wires are this wide, if its circuit has been fetched."""
+        fragment = self.fragments.get(f"{sum(dom)}>{sum(cod)}")
+        return None if fragment is None else fragment.n_weights
 
     def check_ignores_words(self, diagrams: Iterable[Diagram]) -> None:
         """A user's ansatz may look at a word's name, and one circuit per size would hide that."""

@@ -142,8 +142,7 @@ class _Builder:
         self._slots += [(len(self._parts), slot.symbol) for slot in fragment.slots]
         self._scales += [slot.scale for slot in fragment.slots]
         box = upright(node).box
-        size = max((slot.symbol + 1 for slot in fragment.slots), default=0)
-        self._parts.append(Part(node.word, kind_of(box.dom, box.cod), size))
+        self._parts.append(Part(node.word, kind_of(box.dom, box.cod), fragment.n_weights))
         return [qubits[qubit] for qubit in fragment.outputs]
 
     def _spider(self, inputs: list[int], n_outputs: int) -> list[int]:

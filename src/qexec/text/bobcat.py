@@ -1,6 +1,7 @@
 """Reading plain text with lambeq's Bobcat parser, from a local folder only."""
 
 import json
+from collections.abc import Hashable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,25 @@ from qexec.limits import MAX_CIRCUIT_BYTES
 from qexec.stored import reading
 from qexec.text.diagram import Diagram
 from qexec.text.lambeq_objects import read_diagram
+from qexec.text.recent import recalled
 from qexec.text.refusals import attempt
 
 _FILES = ("pipeline_config.json", "grammar.json", "config.json")
 
 
-@lru_cache(maxsize=2)  # Building a model and encoding its data read the same sentences.
 def read_bobcat(sentences: tuple[str, ...], folder: str) -> list[Diagram | InputError]:
-    parser = _parser(Path(folder).resolve())
+    path = Path(folder).resolve()
+    _check_folder(path)
+    files = ((file.name, file.stat()) for file in sorted(path.iterdir()) if file.is_file())
+    return _read(sentences, path, tuple((name, s.st_size, s.st_mtime_ns) for name, s in files))
+
+
+@recalled(mebibytes=32)  # Building a model and encoding its data read the same sentences.
+def _read(
+    sentences: tuple[str, ...], folder: Path, version: Hashable
+) -> list[Diagram | InputError]:
+    """`version` changes with the folder's files, so that a replaced model is loaded afresh."""
+    parser = _parser(folder, version)
     return attempt(_diagram, parser.sentences2diagrams(list(sentences), suppress_exceptions=True))
 
 
@@ -29,8 +41,7 @@ def _diagram(parsed: Any) -> Diagram:
 
 
 @lru_cache(maxsize=1)
-def _parser(folder: Path) -> Any:
-    _check_folder(folder)
+def _parser(folder: Path, version: Hashable) -> Any:
     lambeq = import_extra("lambeq", "lambeq")
 
     class LocalBobcat(lambeq.BobcatParser):  # type: ignore[name-defined, misc]

@@ -7,6 +7,7 @@ from typing import Any
 from qexec.errors import InputError, import_extra
 from qexec.limits import check_limit
 from qexec.text.diagram import Diagram, Shape, pregroup_shape
+from qexec.text.recent import recalled
 from qexec.text.refusals import attempt
 from qexec.text.tokens import MAX_WORDS
 from qexec.text.types import NOUN, SENTENCE
@@ -14,7 +15,7 @@ from qexec.text.types import NOUN, SENTENCE
 DEFAULT_MODEL = "en_core_web_sm"
 
 
-@lru_cache(maxsize=4096)
+@recalled(mebibytes=32)
 def tree_shape(heads: tuple[int, ...]) -> Shape:
     """`heads` gives each word's head, and the root is its own.
 
@@ -36,7 +37,7 @@ def tree_shape(heads: tuple[int, ...]) -> Shape:
     return pregroup_shape(types, cups)
 
 
-@lru_cache(maxsize=2)  # Building a model and encoding its data read the same sentences.
+@recalled(mebibytes=32)  # Building a model and encoding its data read the same sentences.
 def read_dependencies(sentences: tuple[str, ...], model: str) -> list[Diagram | InputError]:
     nlp = _pipeline(model)
     documents = (_as_one_sentence(nlp.make_doc(sentence)) for sentence in sentences)

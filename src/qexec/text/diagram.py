@@ -1,10 +1,10 @@
 """String diagrams as plain tuples, which need no lambeq and compare by shape."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from itertools import count
 from typing import Literal, NamedTuple, TypeAlias
 
+from qexec.text.recent import recalled
 from qexec.text.types import Type
 
 
@@ -46,7 +46,7 @@ class Wiring(NamedTuple):
     output_type: Type
 
 
-@lru_cache(maxsize=4096)
+@recalled(mebibytes=32)
 def wiring(shape: Shape) -> Wiring:
     fresh, words = count(), count()
     wires: list[int] = []

@@ -12,6 +12,7 @@ import numpy as np
 
 from qexec.circuits.template import Gate
 from qexec.errors import InputError
+from qexec.text.recent import recalled
 
 HALF_TURNS_PER_TURN = 2
 
@@ -64,13 +65,17 @@ class Fragment:
             raise ValueError("a word's circuit has a gate, a qubit or an angle out of place")
 
     @property
+    def n_weights(self) -> int:
+        return max((slot.symbol + 1 for slot in self.slots), default=0)
+
+    @property
     def transposable(self) -> bool:
         pure = len(self.outputs) + len(self.selected) == self.n_qubits
         known = _SYMMETRIC | _NEGATED_BY_TRANSPOSING
         return pure and all(gate.name in known for gate in self.gates)
 
 
-@lru_cache(maxsize=256)
+@recalled(mebibytes=8)
 def transposed(state: Fragment) -> Fragment:
     """The effect that equals a state with a cup on each output. The outputs become its inputs."""
     position = {qubit: at for at, qubit in enumerate(state.outputs + state.selected)}

@@ -6,13 +6,13 @@ all atoms between any two of its points, so time is cubic in the atoms however m
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from qexec.limits import check_limit
 from qexec.text.diagram import Shape, pregroup_shape
+from qexec.text.recent import recalled
 from qexec.text.types import Atom, Type
 
 MAX_ATOMS = 2_000
@@ -30,7 +30,7 @@ class _Edge(NamedTuple):
     type: Type
 
 
-@lru_cache(maxsize=4096)
+@recalled(mebibytes=32)
 def parse(words: tuple[Choices, ...], targets: tuple[Atom, ...]) -> Shape | None:
     """The shape that reduces to the earliest of `targets` that can be reached, if any can."""
     atoms = sum(len(type_) for choices in words for type_, _ in choices)

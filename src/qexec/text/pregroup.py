@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 
 from qexec.errors import InputError, listing
 from qexec.text.diagram import Diagram
 from qexec.text.parser import Choices, parse
+from qexec.text.recent import recalled
 from qexec.text.tokens import Token, fold, unpunctuated
 from qexec.text.types import OPEN_CLASSES, TAGS, Atom, Type, types_of
 
@@ -63,7 +63,7 @@ def read_pregroup(
     return Diagram(shape, words)
 
 
-@lru_cache(maxsize=1024)
+@recalled(mebibytes=1)
 def _choices(labels: tuple[str, ...]) -> Choices:
     types = dict.fromkeys(type_ for label in labels for type_ in types_of(label))
     return tuple((type_, rank) for rank, type_ in enumerate(types))

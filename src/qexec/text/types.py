@@ -1,10 +1,10 @@
 """Pregroup types, and the tags that stand for them."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from qexec.errors import InputError
+from qexec.text.recent import recalled
 
 
 class Atom(NamedTuple):
@@ -47,7 +47,7 @@ def spell(type_: Type) -> str:
     return "@".join(map(str, type_))
 
 
-@lru_cache(maxsize=1024)
+@recalled(mebibytes=1)
 def types_of(label: str) -> tuple[Type, ...]:
     """The types that a tag stands for, or the one type that is spelt out."""
     return tuple(map(read_type, TAGS.get(label.upper(), [label])))

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ MAX_WEIGHTS = 10_000_000
 MISSING = -1
 _ESCAPES = {ord(character): f"\\{character}" for character in ":, "}
 _ANGLE_NAME = re.compile(r"(.*)_([^_]*_[^_]*)_(0|[1-9][0-9]{0,3})", re.DOTALL)
-
+_ADJOINTS = re.compile(r"(\.[lr])+$")
 _TENSOR_NAME = re.compile(r"(.*)_([0-9]+_[^_]*_[^_]*)", re.DOTALL)
 
 
@@ -137,13 +137,28 @@ class Vocabulary:
         ranked = Counter(kind for _, kind in self.words).most_common()
         return {(_wires(kind), self.sizes[kind]): kind for kind, _ in reversed(ranked)}
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: Layout, whole: bool = True) -> None:
+        """Unless the layout's words are `whole`, they may leave their last weights unused."""
         for _, kind, size in layout.parts:
-            if size > self.sizes.get(kind, size):
+            if size > (own := self.sizes.get(kind, size)) or (whole and size < own):
                 raise InputError(
-                    f"A word of type {kind!r} has {size} weights here, and {self.sizes[kind]} in "
+                    f"A word of type {kind!r} has {size} weights here, and {own} in "
                     "the model. Use the ansatz that the model was trained with."
                 )
+
+    def check_sizes(
+        self, wires: Mapping[str, int], size_of: Callable[[list[int], list[int]], int | None]
+    ) -> None:
+        """Raise `ValueError` unless each kind has the `size_of` its input and output wires.
+
+        Only kinds made of `wires` can be told: imported weights may have others, of any size.
+        """
+        for kind, size in self.sizes.items():
+            sides = [[_ADJOINTS.sub("", atom) for atom in side] for side in sides_of(kind)]
+            if re.fullmatch(r"([0-9]+_)?[^_]*_[^_]*", kind) and wires.keys() >= {*chain(*sides)}:
+                dom, cod = ([wires[name] for name in side] for side in sides)
+                if size_of(dom, cod) not in (size, None):
+                    raise ValueError(f"words of type {kind!r} cannot have {size} weights")
 
     def locate(self, sentences: Sequence[Sentence]) -> tuple[Ints, Ints]:
         """Two (rows, the most slots) arrays: each slot's own weight, and its stand-in."""

@@ -1,0 +1,92 @@
+"""The parts of a sentence model, to and from their stored form."""
+
+from collections.abc import Iterable
+
+from qexec.circuits.serialise import restore_gates, store_gates
+from qexec.formats.schema import require
+from qexec.formats.text_models import (
+    StoredAnsatz,
+    StoredFragment,
+    StoredReader,
+    StoredType,
+    StoredVocabulary,
+)
+from qexec.limits import check_limit
+from qexec.text.ansatz import ANSATZ_CLASSES, CUSTOM, MAX_LAYERS, Ansatz
+from qexec.text.fragment import Fragment, Slot
+from qexec.text.reader import Reader
+from qexec.text.types import Atom, Type
+from qexec.text.vocabulary import Vocabulary
+
+
+def store_type(type_: Iterable[Atom]) -> StoredType:
+    return tuple((atom.name, atom.z) for atom in type_)
+
+
+def restore_type(stored: StoredType) -> Type:
+    return tuple(Atom(name=name, z=z) for name, z in stored)
+
+
+def store_reader(reader: Reader) -> StoredReader:
+    return StoredReader(
+        name=reader.name,
+        model=reader.model,
+        lexicon=reader.lexicon,
+        guesses=tuple((store_type(type_), cost) for type_, cost in reader.guesses),
+        targets=store_type(reader.targets),
+    )
+
+
+def restore_reader(stored: StoredReader) -> Reader:
+    return Reader(
+        name=stored.name,
+        model=stored.model,
+        lexicon=stored.lexicon,
+        guesses=tuple((restore_type(type_), cost) for type_, cost in stored.guesses),
+        targets=restore_type(stored.targets),
+    )
+
+
+def store_ansatz(ansatz: Ansatz) -> StoredAnsatz:
+    fragments = {key: _store_fragment(fragment) for key, fragment in ansatz.fragments.items()}
+    return StoredAnsatz(
+        name=ansatz.name, widths=ansatz.widths, layers=ansatz.layers, fragments=fragments
+    )
+
+
+def restore_ansatz(stored: StoredAnsatz) -> Ansatz:
+    require(stored.name in (*ANSATZ_CLASSES, CUSTOM), f"there is no ansatz {stored.name!r}")
+    check_limit(stored.layers, MAX_LAYERS, "layers")
+    fragments = {key: _restore_fragment(fragment) for key, fragment in stored.fragments.items()}
+    return Ansatz(name=stored.name, widths=stored.widths, layers=stored.layers, fragments=fragments)
+
+
+def _store_fragment(fragment: Fragment) -> StoredFragment:
+    return StoredFragment(
+        n_inputs=fragment.n_inputs,
+        n_qubits=fragment.n_qubits,
+        gates=store_gates(fragment.gates),
+        slots=tuple((slot.symbol, slot.scale) for slot in fragment.slots),
+        outputs=fragment.outputs,
+        selected=fragment.selected,
+    )
+
+
+def _restore_fragment(stored: StoredFragment) -> Fragment:
+    return Fragment(
+        n_inputs=stored.n_inputs,
+        n_qubits=stored.n_qubits,
+        gates=restore_gates(stored.gates, n_bits=0),
+        slots=tuple(Slot(symbol=symbol, scale=scale) for symbol, scale in stored.slots),
+        outputs=stored.outputs,
+        selected=stored.selected,
+    )
+
+
+def store_vocabulary(vocabulary: Vocabulary) -> StoredVocabulary:
+    return StoredVocabulary(words=vocabulary.words, sizes=vocabulary.sizes)
+
+
+def restore_vocabulary(stored: StoredVocabulary) -> Vocabulary:
+    # The stand-ins' weights are in the order of their kinds, and JSON's keys have no order.
+    return Vocabulary(words=stored.words, sizes=dict(sorted(stored.sizes.items())))
