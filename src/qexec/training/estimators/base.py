@@ -1,22 +1,20 @@
 """What the estimators share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from qexec.arrays import Array, Floats, Ints
-from qexec.backends.base import Backend
 from qexec.backends.budget import Usage
 from qexec.backends.tally import Batch, Tally
 from qexec.circuits.angles import AngleMap
-from qexec.circuits.template import Template
 from qexec.models.base import Model, Rows
 from qexec.randomness import Key
+from qexec.training.compiled import Compiled
 from qexec.training.costs import Cost
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
@@ -30,24 +28,20 @@ class Estimate(NamedTuple):
     """Rows with too few survivors for the cost."""
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What compiled code depends on. Equal recipes share it, so a second fit compiles nothing."""
-
-    signature: Hashable
-    templates: tuple[Template, ...]
-    cost: Cost
-    backend_type: type[Backend]
-    model: Model = field(compare=False)
-    backend: Backend = field(compare=False)
-
-
 class Estimator(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        model, train, _, cost, backend, _ = problem
-        templates = train.encoded.templates
-        self.recipe = Recipe(model.signature, templates, cost, type(backend), model, backend)
+        self.needs_float64 = problem.model.needs_float64(problem.train.encoded.rows)
+
+    def precision(self) -> AbstractContextManager[object]:
+        """For the weights, the optimiser's state and the angles. The simulator keeps its own."""
+        return jax.enable_x64(True) if self.needs_float64 else nullcontext()
+
+    def compiled(self, function: Callable[..., Any]) -> Compiled:
+        """A function of the model and arrays, which uses nothing of the model but `angles`."""
+        model = self.problem.model
+        slots = max((t.n_slots for t in self.problem.train.encoded.templates), default=0)
+        return Compiled(function, model, key=model.signature, n_gates=slots)
 
     @abstractmethod
     def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
@@ -74,7 +68,10 @@ class Prober(Estimator):
         rewritten = [problem.backend.rewrite(t) for t in problem.train.encoded.templates]
         self.forms = tuple(form for form, _ in rewritten)
         self.n_angles = np.array([form.n_slots for form in self.forms])
-        self._maps = jax.device_put(AngleMap.stack([AngleMap.of(a) for _, a in rewritten]))
+        with self.precision():
+            self._maps = jax.device_put(AngleMap.stack([AngleMap.of(a) for _, a in rewritten]))
+        self._angles, self._pull_back = self.compiled(_angles), self.compiled(_pull_back)
+        self._cost_slopes = Compiled(_cost_slopes, problem.cost, key=problem.cost)
 
     @abstractmethod
     def circuits_per_row(self, plan: Plan) -> Ints:
@@ -92,14 +89,16 @@ class Prober(Estimator):
         return backend.forecast(self.forms, self.circuits(rows, plan), plan.shots)
 
     def angles(self, weights: Array, batch: Split) -> Floats:
-        angles = np.asarray(_angles(self.recipe, self._maps, weights, batch.encoded.rows), float)
+        with self.precision():
+            angles = np.asarray(self._angles(self._maps, weights, batch.encoded.rows), float)
         if not np.isfinite(angles).all():
             raise NotFiniteError
         return angles
 
     def to_weights(self, weights: Array, batch: Split, slopes: Floats) -> Array:
         """From each row's gradient in its angles to the mean gradient in the weights."""
-        return _pull_back(self.recipe, self._maps, weights, batch.encoded.rows, slopes)
+        with self.precision():
+            return self._pull_back(self._maps, weights, batch.encoded.rows, slopes)
 
     def run(self, shapes: Ints, angles: Floats, plan: Plan, step: int) -> Tally:
         key = Key(self.problem.seed, "step", step)
@@ -107,7 +106,7 @@ class Prober(Estimator):
 
     def cost_slopes(self, tally: Tally, labels: Ints) -> Floats:
         """Each row's gradient of its cost in its joint probabilities; 0 if nothing survived."""
-        return np.asarray(_cost_slopes(self.problem.cost, tally.joint, labels))
+        return np.asarray(self._cost_slopes(tally.joint, labels))
 
     def estimate(self, gradient: Array, tally: Tally, labels: Ints) -> Estimate:
         cost = self.problem.cost
@@ -115,16 +114,13 @@ class Prober(Estimator):
         return Estimate(gradient, mean, tally.survival.mean(), cost.starved(tally).sum())
 
 
-@partial(jax.jit, static_argnums=0)
-def _angles(recipe: Recipe, maps: AngleMap, weights: Array, rows: Rows) -> Array:
-    return maps.by_shape(rows.shapes, recipe.model.angles(weights, rows))
+def _angles(model: Model, maps: AngleMap, weights: Array, rows: Rows) -> Array:
+    return maps.by_shape(rows.shapes, model.angles(weights, rows))
 
 
-@partial(jax.jit, static_argnums=0)
-def _pull_back(recipe: Recipe, maps: AngleMap, weights: Array, rows: Rows, slopes: Array) -> Array:
-    return jax.vjp(lambda w: _angles(recipe, maps, w, rows), weights)[1](slopes / len(slopes))[0]
+def _pull_back(model: Model, maps: AngleMap, weights: Array, rows: Rows, slopes: Array) -> Array:
+    return jax.vjp(lambda w: _angles(model, maps, w, rows), weights)[1](slopes / len(slopes))[0]
 
 
-@partial(jax.jit, static_argnums=0)
 def _cost_slopes(cost: Cost, joint: Array, labels: Array) -> Array:
     return jax.grad(lambda joint: cost.of_rows(Tally(joint), labels).sum())(joint)
