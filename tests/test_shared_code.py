@@ -18,10 +18,10 @@ from qexec.backends.qujax import QujaxBackend
 from qexec.backends.tally import Tally
 from qexec.models import sentences, spider
 from qexec.options import BackendOptions
+from qexec.simulation import compiled
 from qexec.text.diagram import Box, wiring
 from qexec.text.recent import Recent
 from qexec.text.types import Atom, types_of
-from qexec.training import compiled
 
 W, X0, X1 = symbols("w x0 x1")
 X, LABELS = np.array([[0.2, 0.9], [0.7, 0.1], [1.1, 0.5]]), np.array([0, 1, 1])

@@ -21,6 +21,7 @@ from qexec.models.base import Encoded, Model, Rows
 from qexec.models.circuit import checked_template, classifying_circuit, in_natural_order
 from qexec.models.scaling import Scaling, has_large_features
 from qexec.options import ModelOptions
+from qexec.simulation.compiled import Compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +67,11 @@ class FunctionModel(Model):
         return Encoded((self.template,), rows)
 
     def angles(self, weights: Array, rows: Rows) -> Array:
+        compiled = Compiled(FunctionModel._angles, self, key=self.signature)
         if is_traced(weights, rows) or not self._takes_float64:
-            return self._compiled(weights, rows.data["features"])
+            return compiled(weights, rows.data["features"])
         with jax.enable_x64(True):
-            return np.asarray(self._compiled(weights, rows.data["features"]))
+            return np.asarray(compiled(weights, rows.data["features"]))
 
     def needs_float64(self, rows: Rows) -> bool:
         return self._takes_float64
@@ -89,11 +91,9 @@ class FunctionModel(Model):
             return False
         return "random_bits" not in str(traced)
 
-    @cached_property
-    def _compiled(self) -> Callable[[Array, Array], Array]:
-        formulas = Formulas(self.expressions, self.symbols, ())
-        each = jax.vmap(self._symbol_values, (None, 0))
-        return jax.jit(lambda weights, x: formulas(each(self.unflatten(weights), x), np.zeros(0)))
+    def _angles(self, weights: Array, features: Array) -> Array:
+        values = jax.vmap(self._symbol_values, (None, 0))(self.unflatten(weights), features)
+        return Formulas(self.expressions, self.symbols, ())(values, np.zeros(0))
 
     def _symbol_values(self, weights: Any, row: Array) -> Array:
         if self.function is None:

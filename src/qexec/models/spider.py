@@ -23,6 +23,7 @@ from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSpider
 from qexec.limits import MAX_CLASSES, check_limit, check_memory
 from qexec.models.base import Encoded, Model, Rows
+from qexec.simulation.compiled import Compiled
 from qexec.text import serialise
 from qexec.text.diagram import Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network
@@ -121,7 +122,8 @@ class SpiderModel(Model):
         """(rows, classes): each sentence's tensor, before the sigmoid."""
         owners = self.vocabulary.stand_ins
         arrays = rows.data["entries"], rows.data["steps"]
-        return _contract(weights, owners, np.bincount(owners), *arrays)[:, : self.n_classes]
+        contract = Compiled(_contract, key=())
+        return contract(weights, owners, np.bincount(owners), *arrays)[:, : self.n_classes]
 
     def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
         vectors = self.vectors(weights, encoded.rows)
@@ -193,7 +195,6 @@ def _arrays(net: Network, length: int) -> tuple[Array, Array]:
     return steps, np.flatnonzero(np.array(net.layout.slots)[:, 0] != MISSING)
 
 
-@jax.jit
 def _contract(weights: Array, owners: Array, counts: Array, entries: Array, steps: Array) -> Array:
     means = jax.ops.segment_sum(weights, owners, len(counts)) / counts
     table = jnp.concatenate([weights, means, jnp.array([0, _UNTRAINED_ENTRY], weights.dtype)])

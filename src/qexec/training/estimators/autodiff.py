@@ -13,7 +13,7 @@ from qexec.circuits.template import Template
 from qexec.models.base import Encoded, Model, Rows
 from qexec.options import BackendOptions
 from qexec.randomness import Key
-from qexec.training.compiled import Compiled
+from qexec.simulation.compiled import Compiled
 from qexec.training.costs import Cost
 from qexec.training.estimators.base import Estimate, Estimator
 from qexec.training.plan import Plan

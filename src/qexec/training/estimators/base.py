@@ -14,7 +14,7 @@ from qexec.backends.tally import Batch, Tally
 from qexec.circuits.angles import AngleMap
 from qexec.models.base import Model, Rows
 from qexec.randomness import Key
-from qexec.training.compiled import Compiled
+from qexec.simulation.compiled import Compiled
 from qexec.training.costs import Cost
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
