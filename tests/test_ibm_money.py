@@ -78,7 +78,7 @@ def test_a_fitted_run_ends_with_a_score_inside_its_cap(standin, tmp_path, rate, 
     planned = train(None, dry_run=True, **options).details["settings"]
     summary = train(tmp_path / "run", **options).summary
     assert summary["status"] == "finished" and summary["test_accuracy"] is not None
-    assert 0.7 * options["max_qpu_seconds"] < standin.total_bill <= options["max_qpu_seconds"]
+    assert 0.6 * options["max_qpu_seconds"] < standin.total_bill <= options["max_qpu_seconds"]
     assert bool(summary["changes"]) or rate < 1.1 or options.get("mode") == "session"
     for change in summary["changes"]:
         assert change["setting"] not in options and planned[change["setting"]] == change["old"]

@@ -124,7 +124,7 @@ def test_a_saved_model_predicts_the_same_on_another_backend(trained):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "Upgrade qexec"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "Upgrade qexec"),
         (lambda text: text.replace('"layers": 3', '"layers": 4'), "do not fit"),
         (lambda text: text.replace("re-uploading", "os.system"), "damaged"),
         (lambda text: json.dumps([1]), "not a qexec model"),

@@ -35,7 +35,11 @@ def reading(path: PathLike) -> Iterator[None]:
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
         if isinstance(error, ValidationError):
             first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")[:200]
+            where, why = (
+                ".".join(map(str, first["loc"])),
+                first["msg"].removeprefix("Value error, "),
+            )
+            cause = (f"{why}, at {where!r}" if where else why)[:200]
         raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
 
 

@@ -23,7 +23,7 @@ def template_to_json(template: Template) -> dict[str, Any]:
 
 
 def template_from_json(stored: dict[str, Any]) -> Template:
-    return restore_template(StoredTemplate.read(stored))
+    return restore_template(StoredTemplate.model_validate(stored))
 
 
 def store_template(template: Template) -> StoredTemplate:

@@ -3,23 +3,21 @@
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, TypeAdapter
+from pydantic import Field, JsonValue, NonNegativeInt, TypeAdapter
+
+from qexec.formats.schema import Schema
 
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-
-class RunBegan(_Record):
+class RunBegan(Schema):
     """Shows a resumed run that this is its journal."""
 
     event: Literal["run"]
     run: str
 
 
-class Requested(_Record):
+class Requested(Schema):
     event: Literal["request"]
     request: str
     device: str
@@ -39,7 +37,7 @@ class Requested(_Record):
     note: JsonValue
 
 
-class Attempted(_Record):
+class Attempted(Schema):
     """News of one job. A key that is absent keeps its value from the job's earlier lines."""
 
     event: Literal["intent", "submitted", "unsent", "done", "failed", "cancelled", "duplicate"]
@@ -61,18 +59,18 @@ class Attempted(_Record):
     bits: list[dict[str, Any]] = []
 
 
-class Delivered(_Record):
+class Delivered(Schema):
     event: Literal["delivered"]
     requests: list[str]
 
 
-class Reserved(_Record):
+class Reserved(Schema):
     event: Literal["reserved"]
     reservation: str
     timed: bool = False
 
 
-class Released(_Record):
+class Released(Schema):
     """Repeated when the provider's figure changes."""
 
     event: Literal["released"]

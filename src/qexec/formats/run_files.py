@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
+from qexec.formats.schema import Schema
 from qexec.limits import MAX_SHOTS
 from qexec.stored import Migration
 
@@ -11,11 +12,7 @@ Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Shots = Annotated[int, Field(ge=0, le=MAX_SHOTS)]
 
 
-class _Schema(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-
-class StoredPlan(_Schema):
+class StoredPlan(Schema):
     optimizer: str
     steps: NonNegativeInt
     batch_size: PositiveInt
@@ -30,14 +27,14 @@ class StoredPlan(_Schema):
     scored_rows: PositiveInt | None = None
 
 
-class StoredChange(_Schema):
+class StoredChange(Schema):
     step: NonNegativeInt
     setting: str
     old: int | None
     new: int | None
 
 
-class RunFile(_Schema):
+class RunFile(Schema):
     """`run.json`"""
 
     id: str
@@ -59,7 +56,7 @@ class RunFile(_Schema):
 RUN_MIGRATIONS: dict[int, Migration] = {1: lambda stored: stored | {"id": ""}}
 
 
-class ResultsFile(_Schema):
+class ResultsFile(Schema):
     """`results.json`"""
 
     summary: dict[str, JsonValue]
@@ -75,7 +72,7 @@ RESULTS_MIGRATIONS: dict[int, Migration] = {
 }
 
 
-class StoredUsage(_Schema):
+class StoredUsage(Schema):
     jobs: NonNegativeInt
     shots: NonNegativeInt
     qpu_seconds: float | None
@@ -83,7 +80,7 @@ class StoredUsage(_Schema):
     unbilled_seconds: float | None = None
 
 
-class CheckpointFacts(_Schema):
+class CheckpointFacts(Schema):
     """In `checkpoint.npz`, beside the arrays `weights`, `average`, `best` and `optimizer/N`."""
 
     step: NonNegativeInt
@@ -95,7 +92,7 @@ class CheckpointFacts(_Schema):
     """The number of the optimiser's arrays."""
 
 
-class MetricsLine(_Schema):
+class MetricsLine(Schema):
     """A line of `metrics.jsonl`."""
 
     step: NonNegativeInt

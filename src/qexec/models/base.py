@@ -92,7 +92,7 @@ class Model(ABC):
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Raises `ValueError` for damage, which the caller reports with the name of the file."""
         try:
-            return cls.restore(cls.schema.read(stored))
+            return cls.restore(cls.schema.model_validate(stored))
         except InputError as error:
             raise ValueError(str(error)) from None
 

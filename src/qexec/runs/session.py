@@ -33,7 +33,7 @@ from qexec.training.fitting import SETTINGS, Fitter
 from qexec.training.plan import Change, Plan
 from qexec.training.problem import Split
 from qexec.training.state import Progress, TrainState
-from qexec.training.step import out_of_patience, take_step
+from qexec.training.step import compiled_update, out_of_patience, take_step
 
 Callback = Callable[[Progress], Any]
 """Called after every step. Returning `True` ends the run there, with a usable model."""
@@ -94,15 +94,13 @@ class Session:
             self._trained().save(self.folder.model_file)
 
     def _steps(self, callback: Callback | None, show: Callable[[Progress, int], None]) -> str:
-        backend = self.estimator.problem.backend
+        backend, update = self.estimator.problem.backend, compiled_update(self.rule)
         interval = 0 if backend.paid else _SECONDS_BETWEEN_SAVES
         saved, skipped = time.monotonic(), 0
         while self.state.step < self.plan.steps:
             if out_of_patience(self.state, self.plan):
                 return "stopped early"
-            state, progress = take_step(
-                self.estimator, self.rule, self.plan, self.state, self.spent
-            )
+            state, progress = take_step(self.estimator, update, self.plan, self.state, self.spent)
             self.history.append(progress)
             self.state = state
             if time.monotonic() - saved >= interval:

@@ -87,7 +87,8 @@ def train(
             if dry_run:
                 return _forecast(fitter, plan)
             rule = update_rule(chosen.optimizer, plan)
-            state, held = initial_state(classifier.weights, rule), splits.get("test")
+            with estimator.precision():
+                state, held = initial_state(classifier.weights, rule), splits.get("test")
             session = Session(
                 classifier, estimator, rule, plan, held, folder, spent, state, began, fitter
             )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from qexec.backends.budget import Usage
 from qexec.errors import UnusableShotsError, warn
 from qexec.models.inference import measure
 from qexec.randomness import Key
+from qexec.simulation.compiled import Compiled
 from qexec.training.estimators.base import Estimate, Estimator, NotFiniteError
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, batch_rows
@@ -22,11 +22,19 @@ from qexec.training.state import Best, Progress, TrainState
 
 def initial_state(weights: Floats, rule: Any) -> TrainState:
     start = jax.device_put(weights)
-    return TrainState(0, start, start, jax.tree.leaves(jax.jit(rule.init)(start)))
+    return TrainState(0, start, start, jax.tree.leaves(Compiled(rule.init, key=())(start)))
+
+
+def compiled_update(rule: Any) -> Compiled:
+    return Compiled(_update, rule, key=rule)
 
 
 def take_step(
-    estimator: Estimator, rule: Any, plan: Plan, state: TrainState, spent: Callable[[], Usage]
+    estimator: Estimator,
+    update: Compiled,
+    plan: Plan,
+    state: TrainState,
+    spent: Callable[[], Usage],
 ) -> tuple[TrainState, Progress]:
     """Returns a new state, so a step that fails leaves the old state whole."""
     problem = estimator.problem
@@ -40,7 +48,8 @@ def take_step(
         warn(f"{error} Step {state.step + 1} changes nothing, and is not paid for again.")
     else:
         memory = plan.averaging and state.step / (state.step + plan.averaging)
-        new, figures = _update(rule, state[1:4], estimate, memory)
+        with estimator.precision():
+            new, figures = update(state[1:4], estimate, memory)
         cost, survival, starved = np.asarray(figures).tolist()
         shots = state.training_shots + estimator.forecast(rows, plan).shots
         kept = new if math.isfinite(cost) else state[1:4]
@@ -57,7 +66,6 @@ def take_step(
     return state._replace(spent=total), progress
 
 
-@partial(jax.jit, static_argnums=0)
 def _update(
     rule: Any, old: tuple[Array, ...], estimate: Estimate, memory: float
 ) -> tuple[Array, Array]:

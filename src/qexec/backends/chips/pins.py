@@ -5,15 +5,14 @@ repeated after a crash must be laid out as it first was, or its job's bits would
 """
 
 import hashlib
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
-from qexec.backends.chips.chip import Chip
+from qexec.backends.chips.chip import Calibration, Chip, Clock
 from qexec.backends.jobs.shelf import default_folder
 from qexec.errors import ExecutionError
 from qexec.files import read_text, write_atomically
+from qexec.formats.calibrations import StoredChip
 from qexec.limits import MAX_CIRCUIT_BYTES
 
 
@@ -23,7 +22,7 @@ class Pins:
     def __init__(self, journal: Path | None, live: Chip) -> None:
         self._folder = (journal.parent if journal else default_folder()) / "calibrations"
         self._live = live
-        self._stored = _adapter().dump_json(live)
+        self._stored = _store(live).model_dump_json().encode()
         self._name = hashlib.sha256(self._stored).hexdigest()[:16]
 
     def pin_live(self) -> str:
@@ -36,16 +35,34 @@ class Pins:
         return self._live if name == self._name else _load(self._folder / f"{name}.json")
 
 
-@cache
-def _adapter() -> TypeAdapter[Chip]:
-    return TypeAdapter(Chip)
+def _store(chip: Chip) -> StoredChip:
+    return StoredChip(
+        name=chip.name,
+        n_qubits=chip.n_qubits,
+        calibrations=tuple(
+            (c.name, c.qubits, c.error, c.seconds, c.coherence) for c in chip.calibrations
+        ),
+        edges=chip.edges,
+        repetition_delay=chip.repetition_delay,
+        has_conditions=chip.has_conditions,
+        clock=chip.clock and (chip.clock.dt, chip.clock.step, chip.clock.least),
+    )
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=8)  # A file is named by its content.
 def _load(path: Path) -> Chip:
     try:
-        return _adapter().validate_json(read_text(path, MAX_CIRCUIT_BYTES))
-    except ValidationError as error:
+        stored = StoredChip.model_validate_json(read_text(path, MAX_CIRCUIT_BYTES))
+    except ValueError as error:
         raise ExecutionError(
-            f"{path} is damaged, and a recorded job cannot be read without it. Restore it."
+            f"{path} is missing or damaged, and a recorded job needs it. Restore it."
         ) from error
+    return Chip(
+        stored.name,
+        stored.n_qubits,
+        tuple(Calibration(*entry) for entry in stored.calibrations),
+        stored.edges,
+        stored.repetition_delay,
+        stored.has_conditions,
+        stored.clock and Clock(*stored.clock),
+    )
