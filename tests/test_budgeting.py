@@ -26,7 +26,7 @@ def test_a_small_cap_is_not_all_spent_on_the_charges_of_jobs(cap, mitigate, vali
     assert settings["batch_size"] == len(X)
     assert settings["shots"] >= 4
     assert settings["eval_shots"] >= 32
-    assert forecast.qpu_seconds > cap - 3
+    assert forecast.qpu_seconds > 0.9 * cap - 3  # The rest is the reserve, and less than a job.
 
 
 def test_validation_jobs_do_not_starve_the_scoring():

@@ -66,7 +66,7 @@ def test_explicit_settings_stop_at_the_cap_however_the_bills_come(standin, tmp_p
     [
         (1.028, {}),
         (1.4, {}),
-        (1.4, {"steps": 8}),
+        (1.4, {"steps": 14}),
         (1.25, {"mode": "batch", "validation": (X[:9], Y[:9]), "mitigate_readout": True}),
         (1.4, {"mode": "session", "max_qpu_seconds": 150}),
     ],
@@ -78,7 +78,7 @@ def test_a_fitted_run_ends_with_a_score_inside_its_cap(standin, tmp_path, rate, 
     planned = train(None, dry_run=True, **options).details["settings"]
     summary = train(tmp_path / "run", **options).summary
     assert summary["status"] == "finished" and summary["test_accuracy"] is not None
-    assert 0.6 * options["max_qpu_seconds"] < standin.total_bill <= options["max_qpu_seconds"]
+    assert 0.7 * options["max_qpu_seconds"] < standin.total_bill <= options["max_qpu_seconds"]
     assert bool(summary["changes"]) or rate < 1.1 or options.get("mode") == "session"
     for change in summary["changes"]:
         assert change["setting"] not in options and planned[change["setting"]] == change["old"]
@@ -157,7 +157,7 @@ def test_no_history_loses_a_job_pays_twice_or_passes_the_cap(standin, tmp_path, 
     assert {job.status for job in paid} == {"Completed"}
     assert all(f"GET /jobs/{job.id}/results" in standin.calls for job in paid)
     assert len(paid) == summary["steps"] + (summary["status"] == "finished")
-    assert summary["status"] == "finished" or "steps" in options
+    assert summary["status"] == "finished" or "steps" in options or len(paid) < len(standin.jobs)
 
 
 @pytest.fixture

@@ -86,6 +86,7 @@ def test_a_process_killed_in_each_state_ends_as_if_never_killed(
 ):
     undisturbed = qexec.train(table, **DEVICE, **SMALL)
     standin.jobs.clear()
+    standin.wait(60)
     standin.generator = np.random.default_rng(0)
     run = tmp_path / "run"
     arguments = ["train", table, *flags(out=run, mode="batch", **DEVICE, **SMALL)]

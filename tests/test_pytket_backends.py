@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from oracles import assert_counts_fit, random_circuit, random_values, statevector_joint
 from pytket import Circuit, OpType
 from pytket.backends.backendinfo import BackendInfo
@@ -26,6 +27,7 @@ from qexec.backends.jobs.shelf import default_folder
 from qexec.backends.pytket_device import PytketDevice
 from qexec.backends.tally import Batch
 from qexec.circuits.template import Gate, Template, Wait
+from qexec.cli.main import qexec as cli
 from qexec.errors import BudgetError, ExecutionError, InputError
 from qexec.randomness import Key
 
@@ -462,3 +464,20 @@ def test_ibmq_backend_spends_nothing_unasked(standin):
         ones(IBMQBackend("ibm_lagos", service=service, sampler_options=twirled), max_shots=150)
     assert not standin.jobs
     assert ones(IBMQBackend("ibm_lagos", service=service), max_shots=150) == ONES
+
+
+def test_device_options_are_typed_never_stored_and_given_again_to_resume(tmp_path):
+    def invoke(*arguments):
+        return CliRunner().invoke(cli, [*map(str, arguments)])
+
+    run, given = tmp_path / "run", ["--device-option", "simulation_method=density_matrix"]
+    given += ["--device-option=n_qubits=17"]
+    line = ["train", "circle", "--backend=pytket", "--device=pytket.extensions.qiskit:AerBackend"]
+    line += ["--steps=1", "--layers=2", "--batch-size=2", "--shots=2", "--max-shots=9"]
+    with pytest.warns(qexec.QexecWarning, match="cap"):
+        assert isinstance(invoke(*line, *given, "--out", run).exception, BudgetError)
+    assert not any(b"density" in file.read_bytes() for file in run.iterdir())
+    assert "Give them again" in str(invoke("resume", run, "--dry-run").exception)
+    assert invoke("resume", run, "--dry-run", *given).exit_code == 0
+    refusal = str(invoke(*line, "--device-option", "a-secret").exception)
+    assert "KEY=VALUE" in refusal and "a-secret" not in refusal

@@ -56,7 +56,7 @@ class Attempted(Schema):
     reason: str = ""
     overran: bool = False
     reported: bool = False
-    bits: list[dict[str, Any]] = []
+    bits: list[dict[str, Any]] = Field(default_factory=list)
 
 
 class Delivered(Schema):

@@ -50,7 +50,7 @@ class RunFile(Schema):
     relative_journal: str | None = None
     """A named journal as seen from the run folder, which finds it after both have moved."""
     plan: StoredPlan
-    changes: list[StoredChange] = []
+    changes: list[StoredChange] = Field(default_factory=list)
 
 
 RUN_MIGRATIONS: dict[int, Migration] = {1: lambda stored: stored | {"id": ""}}

@@ -120,8 +120,8 @@ class Session:
                 self.refit()
         return "finished"
 
-    def refit(self, ending: bool = False) -> None:
-        """Follow the bills. A change is on the disk before any job relies on it."""
+    def refit(self, ending: bool = False) -> bool:
+        """Follow the bills, and say if the plan changed. It is saved before any job uses it."""
         step, first = self.state.step, self.plan
         for change in reversed(self.changes):
             if change.setting not in self.fitter.fixed:
@@ -138,6 +138,7 @@ class Session:
             self.plan, self.changes = plan, self.changes + changes
             told = ", ".join(f"{c.setting} from {c.old} to {c.new}" for c in changes)
             say(f"To fit the cap at the rate billed so far, after step {step}: {told}.")
+        return bool(changes)
 
     def _save_after(self, error: BaseException) -> None:
         if isinstance(error, BudgetError):
@@ -164,13 +165,15 @@ class Session:
         splits = {name: each.sample(self.plan.scored_rows, seed) for name, each in splits.items()}
         parts = [split.encoded for split in splits.values()]
         key = Key(seed, "evaluation", self.state.step)
-        arguments = model, self.state.result, parts, backend, self.plan.eval_shots, key
         while True:
             try:
-                tally = measure(*arguments)
+                tally = measure(model, self.state.result, parts, backend, self.plan.eval_shots, key)
                 break
             except UnusableShotsError as error:
                 warn(f"{error} The model is scored by a new job.")
+            except BudgetError:  # A failed try may have used up the reserve.
+                if not self.refit(ending=True):
+                    raise
         backend.wind_up()
         self.state = self.state._replace(spent=self.spent())
         n_train, n_classes = len(splits["train"].labels), len(self.classifier.classes)

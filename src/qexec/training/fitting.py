@@ -197,7 +197,9 @@ class _Search:
         def scoring_is_cheap(plan: Plan) -> bool:
             """Fewer shots save nothing of the jobs' fixed charges, or of calibration."""
             ahead, least = self._ahead(plan), self._ahead(replace(plan, eval_shots=1))
-            return caps.share(ahead.total - least.total) <= _SCORING_SHARE * left
+            room = 1 - caps.share(self._total(_bare(plan), slack, reserve))
+            share = min(_SCORING_SHARE * left, room / 2 / (1 + reserve) if room > 0 else 1)
+            return caps.share(ahead.total - least.total) <= share
 
         def jobs_are_cheap(plan: Plan) -> bool:
             charges = self._outlook.predicted(self._ahead(_bare(plan)).training)

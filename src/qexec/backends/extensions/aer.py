@@ -10,8 +10,7 @@ from pytket.passes import AutoRebase, RebaseCustom, RoutingPass
 from pytket.predicates import ConnectivityPredicate
 
 from qexec.backends.extensions.simulators import Simulator
-from qexec.circuits.template import Gate
-from qexec.circuits.to_qiskit import qiskit_name
+from qexec.circuits.to_qiskit import converted
 from qexec.errors import InputError
 
 _SYMMETRIC = {OpType.CZ, OpType.ZZPhase, OpType.XXPhase}
@@ -126,7 +125,7 @@ class Aer(Simulator):
         names = {name for name in self._names if _gate_str_2_optype.get(name) == op.type}
         if not names or op.type in (OpType.Measure, OpType.Reset):
             return
-        sent = qiskit_name(Gate(op.type.name, tuple(range(op.n_qubits)), (None,) * len(op.params)))
+        sent = converted(op.type.name, op.n_qubits, len(op.params)).data[0].name
         if sent not in names:
             raise InputError(
                 f"pytket sends {op.type.name} to Aer as {sent!r}, which would drop the errors on "

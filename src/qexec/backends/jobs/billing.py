@@ -81,7 +81,8 @@ def _by_tariff(
 def _counted(job: Attempt, worst_rate: float) -> float:
     estimate = job.seconds or 0.0
     if job.billed is None:
-        return worst_rate * estimate
+        # A failure of the provider's own is free, and any other ends a job early.
+        return estimate if job.state == "failed" and not job.overran else worst_rate * estimate
     return max(estimate, job.billed) if job.state == "done" else job.billed
 
 

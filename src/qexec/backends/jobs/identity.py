@@ -78,7 +78,8 @@ def _structure(template: Template) -> list[object]:
 def _on_the_circle(angles: Floats) -> Floats:
     """Rows of length 1, so that large angles do not widen the tolerance."""
     radians = np.pi / 2 * np.remainder(angles, 4)
-    return np.hstack([np.cos(radians), np.sin(radians)]) / math.sqrt(max(angles.shape[1], 1))
+    points: Floats = np.hstack([np.cos(radians), np.sin(radians)])
+    return points / math.sqrt(max(angles.shape[1], 1))
 
 
 def _sketch(parts: Sequence[Floats]) -> Floats:
