@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pytket import Circuit
+from sympy import Symbol
 
 import qexec
 from qexec.cli.main import main
@@ -174,3 +176,16 @@ def test_output_to_a_full_disk_is_one_line():
 def test_sparse_numeric_rows_are_not_read_as_sentences(command):
     Path("rows.txt").write_text("1 1:0.3 2:0.5\n0 1:-0.1 2:0.7\n1 1:0.2 2:0.1\n0 1:0.9 2:1e-3\n")
     assert "LIBSVM" in command("train", "rows.txt", status=2).err
+
+
+@pytest.mark.parametrize("options", [[], ["--shots", "64"]])
+def test_an_empty_row_gets_no_label(command, options):
+    circuit = Circuit(2).Ry(Symbol("w") * Symbol("x0"), 1)
+    settings = {"postselect": {1: 0}, "init": [1], "steps": 0, "holdout": 0, "out": "lossy"}
+    qexec.train([[0.0], [0.5]] * 2, [0, 1] * 2, circuit=circuit, **settings)
+    Path("rows.csv").write_text("x0\n0\n1\n")
+    lines = command("predict", "lossy", "rows.csv", *options).out.splitlines()
+    assert lines[1].startswith("0,1,0,")
+    assert lines[2] == (",0.5,0.5,0,0,1,0" if options else ",0.5,0.5,0")
+    output = command("predict", "lossy", "rows.csv", "--json", *options).out
+    assert json.loads(output)["labels"] == [0, None]

@@ -298,3 +298,23 @@ def test_clones_share_device_time(standin):
         clone(estimator).fit(X, Y)
     assert standin.executions == estimator.spent.shots == FULL_FIT + 24 * 8
     assert need < estimator.spent.qpu_seconds <= 1.9 * need
+
+
+def test_a_guess_for_an_empty_row_warns_and_never_scores():
+    circuit = Circuit(2).Ry(Symbol("w") * Symbol("x0"), 1)
+    estimator = QuantumClassifier(circuit=circuit, postselect={1: 0}, init=[1], steps=0)
+    estimator.fit([[0.0], [0.5]] * 2, ["a", "b"] * 2)
+    with pytest.warns(qexec.QexecWarning, match="guess"):
+        assert estimator.predict([[0], [1]]).tolist() == ["a", "a"]
+        assert estimator.score([[0], [1]], ["a", "a"]) == 0.5
+        assert estimator.score([[0], [1]], ["a", "a"], sample_weight=[1, 3]) == 0.25
+        assert estimator.score([[1]], ["a"]) == 0
+
+
+def test_clones_share_a_cap_on_jobs():
+    jobs = QuantumClassifier(**CHEAP).forecast(X, Y).jobs
+    estimator = QuantumClassifier(max_jobs=2 * jobs - 1, **CHEAP)
+    clone(estimator).fit(X, Y)
+    assert estimator.spent.jobs == jobs
+    with pytest.raises(qexec.BudgetError, match="max-jobs"):
+        clone(estimator).fit(X, Y)

@@ -14,6 +14,7 @@ from qexec.backends.tally import Tally
 from qexec.circuits.simplify import unchanged
 from qexec.datasets.dataset import Dataset
 from qexec.models.circuit import CircuitModel
+from qexec.objectives.decoding import Decoding
 from qexec.options import ModelOptions
 from qexec.training.costs import choose_cost
 from qexec.training.optimizers import estimator_for
@@ -33,7 +34,7 @@ def problem(cost="hamming", postselect=None, n_classes=2, **options):
     chosen = ModelOptions(circuit=CIRCUIT, postselect=postselect)
     model, backend = CircuitModel.build(DATA, n_classes, chosen), qexec.backend(**options)
     encoded = model.encode(DATA)
-    scoring = choose_cost(cost, model, encoded, n_classes, backend.exact)
+    scoring = choose_cost(cost, model, encoded, Decoding(n_classes), backend.exact)
     return Problem(model, Split(encoded, LABELS), None, scoring, backend, 0)
 
 
@@ -60,7 +61,7 @@ def test_a_costs_shot_estimate_has_the_exact_value_as_its_mean(cost, least, n_cl
     mean = np.average(scoring.of_rows(tally, np.full(len(counts), label)), weights=chances)
 
     outcomes = shares[:-1] / shares[:-1].sum()
-    classes = np.bincount(np.arange(len(outcomes)) % n_classes, outcomes)
+    classes = outcomes[:n_classes] + outcomes[n_classes:].sum() / n_classes
     expected = {
         "hamming": 1 - classes[label],
         "brier": ((classes - np.eye(n_classes)[label]) ** 2).sum(),

@@ -118,6 +118,21 @@ def test_the_boundary_is_where_the_model_is_undecided(donut, figures, tmp_path):
     np.testing.assert_allclose(donut.model.predict_proba(path.vertices), 0.5, atol=0.01)
 
 
+def test_rows_with_no_survivors_are_named_beside_the_confusion_matrix(tmp_path):
+    circuit = Circuit(2).Ry(Symbol("w") * Symbol("x0"), 1)
+    settings = {
+        "postselect": {1: 0},
+        "init": [1],
+        "steps": 0,
+        "holdout": 0,
+        "out": tmp_path / "run",
+    }
+    with pytest.warns(qexec.QexecWarning, match="count as wrong"):
+        run = qexec.train([[0], [0], [0], [1]], [0, 1, 1, 0], circuit=circuit, **settings)
+    assert run.summary["train_accuracy"] == 0.25
+    assert "Another 1 had no survivors" in qexec.write_report(run).read_text()
+
+
 def test_undefined_angles_and_post_selection(tmp_path, figures):
     w, x0, x1 = map(Symbol, ("w", "x0", "x1"))
     circuit = Circuit(2).Ry(w * acos(x0), 0).Ry(x1 / 2, 1)

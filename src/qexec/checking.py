@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from qexec.arrays import Floats, Ints
 from qexec.backends.forecast import Forecast
-from qexec.backends.tally import Tally
 from qexec.classifier import Classifier, load_classifier
 from qexec.errors import InputError
-from qexec.evidence import intervals
+from qexec.evidence import intervals, survival_intervals
 from qexec.files import PathLike
 from qexec.options import BackendOptions
 from qexec.results import Prediction
@@ -68,16 +68,15 @@ def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreem
     tally, (rows, n_classes) = sampled.tally, exact.probabilities.shape
     miss = _FALSE_ALARMS / 2 / (rows * (n_classes + 1))
 
-    def outside(tally: Tally, truth: Any) -> Any:
-        low, high = intervals(tally, miss)
-        return ((truth < low - tolerance) | (truth > high + tolerance)).any(1)
+    def outside(bounds: tuple[Floats, Floats], truth: Floats) -> Any:
+        return ((truth < bounds[0] - tolerance) | (truth > bounds[1] + tolerance)).any(1)
 
-    fates = tally._replace(counts=np.column_stack([tally.kept, tally.shots - tally.kept]).clip(0))
-    differing = outside(tally, exact.probabilities) & ~exact.tally.empty
-    differing |= outside(fates, np.column_stack([exact.survival, 1 - exact.survival]))
-    scored = np.flatnonzero(~tally.empty & ~exact.tally.empty)
+    differing = outside(intervals(tally, sampled.decoding, miss), exact.probabilities)
+    differing &= ~exact.empty
+    differing |= outside(survival_intervals(tally, miss), exact.survival[:, None])
+    scored = np.flatnonzero(~sampled.empty & ~exact.empty)
     gaps = (sampled.probabilities - exact.probabilities)[scored]
-    bias, allowed = _bias(exact.probabilities[scored], gaps, tally.take(scored))
+    bias, allowed = _bias(exact.probabilities[scored], sampled, scored)
     biased, spent = abs(bias) > allowed + tolerance, sampled.spent
     return Agreement(
         not differing.any() and not biased,
@@ -93,12 +92,17 @@ def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreem
     )
 
 
-def _bias(truth: Any, gaps: Any, tally: Tally) -> tuple[float, float]:
-    """The mean gap over all kept shots, and Bernstein's bound on it."""
-    if not len(truth):
+def _bias(truth: Floats, sampled: Prediction, rows: Ints) -> tuple[float, float]:
+    """The mean gap over all kept shots of these rows, and Bernstein's bound on it."""
+    if not len(rows):
         return 0.0, 0.0
-    leader = np.arange(len(truth)), truth.argmax(1)
-    weight = tally.kept / (1 if tally.variance_factor is None else tally.variance_factor)
-    variance, level = weight @ (truth[leader] * (1 - truth[leader])), np.log(4 / _FALSE_ALARMS)
+    tally, decoding = sampled.tally.take(rows), sampled.decoding
+    leader, kept = (np.arange(len(rows)), truth.argmax(1)), tally.kept
+    gaps = (decoding.shares(tally) - truth)[leader]  # Unclipped, or mitigation would look biased.
+    variance, level = kept @ (truth[leader] * (1 - truth[leader])), np.log(4 / _FALSE_ALARMS)
+    if tally.mitigated:
+        variance = max(variance, decoding.scatter(tally)[leader].sum() + kept @ gaps**2)
+        # All rows share one calibration, so its error does not average out.
+        variance += (kept @ tally.calibration_variance**0.5) ** 2
     bound = level / 3 + np.sqrt(level**2 / 9 + 2 * level * variance)
-    return float(weight @ gaps[leader] / weight.sum()), float(bound / weight.sum())
+    return float(kept @ gaps / kept.sum()), float(bound / kept.sum())

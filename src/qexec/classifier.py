@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,14 +21,16 @@ from qexec.datasets.loading import Columns, load
 from qexec.errors import BudgetError, InputError
 from qexec.evidence import extra_rounds, with_extra_shots
 from qexec.files import PathLike
+from qexec.formats.model_file import ModelFile
 from qexec.models.base import Encoded, Model
 from qexec.models.inference import check_runs, describe, forecast_measure, measure
 from qexec.models.registry import model_class
+from qexec.objectives.decoding import Decoding, OutcomeMap, is_by_outcome, nearest_classes
 from qexec.options import BackendOptions
 from qexec.randomness import Key, seed_or_fresh
-from qexec.results import Evaluation, Prediction
-from qexec.stored import read_stored, reading, write_stored
-from qexec.training.costs import choose_cost
+from qexec.results import COUNTED_AS_WRONG, Evaluation, Prediction
+from qexec.stored import reading
+from qexec.training.costs import check_name, checked_table, choose_cost
 
 MODEL_FILE = "model.json"
 
@@ -47,9 +50,28 @@ class Classifier:
     """Backend options for calls that name no backend. They are never saved."""
     split_seed: int | None = None
     """What picked the held-out rows. Fine-tuning keeps it, so as not to test on trained rows."""
+    outcome_map: OutcomeMap = "even"
+    """Which class each readout outcome stands for."""
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        return Decoding(len(self.classes), self.outcome_map)
+
+    def with_cost(self, cost: Any) -> Self:
+        """For training on `cost`. A table of distances by outcome brings its own map."""
+        if (own_map := self._map_of(cost)) is None:
+            return replace(self, cost=cost)
+        try:
+            Decoding(len(self.classes), own_map).check(self._n_outcomes)
+        except ValueError as error:
+            raise InputError(
+                f"By this table of distances, {error}, so it could never be predicted. "
+                "Give each class an outcome to which it is nearer than the others are."
+            ) from None
+        return replace(self, cost=cost, outcome_map=own_map)
 
     def predict(self, data: Any, **options: Any) -> Any:
-        """One label per row."""
+        """One label per row. Where nothing survives post-selection, a guess and a warning."""
         return self._predict(data, options).labels
 
     def predict_proba(self, data: Any, **options: Any) -> Floats:
@@ -82,14 +104,14 @@ class Classifier:
             given = self.cost if cost is None else cost
             if cost is None and isinstance(given, str) and given == "cross-entropy":
                 given = given if backend.exact else "hamming"
-            scoring = choose_cost(given, self.model, encoded, len(self.classes), backend.exact)
+            scoring = choose_cost(given, self.model, encoded, self.decoding, backend.exact)
             before, key = backend.spent, Key(seed_or_fresh(chosen.seed), "evaluate")
             tally = measure(
                 self.model, self.weights, [encoded], backend, shots_for(backend, chosen), key
             )
             spent = backend.spent - before
-        warn_of_empty_rows(tally.empty)
-        return Evaluation.of(backend.name, tally, indices, len(self.classes), scoring, spent)
+        warn_of_empty_rows(tally.empty, COUNTED_AS_WRONG)
+        return Evaluation.of(backend.name, tally, indices, self.decoding, scoring, spent)
 
     def read(
         self, data: Any, labels: Any = None, *, label: str | None = None, labelled: bool = True
@@ -106,17 +128,50 @@ class Classifier:
         return Columns("table", len(scaling.centres), *described)
 
     def save(self, path: PathLike) -> None:
-        content = {
-            "kind": self.model.kind,
-            "classes": self.classes,
-            "feature_names": self.feature_names,
-            "label_name": self.label_name,
-            "cost": self.cost if isinstance(self.cost, str) else np.asarray(self.cost).tolist(),
-            "split_seed": self.split_seed,
-            "weights": np.asarray(self.weights, float).tolist(),
-            "model": self.model.to_json(),
-        }
-        write_stored(path, "model", content)
+        ModelFile(
+            kind=self.model.kind,
+            classes=self.classes,
+            outcome_map=self.outcome_map,
+            feature_names=self.feature_names,
+            label_name=self.label_name,
+            cost=self.cost if isinstance(self.cost, str) else np.asarray(self.cost).tolist(),
+            split_seed=self.split_seed,
+            weights=np.asarray(self.weights, float).tolist(),
+            model=self.model.to_json(),
+        ).write(path)
+
+    @property
+    def _n_outcomes(self) -> int:
+        model: Any = self.model
+        if model.classical:
+            return int(model.n_classes)
+        return int(model.template.n_outcomes if hasattr(model, "template") else 2**model.n_readout)
+
+    def _map_of(self, cost: Any) -> OutcomeMap | None:
+        if isinstance(cost, str):
+            check_name(cost, self.model)
+            return None
+        table = checked_table(cost, len(self.classes), self._n_outcomes)
+        return nearest_classes(table) if is_by_outcome(table, self._n_outcomes) else None
+
+    def _check_parts_fit(self) -> None:
+        """Raise `ValueError` for parts of a file that cannot belong to one model."""
+        n_classes, n_features = len(self.classes), self.columns.n_features
+        if self.weights.shape != self.model.initial_weights(np.random.default_rng(0)).shape:
+            raise ValueError("its weights do not fit its model")
+        if len(set(map(repr, self.classes))) < n_classes:
+            raise ValueError("a class is listed twice")
+        if self.model.classical and self._n_outcomes != n_classes:
+            raise ValueError("its classes do not fit its model")
+        if n_features and self.feature_names and len(self.feature_names) != n_features:
+            raise ValueError("its feature names do not fit its model")
+        self.decoding.check(self._n_outcomes)
+        try:
+            own_map = self._map_of(self.cost)
+        except InputError as error:
+            raise ValueError("its cost does not fit its model") from error
+        if not isinstance(self.outcome_map, str) and own_map not in (None, self.outcome_map):
+            raise ValueError("its map of outcomes does not fit its table of distances")
 
     def _options(self, given: Mapping[str, Any]) -> BackendOptions:
         return BackendOptions.parse(**(given if "backend" in given else {**self.options, **given}))
@@ -128,8 +183,7 @@ class Classifier:
         with using(chosen) as backend:
 
             def run(part: Encoded, shots: int, key: Key) -> Tally:
-                tally = measure(self.model, self.weights, [part], backend, shots, key)
-                return tally.by_class(len(self.classes))
+                return measure(self.model, self.weights, [part], backend, shots, key)
 
             def run_again(rows: Ints, shots: int, number: int) -> Tally:
                 part = Encoded(encoded.templates, encoded.rows.take(rows))
@@ -145,11 +199,11 @@ class Classifier:
                     "Lower them, or raise the cap."
                 )
             tally, miss = with_extra_shots(
-                run(encoded, first, Key(seed, "predict")), rounds, run_again
+                run(encoded, first, Key(seed, "predict")), self.decoding, rounds, run_again
             )
             spent = backend.spent - before
-        warn_of_empty_rows(tally.empty)
-        return Prediction(self.classes, tally, miss, spent, self.model.classical)
+        warn_of_empty_rows(tally.empty, "Any label for them is a guess.")
+        return Prediction(self.classes, tally, self.decoding, miss, spent, self.model.classical)
 
     def _forecast(self, dataset: Dataset, options: Mapping[str, Any]) -> Forecast:
         chosen, encoded = self._options(options), self.model.encode(dataset)
@@ -182,9 +236,9 @@ def run_path(run: Any) -> Path:
     return Path(path)
 
 
-def _read_model_file(file: Path) -> dict[str, Any]:
+def _read_model_file(file: Path) -> ModelFile:
     try:
-        return read_stored(file, "model")
+        return ModelFile.read(file)
     except InputError as error:
         # A file of another kind is not a damaged model.
         if file.suffix != ".json" and getattr(error.__cause__, "pos", None) == 0:
@@ -201,16 +255,21 @@ def load_classifier(path: Any, *, angles: Any = None, **options: Any) -> Classif
     stored = _read_model_file(file)
     BackendOptions.parse(**options)
     with reading(file):
-        model = model_class(stored["kind"]).from_json(stored["model"])
-        weights, classes = np.array(stored["weights"], float), tuple(stored["classes"])
-        expected = model.initial_weights(np.random.default_rng(0))
-        if weights.shape != expected.shape or not np.isfinite(weights).all() or len(classes) < 2:
-            raise ValueError("its weights or classes do not fit its model")
-        names = stored["feature_names"] and tuple(stored["feature_names"])
-        description = names, stored["label_name"], stored["cost"]
-        split_seed = BackendOptions(seed=stored.get("split_seed")).seed
-    if angles is not None:
-        if model.kind != "function":
-            raise InputError(f"{file} was not trained with an angles= function.")
-        model = replace(model, function=angles)
-    return Classifier(model, weights, classes, *description, options, split_seed)
+        model = model_class(stored.kind).from_json(stored.model)
+        classifier = Classifier(
+            model,
+            np.array(stored.weights, float),
+            stored.classes,
+            stored.feature_names,
+            stored.label_name,
+            stored.cost,
+            options,
+            BackendOptions(seed=stored.split_seed).seed,
+            stored.outcome_map,
+        )
+        classifier._check_parts_fit()
+    if angles is None:
+        return classifier
+    if model.kind != "function":
+        raise InputError(f"{file} was not trained with an angles= function.")
+    return replace(classifier, model=replace(model, function=angles))

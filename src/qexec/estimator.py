@@ -33,6 +33,7 @@ import_extra("sklearn", "sklearn")
 
 from sklearn import exceptions  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.metrics import accuracy_score  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import column_or_1d, validate_data  # noqa: E402
 
@@ -53,7 +54,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     The parameters are the options of `qexec.train`, and `None` leaves one at its default.
     `random_state` is the seed. `out` is a folder in which each fit makes a run folder.
-    An estimator and all its clones share one `max_shots` and one `max_qpu_seconds`.
+    An estimator and all its clones share one `max_shots`, `max_qpu_seconds` and `max_jobs`.
 
     Fitting sets `classes_`, `model_` (a `qexec.Classifier`), `summary_` and `history_`.
     """
@@ -63,12 +64,14 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         backend: Any = None,
         *,
         device: str | None = None,
+        device_option: dict[str, Any] | None = None,
         shots: int | None = None,
         eval_shots: int | None = None,
         extra_shots: int | None = None,
         tiles: int | str | None = None,
         max_shots: int | None = None,
         max_qpu_seconds: float | None = None,
+        max_jobs: int | None = None,
         mitigate_readout: bool | None = None,
         dynamical_decoupling: str | None = None,
         twirling: bool | None = None,
@@ -141,8 +144,17 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return replace(forecast, over_cap=_caps(options).excess(self.spent + _need(forecast)))
 
     def predict(self, X: Any) -> Any:
-        chosen = self.predict_proba(X).argmax(1)
-        return self.classes_[chosen]
+        """Where nothing survives post-selection the label is a guess, with a warning."""
+        return self._labels(self.infer(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. A row in which nothing survives counts as wrong, whatever its guess."""
+        prediction = self.infer(X)
+        weights = np.ones(len(prediction.empty)) if sample_weight is None else sample_weight
+        if not (answered := np.where(prediction.empty, 0, weights)).any():
+            return 0.0
+        right = accuracy_score(y, self._labels(prediction), sample_weight=answered, normalize=False)
+        return float(right / np.sum(weights))
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes), in the order of `classes_`. On shots, each call takes new ones."""
@@ -171,6 +183,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def spent(self) -> Usage:
         """What this estimator and its clones have been charged while they had a cap."""
         return self._budget.charged
+
+    def _labels(self, prediction: Prediction) -> Any:
+        return self.classes_[prediction.probabilities[:, self._columns].argmax(1)]
 
     def _spend(
         self,
@@ -261,7 +276,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _caps(options: dict[str, Any]) -> Caps:
-    return Caps(options.get("max_shots"), options.get("max_qpu_seconds"))
+    return Caps(options.get("max_shots"), options.get("max_qpu_seconds"), options.get("max_jobs"))
 
 
 def _uncapped(options: dict[str, Any]) -> dict[str, Any]:

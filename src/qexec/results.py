@@ -11,14 +11,19 @@ from qexec.backends.budget import Usage
 from qexec.backends.tally import Tally
 from qexec.datasets.dataset import Label
 from qexec.evidence import intervals
+from qexec.objectives.decoding import Decoding
 from qexec.training.costs import Cost
+
+COUNTED_AS_WRONG = "They count as wrong."
+"""What a score does with rows in which nothing survived."""
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     classes: tuple[Label, ...]
     tally: Tally
-    """By class."""
+    """By outcome."""
+    decoding: Decoding
     miss: Floats
     """How often each row's interval may miss. Below 5% where extra shots took several looks."""
     spent: Usage
@@ -26,10 +31,16 @@ class Prediction:
 
     @cached_property
     def probabilities(self) -> Floats:
-        return np.asarray(self.tally.probabilities, float)
+        return self.decoding.probabilities(self.tally)
+
+    @property
+    def empty(self) -> Any:
+        """Which rows have no survivors, and so no answer."""
+        return np.asarray(self.tally.empty)
 
     @property
     def labels(self) -> Any:
+        """The likeliest class of each row. An empty row gets the first class, as a guess."""
         mixed = len({type(label) for label in self.classes}) > 1
         return np.array(self.classes, object if mixed else None)[self.probabilities.argmax(1)]
 
@@ -40,12 +51,13 @@ class Prediction:
     @property
     def kept(self) -> Ints | None:
         """Each row's surviving shots; `None` when exact."""
-        return None if self.tally.shots is None else np.rint(self.tally.kept).astype(int)
+        shots = self.tally.shots
+        return None if shots is None else np.rint(self.tally.survival * shots).astype(int)
 
     @cached_property
     def interval(self) -> tuple[Floats, Floats] | None:
         """Lower and upper 95% bounds on each probability; `None` when exact."""
-        return None if self.tally.shots is None else intervals(self.tally, self.miss)
+        return None if self.tally.shots is None else intervals(self.tally, self.decoding, self.miss)
 
 
 @dataclass(frozen=True)
@@ -53,13 +65,14 @@ class Evaluation:
     backend: str
     rows: int
     accuracy: float
+    """Of all rows. An empty one has no answer, and counts as wrong."""
     cost: float
     majority_accuracy: float
     """What always guessing these rows' commonest class would score."""
     survival: float
     empty_rows: int
     confusion: list[list[int]]
-    """Rows are true classes, and columns predicted ones."""
+    """Rows are true classes, and columns predicted ones. Empty rows are in no column."""
     jobs: int
     shots: int
     qpu_seconds: float | None
@@ -67,14 +80,15 @@ class Evaluation:
 
     @classmethod
     def of(
-        cls, backend: str, tally: Tally, labels: Ints, n_classes: int, cost: Cost, spent: Usage
+        cls, backend: str, tally: Tally, labels: Ints, decoding: Decoding, cost: Cost, spent: Usage
     ) -> Self:
-        guesses = tally.by_class(n_classes).probabilities.argmax(1)
-        pairs = np.bincount(labels * n_classes + guesses, minlength=n_classes**2)
+        n_classes, answered = decoding.n_classes, ~np.asarray(tally.empty)
+        chosen = decoding.probabilities(tally).argmax(1)
+        pairs = np.bincount((labels * n_classes + chosen)[answered], minlength=n_classes**2)
         return cls(
             backend,
             len(labels),
-            float(np.mean(guesses == labels)),
+            float(np.mean((chosen == labels) & answered)),
             float(np.mean(np.asarray(cost.of_rows(tally, labels), float))),
             float(np.bincount(labels).max() / len(labels)),
             float(np.mean(tally.survival, dtype=float)),

@@ -49,14 +49,19 @@ def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
     """Write each row's label and class probabilities as CSV.
 
     On shots, kept is the surviving shots, and low and high bound the label's probability at 95%.
+    A row in which nothing survives post-selection gets no label.
     """
     result = qexec.load(run).infer(data, **flags.given(options))
     if isinstance(result, qexec.Forecast):
         print_forecast(result, as_json)
     elif as_json:
-        names = "classes", "labels", "probabilities", "kept", "survival"
+        labels = result.labels.astype(object)
+        labels[result.empty] = None
+        facts = {name: getattr(result, name) for name in ("probabilities", "kept", "survival")}
         bounds = dict(zip(("low", "high"), result.interval or (None, None), strict=True))
-        print_json({name: getattr(result, name) for name in names} | bounds | asdict(result.spent))
+        print_json(
+            {"classes": result.classes, "labels": labels} | facts | bounds | asdict(result.spent)
+        )
     else:
         _print_predictions(result)
 
@@ -66,7 +71,8 @@ def _print_predictions(result: Any) -> None:
 
     chosen = np.arange(len(result.probabilities)), result.probabilities.argmax(1)
     header = ["label", *(f"p({label})" for label in result.classes)]
-    columns = [np.array([*map(cell, result.classes)], object)[chosen[1]], *result.probabilities.T]
+    labels = np.array([*map(cell, result.classes)], object)[chosen[1]]
+    columns = [np.where(result.empty, "", labels), *result.probabilities.T]
     if result.interval is not None:
         header += ["kept", "low", "high"]
         columns += [result.kept, *(bound[chosen] for bound in result.interval)]

@@ -82,7 +82,7 @@ def probability_grid(classifier: Classifier, limits: Floats) -> tuple[Floats, Fl
     if len(defined):
         part = encoded._replace(rows=encoded.rows.take(defined))
         tally = measure(model, weights, [part], exact, 0, Key(0, "boundary"))
-        found = tally.by_class(len(classifier.classes)).probabilities
+        found = classifier.decoding.probabilities(tally)
         grid[defined] = np.where(tally.empty[:, None], np.nan, found)
     return xs, ys, grid.reshape(side, side, -1)
 

@@ -42,6 +42,8 @@ def confusion_picture(record: Record) -> Picture | None:
         f"The {counts.sum():,} {'test' if split == 'test' else 'training'} rows, on the run's own "
         "backend. The shade is the share of the true class."
     )
+    if (empty := record.summary[f"{split}_rows"] - counts.sum()) > 0:
+        caption += f" Another {empty:,} had no survivors, and count as wrong."
     return Picture("confusion", "Confusion matrix", caption, figure)
 
 

@@ -58,7 +58,8 @@ def headline(record: Record) -> list[tuple[str, Cell]]:
     names = (
         list(_SCORES) if summary["test_rows"] else ["train_accuracy", "majority_accuracy", "cost"]
     )
-    names += ["survival"] * (summary["survival"] is not None and summary["survival"] < NO_LOSS)
+    if summary["survival"] is not None and (summary["survival"] < NO_LOSS or summary["empty_rows"]):
+        names.append("survival")
     return [(_SCORES.get(n, n), Cell(_figure(n, summary[n]), asides[n])) for n in names]
 
 

@@ -1,15 +1,17 @@
 """Costs. Each serves exact probabilities and shots, and gives one value per row."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qexec.arrays import Array, Floats, namespace
-from qexec.backends.tally import Tally
+from qexec.backends.tally import Tally, as_probabilities
 from qexec.errors import InputError
 from qexec.models.base import Encoded, Model
+from qexec.objectives.decoding import Decoding, is_by_outcome
 
 NAMES = ("hamming", "brier", "cross-entropy", "bitwise-hamming")
 
@@ -26,70 +28,89 @@ class Cost(NamedTuple):
         return tally.empty if tally.shots is None else tally.kept < self.least_kept - 0.5
 
 
-def choose_cost(given: Any, model: Model, encoded: Encoded, n_classes: int, exact: bool) -> Cost:
+def choose_cost(
+    given: Any, model: Model, encoded: Encoded, decoding: Decoding, exact: bool
+) -> Cost:
     """From a name, a table of distances, or a JAX function of probabilities and labels."""
-    n_outcomes = n_classes if model.classical else encoded.templates[0].n_outcomes
     if callable(given):
-        return Cost(partial(_users_cost, _row_by_row(given), n_classes))
+        return Cost(partial(_users_cost, _row_by_row(given), decoding))
     if not isinstance(given, str):
-        return Cost(partial(_distance, _checked_table(given, n_classes, n_outcomes)), linear=True)
-    if given not in NAMES and not (given == "log-score" and model.classical):
-        raise InputError(f"Unknown cost {given!r}. Choose from: {', '.join(NAMES)}.")
+        n_outcomes = decoding.n_classes if model.classical else encoded.templates[0].n_outcomes
+        table = checked_table(given, decoding.n_classes, n_outcomes)
+        columns = None if is_by_outcome(table, n_outcomes) else decoding
+        return Cost(partial(_distance, table, columns), linear=True)
+    check_name(given, model)
     if given == "cross-entropy" and not exact:
         raise InputError(
             "Shots give no unbiased estimate of a logarithm, so cross-entropy needs exact "
             "simulation. Use --cost brier, which is also a proper scoring rule."
         )
-    return _named(given, n_classes, n_outcomes)
+    return _named(given, decoding)
+
+
+def check_name(name: str, model: Model) -> None:
+    if name not in NAMES and not (name == "log-score" and model.classical):
+        raise InputError(f"Unknown cost {name!r}. Choose from: {', '.join(NAMES)}.")
 
 
 @lru_cache(maxsize=16)
-def _named(name: str, n_classes: int, n_outcomes: int) -> Cost:
+def _named(name: str, decoding: Decoding) -> Cost:
     """Cached, so that runs with the same cost share their compiled code."""
     if name == "hamming":
-        return Cost(partial(_distance, 1 - np.eye(n_classes)), linear=True)
+        return Cost(partial(_distance, 1 - np.eye(decoding.n_classes), decoding), linear=True)
     if name == "bitwise-hamming":
-        bits = np.bitwise_count(np.arange(n_classes)[:, None] ^ np.arange(n_outcomes))
-        return Cost(partial(_distance, bits.astype(float)), linear=True)
+        return Cost(_differing_bits, linear=True)
     if name == "brier":
-        return Cost(partial(_brier, n_classes), least_kept=2)
-    return Cost(_log_score if name == "log-score" else partial(_cross_entropy, n_classes))
+        return Cost(partial(_brier, decoding), least_kept=2)
+    return Cost(partial(_log_score if name == "log-score" else _cross_entropy, decoding))
 
 
-def _is_label(labels: Array, n_classes: int) -> Array:
-    return labels[:, None] == np.arange(n_classes)
+def _is_label(labels: Array, decoding: Decoding) -> Array:
+    return labels[:, None] == np.arange(decoding.n_classes)
 
 
-def _distance(table: Floats, tally: Tally, labels: Array) -> Array:
-    """The mean over kept shots. Dividing by all shots would reward losing them."""
-    shares = tally.by_class(table.shape[1]).probabilities
+def _distance(table: Floats, decoding: Decoding | None, tally: Tally, labels: Array) -> Array:
+    """The mean over kept shots. Dividing by all shots would reward losing them.
+
+    With no `decoding`, the table's columns are outcomes.
+    """
+    shares = tally.shares if decoding is None else decoding.shares(tally)
     return (shares * namespace(shares, labels).asarray(table)[labels]).sum(1)
 
 
-def _brier(n_classes: int, tally: Tally, labels: Array) -> Array:
-    """From n kept shots, k (k - 1) / (n (n - 1)) estimates a squared probability without bias."""
-    shares = tally.by_class(n_classes).probabilities
-    plain = ((shares - _is_label(labels, n_classes)) ** 2).sum(1)
+def _differing_bits(tally: Tally, labels: Array) -> Array:
+    xp = namespace(tally, labels)
+    bits = xp.bitwise_count(labels[:, None] ^ xp.arange(tally.counts.shape[1]))
+    return (tally.shares * bits).sum(1)
+
+
+def _brier(decoding: Decoding, tally: Tally, labels: Array) -> Array:
+    """The square of an estimate is too large by its variance, which the shots' scatter tells."""
+    plain = ((decoding.shares(tally) - _is_label(labels, decoding)) ** 2).sum(1)
     if tally.shots is None:
         return plain
-    widening = 1 if tally.variance_factor is None else tally.variance_factor
-    shot_noise = widening * (1 - (shares**2).sum(1)) / np.maximum(tally.kept - 1, 1)
-    return np.where(tally.kept < 1.5, 1 - 1 / n_classes, plain - shot_noise)
+    pairs = tally.kept * (tally.kept - 1)
+    if tally.mitigated:  # As in the shares' own ratio, uneven weights add to the denominator.
+        pairs = pairs + tally.squared_weights.sum(1) - tally.kept
+    variance = decoding.scatter(tally).sum(1) / np.maximum(pairs, 1)
+    return np.where(tally.kept < 1.5, 1 - 1 / decoding.n_classes, plain - variance)
 
 
-def _cross_entropy(n_classes: int, tally: Tally, labels: Array) -> Array:
-    right = (tally.by_class(n_classes).probabilities * _is_label(labels, n_classes)).sum(1)
+def _cross_entropy(decoding: Decoding, tally: Tally, labels: Array) -> Array:
+    right = (decoding.shares(tally) * _is_label(labels, decoding)).sum(1)
     return -namespace(right).log(right + 1e-12)
 
 
-def _log_score(tally: Tally, labels: Array) -> Array:
+def _log_score(decoding: Decoding, tally: Tally, labels: Array) -> Array:
     """The spider model's own: its outputs are separate sigmoids, and are not normalised."""
-    right = (tally.counts * _is_label(labels, tally.counts.shape[1])).sum(1)
+    right = (decoding.by_class(tally.counts) * _is_label(labels, decoding)).sum(1)
     return -namespace(right).log2(right + 1e-12)
 
 
-def _checked_table(given: Any, n_classes: int, n_outcomes: int) -> Floats:
-    table = np.asarray(given)
+def checked_table(given: Any, n_classes: int, n_outcomes: int) -> Floats:
+    table = np.array(None)
+    with suppress(ValueError):  # Rows of unequal length.
+        table = np.asarray(given)
     shapes = {(n_classes, n_classes), (n_classes, n_outcomes)}
     if table.dtype.kind not in "biuf" or table.shape not in shapes or not np.isfinite(table).all():
         raise InputError(
@@ -103,8 +124,18 @@ def _row_by_row(function: Callable[[Array, Array], Array]) -> Callable[[Array, A
     """Give it one row at a time, so that it may return a mean as well as a value per row."""
     import jax
 
-    return jax.jit(jax.vmap(lambda shares, label: function(shares[None], label[None]).sum()))
+    def of_row(shares: Array, label: Array) -> Array:
+        def at(point: Array) -> Array:
+            return function(point[None], label[None]).sum()
+
+        # Mitigated shares can be negative. Only where the function has no value there, as a
+        # logarithm has none, does it get the nearest probabilities.
+        fixed = jax.lax.stop_gradient(shares)
+        nudge = jax.numpy.where(jax.numpy.isfinite(at(fixed)), 0, as_probabilities(fixed) - fixed)
+        return at(shares + nudge)
+
+    return jax.jit(jax.vmap(of_row))
 
 
-def _users_cost(function: Any, n_classes: int, tally: Tally, labels: Array) -> Array:
-    return function(tally.by_class(n_classes).probabilities, labels)
+def _users_cost(function: Any, decoding: Decoding, tally: Tally, labels: Array) -> Array:
+    return function(decoding.shares(tally), labels)

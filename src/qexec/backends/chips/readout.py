@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qexec.arrays import Floats, Ints
-from qexec.backends.tally import Tally
+from qexec.backends.tally import Tally, per_wire
 from qexec.circuits.template import Template
 
 CALIBRATION_SHOTS = 8192
@@ -53,8 +53,10 @@ def to_tally(form: Template, observed: Observed, n_rows: int, flips: Floats | No
     inverses, weights = _inverses(flips), np.ones(len(cells))
     for wire, value in enumerate(required, size):
         weights *= inverses[wire, value, observed.bits[:, wire].astype(np.intp)]
-    counts = _physical(_per_wire(inverses[:size], total(weights)), shots)
-    return Tally(counts, shots, _variance_factor(counts, total(weights**2), flips[:size]))
+    spreading = np.broadcast_to(inverses[:size], (n_rows, size, 2, 2))
+    counts = per_wire(spreading, total(weights))
+    calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
+    return Tally(counts, shots, total(weights**2), spreading, np.full(n_rows, calibration))
 
 
 def _inverses(flips: Floats) -> Floats:
@@ -62,32 +64,3 @@ def _inverses(flips: Floats) -> Floats:
     zero, one = flips.T
     confusion = np.array([[1 - zero, one], [zero, 1 - one]]).transpose(2, 0, 1)
     return np.asarray(np.linalg.inv(confusion))
-
-
-def _per_wire(matrices: Floats, counts: Floats) -> Floats:
-    for wire, matrix in enumerate(matrices):
-        counts = (matrix @ counts.reshape(len(counts) << wire, 2, -1)).reshape(counts.shape)
-    return counts
-
-
-def _physical(corrected: Floats, shots: Ints) -> Floats:
-    """No negative count, no more than the shots, and nothing from under half a survivor."""
-    kept, positive = np.minimum(corrected.sum(1), shots), corrected.clip(min=0)
-    scale = np.where(kept < 0.5, 0, kept / positive.sum(1).clip(min=0.5))
-    return np.asarray(positive * scale[:, None])
-
-
-def _variance_factor(counts: Floats, squares: Floats, flips: Floats) -> Floats:
-    """The corrected probabilities' variance over that of as many plain shots, at its largest."""
-    kept, inverses = counts.sum(1, keepdims=True).clip(min=0.5), _inverses(flips)
-    shares, smoothed = counts / kept, (counts + 2) / (kept + 4)
-    spread = _per_wire(inverses**2, squares) - 2 * shares * _per_wire(inverses, squares)
-    spread += shares**2 * squares.sum(1, keepdims=True)
-    calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
-    # A wire's calibration moves an outcome only by the share of it and its neighbour.
-    nearby = shares + sum(
-        np.flip(shares.reshape(len(shares) << wire, 2, -1), 1).reshape(shares.shape)
-        for wire in range(len(flips))
-    )
-    variance = spread / kept + kept * calibration * nearby.clip(max=1) ** 2
-    return np.asarray((variance / (smoothed * (1 - smoothed))).max(1).clip(min=1))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from qexec.arrays import Array, Ints
-from qexec.backends.tally import Tally
 from qexec.randomness import Key
 from qexec.training.estimators.base import Estimate, Prober
 from qexec.training.plan import Plan
@@ -36,7 +35,7 @@ class Spsa(Prober):
         tally = self.run(np.tile(shapes, 2), np.concatenate(probes), plan, step)
 
         # All of a row's probes pool their shots to stand in for the unperturbed circuit.
-        pooled, (above, below) = _pooled(tally, len(rows)), np.split(tally.joint, 2)
+        pooled, (above, below) = tally.pooled(np.tile(owner, 2)), np.split(tally.joint, 2)
         rises = ((above - below) * self.cost_slopes(pooled, batch.labels)[owner]).sum(1)
         chord = 2 * np.sin(np.pi * plan.perturbation) / np.pi
         chances = probing.mean() * each / np.maximum(self.n_angles[shapes], 1)
@@ -44,20 +43,9 @@ class Spsa(Prober):
         np.add.at(slopes, (owner, moved), probing * rises / chord / chances)
         estimate = self.estimate(self.to_weights(weights, batch, slopes), pooled, batch.labels)
 
-        by_pair, cost = _pooled(tally, pairs), self.problem.cost
+        by_pair, cost = tally.pooled(np.tile(np.arange(pairs), 2)), self.problem.cost
         monitors = np.flatnonzero(~probing & ~cost.starved(by_pair))
         if not len(monitors):
             return estimate
         costs = np.asarray(cost.of_rows(by_pair, batch.labels[owner]))
         return estimate._replace(cost=costs[monitors].mean())
-
-
-def _pooled(tally: Tally, rows: int) -> Tally:
-    def by_row(column: Array) -> Array:
-        return column.reshape(2, rows, -1, *column.shape[1:])
-
-    if tally.shots is None:
-        return Tally(by_row(tally.counts).mean((0, 2)))
-    counts, shots = (by_row(column).sum((0, 2)) for column in (tally.counts, tally.shots))
-    widening = tally.variance_factor
-    return Tally(counts, shots, None if widening is None else by_row(widening).mean((0, 2)))

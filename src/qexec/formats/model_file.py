@@ -1,0 +1,61 @@
+"""The top level of `model.json`. Its names are the format's, and follow no class in the code."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+)
+
+from qexec.files import PathLike
+from qexec.limits import MAX_CLASSES
+from qexec.stored import read_stored, reading, write_stored
+
+_Label = StrictBool | StrictInt | StrictFloat | StrictStr
+
+
+def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 gave every outcome to class `outcome mod classes`, whatever the cost."""
+    return {"split_seed": None} | stored | {"outcome_map": "modulo"}
+
+
+class ModelFile(BaseModel):
+    """What a trained classifier stores."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    kind: str
+    classes: Annotated[tuple[_Label, ...], Field(min_length=2, max_length=MAX_CLASSES)]
+    outcome_map: Literal["even", "modulo"] | tuple[tuple[NonNegativeInt, ...], ...]
+    """The name of a rule or, for each outcome, the positions of the classes that share it."""
+    feature_names: tuple[str, ...] | None
+    label_name: str | None
+    cost: str | list[list[FiniteFloat]]
+    """A name, or a table of distances."""
+    split_seed: NonNegativeInt | None
+    weights: list[FiniteFloat]
+    model: dict[str, Any]
+    """Each kind of model has its own schema."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        stored = read_stored(path, "model", {1: _from_version_1})
+        del stored["format"], stored["version"]
+        with reading(path):
+            try:
+                return cls.model_validate(stored)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise ValueError(f"{first['loc'][0]!r}: {first['msg']}") from error
+
+    def write(self, path: PathLike) -> None:
+        write_stored(path, "model", dict(self))

@@ -1,0 +1,1 @@
+"""What measured outcomes mean. Nothing below here knows of classes."""
