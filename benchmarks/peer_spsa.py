@@ -32,7 +32,7 @@ class Objective:
         model, rows, exact = classifier.model, classifier.read(data), qexec.backend("qujax")
         encoded, self.labels = model.encode(rows), class_indices(rows, classifier.classes)
         self._model = model
-        self._cost = choose_cost(cost, model, encoded, len(classifier.classes), exact=False)
+        self._cost = choose_cost(cost, model, encoded, classifier.decoding, exact=False)
         self._lossless = not any(template.postselect for template in encoded.templates)
         self._joint = jax.jit(
             lambda w: model.tally(w, encoded, lambda b: exact.run(b, 0, Key(0, "exact"))).counts

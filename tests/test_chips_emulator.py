@@ -243,25 +243,12 @@ def test_mitigation_inverts_asymmetric_error_exactly():
     assert tally.shots[0] == true.sum()
 
 
-@pytest.mark.parametrize("share", [0.1, 0.5])
-def test_the_variance_factor_matches_the_spread_of_corrected_rows(share):
-    form, flips = Template(2, (), (0,), ((1, 0),)), np.array([[0.1, 0.1], [0.1, 0.1]])
-    confusion = np.array([[0.9, 0.1], [0.1, 0.9]])
-    read = np.kron(confusion @ [1 - share, share], confusion @ [0.4, 0.6])
-    counts = np.random.default_rng(0).multinomial(1000, read, 4000)
-    tally = to_tally(form, Observed.of_counts(counts), 4000, flips)
-    plain = share * (1 - share) / tally.kept.mean()
-    observed = tally.probabilities[:, 1].var() / plain
-    assert observed > 1.5
-    assert tally.variance_factor.mean() == pytest.approx(observed, rel=0.15)
-
-
 def test_mitigated_counts_are_never_negative_and_never_conjure_survivors():
     form, flips = Template(3, (), (0,), ((1, 0), (2, 0))), np.full((3, 2), 0.1)
     counts = np.zeros((3, 8), int)
     counts[0, 0b000] = counts[1, 0b001] = counts[2, 0b011] = 10
     tally = to_tally(form, Observed.of_counts(counts), 3, flips)
-    assert tally.counts.tolist() == [[10, 0], [0, 0], [0, 0]]
+    assert tally.physical.counts.tolist() == [[10, 0], [0, 0], [0, 0]]
 
 
 def test_calibration_is_forecast_capped_and_paid_for_once_across_a_resume():

@@ -60,7 +60,7 @@ def run(
         what = f"A result of {rows:,} rows and {outcomes:,} outcomes"
         check_memory(24 * rows * outcomes, what, "Read fewer qubits, or run fewer rows.")
         tally = _as_requested(
-            normal, backend.run(batch, shots, Key(seed_or_fresh(chosen.seed), "run"))
+            normal, backend.run(batch, shots, Key(seed_or_fresh(chosen.seed), "run")).physical
         )
     if not is_traced(tally):
         warn_of_empty_rows(tally.empty)

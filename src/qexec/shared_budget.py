@@ -64,6 +64,7 @@ class SharedBudget:
                 Caps(
                     caps.max_shots and allowance.shots,
                     caps.max_qpu_seconds and (allowance.qpu_seconds or caps.max_qpu_seconds),
+                    caps.max_jobs and allowance.jobs,
                 )
             )
             seconds = max(spent.qpu_seconds or 0.0, spent.billed_seconds or 0.0)
@@ -103,4 +104,5 @@ def _allowance(caps: Caps, charged: Usage, need: Usage, factor: int) -> Usage:
         shots = min(shots, caps.max_shots - charged.shots)
     if caps.max_qpu_seconds is not None:
         seconds = min(seconds, caps.max_qpu_seconds - (charged.qpu_seconds or 0.0))
-    return Usage(0, shots, seconds)
+    jobs = 0 if caps.max_jobs is None else min(need.jobs * factor, caps.max_jobs - charged.jobs)
+    return Usage(jobs, shots, seconds)

@@ -8,6 +8,7 @@ import numpy as np
 
 from qexec.arrays import Array, Floats, is_traced, pad_to, row_blocks
 from qexec.backends.base import Backend
+from qexec.backends.rounding import settled, without_rounding_noise
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, sample
 from qexec.circuits.template import Template
@@ -47,8 +48,8 @@ class QujaxBackend(Backend):
                     f"JAX's own. Call them under `with jax.enable_x64({self._float64}):`."
                 )
             self.cluster.warn_if_bypassed()
-            return Tally(joint_probabilities(*batch))
-        joint = self._in_blocks(batch)
+            return Tally(without_rounding_noise(joint_probabilities(*batch), batch))
+        joint = settled(self._in_blocks, batch, self._float64)
         if self.exact:
             return Tally(joint)
         lossless = np.array([not template.postselect for template in batch.templates])
@@ -57,14 +58,14 @@ class QujaxBackend(Backend):
             np.full(len(joint), shots),
         )
 
-    def _in_blocks(self, batch: Batch) -> Floats:
+    def _in_blocks(self, batch: Batch, float64: bool) -> Floats:
         """Blocks bound the memory, and their few sizes bound the number of compilations."""
         widest = max(self.rewrite(template).template.n_qubits for template in batch.templates)
         most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
         shapes, angles = np.asarray(batch.shapes, np.int32), np.asarray(batch.angles)
         size = min(most, _round_up(len(shapes)))
         blocks = [
-            (batch.templates, shapes[rows], angles[rows], size, self._float64)
+            (batch.templates, shapes[rows], angles[rows], size, float64)
             for rows in row_blocks(len(shapes), size)
         ]
         # With several devices, the simulator shares out each block's rows itself.

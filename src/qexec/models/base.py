@@ -35,7 +35,7 @@ class Encoded(NamedTuple):
 class Model(ABC):
     """Templates, and a pure JAX function from a flat vector of weights and rows to angles.
 
-    Readout outcome `i` stands for class `i mod n_classes`. A model never changes once built.
+    A model never changes once built.
     """
 
     kind: ClassVar[str]

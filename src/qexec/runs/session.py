@@ -15,7 +15,7 @@ from qexec.classifier import Classifier
 from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, warn
 from qexec.models.inference import measure
 from qexec.randomness import Key
-from qexec.results import Evaluation
+from qexec.results import COUNTED_AS_WRONG, Evaluation
 from qexec.runs.folder import RunFolder
 from qexec.runs.interrupts import reliable_interrupts
 from qexec.runs.progress import progress_bar
@@ -130,10 +130,10 @@ class Session:
         key = Key(seed, "evaluation", self.state.step)
         tally = measure(model, self.state.result, parts, backend, self.plan.eval_shots, key)
         self.state = self.state._replace(spent=self.spent())
-        n_train, n_classes = len(train.labels), len(self.classifier.classes)
+        n_train, decoding = len(train.labels), self.classifier.decoding
         tallies = {"train": tally.take(slice(n_train)), "test": tally.take(slice(n_train, None))}
         scores = {
-            name: Evaluation.of(backend.name, tallies[name], labels, n_classes, cost, Usage())
+            name: Evaluation.of(backend.name, tallies[name], labels, decoding, cost, Usage())
             for name, (_, labels) in splits.items()
         }
         summary = self._summary(status, scores)
@@ -144,7 +144,7 @@ class Session:
                 "results", {"summary": summary, "confusion": confusion, "survival": survival}
             )
             self.save()  # After the results, or a kill between them would pay for scoring twice.
-        warn_of_empty_rows(tally.empty)
+        warn_of_empty_rows(tally.empty, COUNTED_AS_WRONG)
         if skipped := sum(progress.cost is None for progress in self.history):
             warn(f"{skipped} steps were not finite, and changed nothing.")
         return Run(

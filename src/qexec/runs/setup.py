@@ -47,7 +47,7 @@ def open_problem(
         model, train = classifier.model, splits["train"]
         check_runs(model, [split.encoded for split in splits.values()], backend, sources)
         named = classifier.cost if options.cost is None else options.cost
-        cost = choose_cost(named, model, train.encoded, len(classifier.classes), backend.exact)
+        cost = choose_cost(named, model, train.encoded, classifier.decoding, backend.exact)
         problem = Problem(model, train, splits.get("validation"), cost, backend, options.seed or 0)
         yield problem, lambda: backend.spent + offset
 

@@ -69,7 +69,7 @@ def train(
         datasets, classes = load_splits(sources, chosen, start, note)
         classifier = start or _untrained(datasets["train"], classes, chosen, sources, init)
         cost, seed = _stored_cost(chosen, classifier), split_seed(chosen, start)
-        classifier = replace(classifier, cost=cost, options={}, split_seed=seed)
+        classifier = replace(classifier.with_cost(cost), options={}, split_seed=seed)
         if isinstance(model := classifier.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}

@@ -37,7 +37,9 @@ def _plain(value: Any) -> Any:
         case Dataset():
             return _plain(vars(replace(value, source="", lines=None)))
         case Classifier():
-            return _plain([value.model.to_json(), value.weights, value.classes])
+            # Sweeps from a model of format 1 keep their digest, and so can be continued.
+            own_map = [] if value.outcome_map == "modulo" else [value.outcome_map]
+            return _plain([value.model.to_json(), value.weights, value.classes, *own_map])
         case Circuit():
             return _plain(value.to_dict())
     if hasattr(value, "noise_instructions"):  # Aer's NoiseModel, whose errors have random ids.

@@ -107,7 +107,8 @@ class Prober(Estimator):
 
     def cost_slopes(self, tally: Tally, labels: Ints) -> Floats:
         """Each row's gradient of its cost in its joint probabilities; 0 if nothing survived."""
-        return np.asarray(_cost_slopes(self.problem.cost, tally.joint, labels))
+        joint = tally.shares * tally.survival[:, None]
+        return np.asarray(_cost_slopes(self.problem.cost, joint, labels))
 
     def estimate(self, gradient: Array, tally: Tally, labels: Ints) -> Estimate:
         cost = self.problem.cost
