@@ -106,7 +106,7 @@ class Prober(Estimator):
 
     def cost_slopes(self, tally: Tally, labels: Ints) -> Floats:
         """Each row's gradient of its cost in its joint probabilities; 0 if nothing survived."""
-        return np.asarray(self._cost_slopes(tally.joint, labels))
+        return np.asarray(self._cost_slopes(tally.shares * tally.survival[:, None], labels))
 
     def estimate(self, gradient: Array, tally: Tally, labels: Ints) -> Estimate:
         cost = self.problem.cost
