@@ -1,9 +1,10 @@
 """Train quantum classifiers, and run them exactly, by shots or on a device."""
 
-import importlib
 from typing import Any
 
+from qexec import forks as _forks  # noqa: F401  It must see a fork that precedes the first call.
 from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, QexecWarning
+from qexec.imports import import_in_turn as _import_in_turn
 
 # Imported on first use, so that `import qexec` and `qexec --help` load no heavy library.
 _HOMES = {
@@ -32,14 +33,27 @@ _HOMES = {
 }
 
 __all__ = ["BudgetError", "ExecutionError", "InputError", "QexecError", "QexecWarning"]
+__all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qexec' has no attribute {name!r}")
     module, _, attribute = _HOMES[name].rpartition(".")
-    return getattr(importlib.import_module(f"qexec.{module}"), attribute)
+    try:
+        return getattr(_import_in_turn(f"qexec.{module}"), attribute)
+    except InputError as missing_extra:
+        return _unavailable(name, str(missing_extra))
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_HOMES])
+    return sorted(__all__)
+
+
+def _unavailable(name: str, reason: str) -> type:
+    """Stands in for what needs a missing extra, so that looking at it works and using it fails."""
+
+    def refuse(*arguments: Any, **keywords: Any) -> None:
+        raise InputError(reason)
+
+    return type(name, (), {"__doc__": reason, "__new__": refuse, "__module__": __name__})

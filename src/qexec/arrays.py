@@ -14,11 +14,12 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 
 
 def is_traced(*values: Any) -> bool:
-    """Whether any value is inside `jax.jit`, `jax.grad` or `jax.vmap`. Never imports JAX."""
-    jax = sys.modules.get("jax")
-    return jax is not None and any(
-        isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)
-    )
+    """Whether any value is inside `jax.jit`, `jax.grad` or `jax.vmap`. Never loads JAX."""
+    if sys.modules.get("jax") is None:
+        return False
+    import jax  # Waits, if another thread is halfway through loading it.
+
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
 def namespace(*values: Any) -> ModuleType:

@@ -1,10 +1,12 @@
 """The errors and the warning that qexec raises on purpose."""
 
-import importlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
+
+from qexec.imports import import_in_turn
 
 
 class QexecError(Exception):
@@ -48,8 +50,15 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
+    with needing_extra(extra):
+        return import_in_turn(module)
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """The same for the import statements at the top of a module."""
     try:
-        return importlib.import_module(module)
+        yield
     except ImportError as error:
         raise InputError(
             f"This needs the {extra} extra ({error}). "

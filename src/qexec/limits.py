@@ -3,6 +3,7 @@
 from functools import cache
 
 from qexec.errors import InputError
+from qexec.imports import import_in_turn
 
 MAX_QUBITS = 1_000
 MAX_GATES = 1_000_000
@@ -32,6 +33,4 @@ def check_memory(needed: int, what: str, remedy: str, available: int | None = No
 
 @cache
 def _machine_bytes() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().total)
+    return int(import_in_turn("psutil").virtual_memory().total)

@@ -1,9 +1,12 @@
 """A connection to a Dask scheduler, and running pure tasks through it."""
 
 import asyncio
+import io
 import logging
 import math
+import os
 import pickle
+import threading
 import time
 import uuid
 from collections import deque
@@ -17,6 +20,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from qexec.errors import ExecutionError, InputError, import_extra, warn
+from qexec.imports import import_in_turn
 
 _Result = TypeVar("_Result")
 
@@ -26,6 +30,7 @@ _SECONDS_BETWEEN_COUNTS = 1.0
 _SENT_PER_THREAD = 3
 
 _on_worker = ContextVar("on_worker", default=False)
+_connecting = threading.Lock()
 
 
 class Cluster:
@@ -40,6 +45,7 @@ class Cluster:
         self._client = _checked_client(scheduler) if self._given and not self._address else None
         self._threads, self._counted = 0, -math.inf
         self._said: set[str] = set()
+        self._process = os.getpid()
 
     def __enter__(self) -> Self:
         self.connect()
@@ -49,8 +55,15 @@ class Cluster:
         self.close()
 
     def connect(self) -> None:
+        if self._given and self._process != os.getpid():
+            raise InputError(
+                "This backend's connection to Dask cannot be used after a fork. "
+                "Open the backend in the process that uses it."
+            )
         if self._address and self._client is None:
-            self._client = _connected(self._address)
+            with _connecting:
+                if self._client is None:
+                    self._client = _connected(self._address)
 
     def close(self) -> None:
         if self._address and self._client is not None:
@@ -59,8 +72,8 @@ class Cluster:
 
     def threads(self) -> int:
         """How many tasks the workers can run at once. With none, the user is told."""
+        self.connect()
         if self._given and time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
-            self.connect()
             self._threads, self._counted = _count_threads(self._client), time.monotonic()
             if not self._threads:
                 self._say("The Dask scheduler has no workers. Computing here until one joins.")
@@ -217,9 +230,17 @@ def _work(packed: bytes, expected: str) -> Any:
         raise ExecutionError(f"A Dask worker has qexec {_version()}. Install {expected} on it.")
     token = _on_worker.set(True)
     try:
-        return pickle.loads(packed)()
+        return _Unpickler(io.BytesIO(packed)).load()()
     finally:
         _on_worker.reset(token)
+
+
+class _Unpickler(pickle.Unpickler):
+    """A fresh worker's threads all load their simulator at once."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        import_in_turn(module)
+        return super().find_class(module, name)
 
 
 @cache

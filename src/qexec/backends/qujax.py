@@ -12,6 +12,7 @@ from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, sample
 from qexec.circuits.template import Template
 from qexec.errors import InputError
+from qexec.forks import check_jax_usable
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 from qexec.simulation.program import check_fits, joint_probabilities
@@ -36,6 +37,7 @@ class QujaxBackend(Backend):
         return nullcontext() if self.options.precision is None else jax.enable_x64(self._float64)
 
     def check(self, templates: Sequence[Template]) -> None:
+        check_jax_usable()
         for template in templates:
             check_fits(template, 8 if self._float64 else 4)
 
@@ -81,6 +83,7 @@ def _round_up(rows: int) -> int:
 def _block(
     templates: tuple[Template, ...], shapes: Array, angles: Array, size: int, float64: bool
 ) -> Floats:
+    check_jax_usable()  # A Dask worker may have been forked.
     # Every gate repeats after four half-turns. Reducing first keeps float32 right for big angles.
     reduced = (angles - 4 * np.rint(angles / 4)).astype(np.float64 if float64 else np.float32)
     with jax.enable_x64(float64), jax.core.eval_context():
