@@ -1,7 +1,6 @@
 """Ideal shots on Aer: one compilation per shape, and an array of angles per call."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from qexec.arrays import Floats, Ints, pad_to, row_blocks
 from qexec.backends.base import Backend
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, gather, sample, surviving
+from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify, slot_map
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, to_measured_qiskit
@@ -60,7 +60,7 @@ def _block(template: Template, angles: Floats, shots: int, generator: np.random.
     )
 
 
-@lru_cache(maxsize=4096)
+@memoised
 def _compile(form: Template, repeats: int) -> Any:
     """The circuit `repeats` times over, each from the zero state and with its own parameters."""
     if form.dynamic_features:

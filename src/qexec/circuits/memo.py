@@ -1,5 +1,6 @@
 """Keeping what is worked out from a circuit for as long as the circuit is in use."""
 
+import os
 import threading
 from collections.abc import Callable, Hashable
 from functools import wraps
@@ -29,7 +30,11 @@ class HasMemo(Protocol):
 
 
 _recent: LRUCache[Hashable, Memo] = LRUCache(_RECENT_BYTES, lambda memo: memo.n_bytes)
-_lock = threading.Lock()
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child would never see another thread release it.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def shared_memo(circuit: Hashable, n_gates: int) -> Memo:
@@ -39,8 +44,9 @@ def shared_memo(circuit: Hashable, n_gates: int) -> Memo:
     that nobody holds any more are kept up to a total size.
     """
     with _lock:
-        memo = _recent.get(circuit)
-        if memo is None and (memo := Memo(n_gates)).n_bytes <= _RECENT_BYTES:
+        if circuit in _recent:
+            return _recent[circuit]
+        if (memo := Memo(n_gates)).n_bytes <= _RECENT_BYTES:
             _recent[circuit] = memo
     return memo
 
@@ -53,8 +59,8 @@ def memoised(
     @wraps(function)
     def recall(owner: _Owner, /, *rest: _Rest.args, **named: _Rest.kwargs) -> _Result:
         memo, key = owner.memo, (function, rest, *named.items())
-        if key not in memo:
-            memo[key] = function(owner, *rest, **named)
+        if key not in memo:  # Threads that race here all get the first result.
+            memo.setdefault(key, function(owner, *rest, **named))
         result: _Result = memo[key]
         return result
 

@@ -1,12 +1,13 @@
 """Choosing how a set of templates is simulated, and running it."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+from cachetools import LRUCache, cached
 
 from qexec.arrays import Array
 from qexec.circuits.angles import Affine
@@ -24,6 +25,11 @@ _LEAST_WIDE = 11
 _MOST_QUBITS = 29
 # A gradient holds the state and its cotangent, each before and after a step, and XLA's copies.
 _STATES_HELD = 8
+_PROGRAM_BYTES, _COMPILED_BYTES = 64 << 20, 256 << 20
+# What XLA keeps of one compilation. Only a dynamic circuit's grows with its gates.
+_BYTES_PER_COMPILATION, _BYTES_PER_DYNAMIC_GATE = 4 << 20, 128 << 10
+# However large they are, a run's training, validation and test circuits must not evict each other.
+_ALWAYS_KEPT = 4
 
 
 class Program(Protocol):
@@ -42,6 +48,15 @@ class _EachShape:
         return joints[shapes, jnp.arange(len(shapes))]
 
 
+class _Kept(NamedTuple):
+    value: Any
+    n_bytes: int
+
+
+def _cache(most_bytes: int) -> LRUCache[Hashable, _Kept]:
+    return LRUCache(most_bytes, lambda kept: min(kept.n_bytes, most_bytes // _ALWAYS_KEPT))
+
+
 def check_fits(template: Template, bytes_per_number: int) -> None:
     form = simplify(template).template
     amplitudes = density_size(form) if form.dynamic_features else 1 << form.n_qubits
@@ -53,10 +68,10 @@ def check_fits(template: Template, bytes_per_number: int) -> None:
     check_limit(form.n_qubits, _MOST_QUBITS, "qubits to simulate")
 
 
-@lru_cache(maxsize=64)
+@cached(_cache(_PROGRAM_BYTES), lock=threading.Lock())
 def _program(
     templates: tuple[Template, ...], columns: tuple[int, ...] | None, float64: bool
-) -> Program:
+) -> _Kept:
     """Cached for each precision, because its arrays are moved to the device once."""
     circuits = [simplify(template) for template in templates]
     if columns is not None:
@@ -67,8 +82,8 @@ def _program(
         ]
     program = _choose(circuits)
     with jax.ensure_compile_time_eval():
-        placed: Program = jax.device_put(program)
-    return placed
+        placed = jax.device_put(program)
+    return _Kept(placed, sum(template.memo.n_bytes for template in templates))
 
 
 def _choose(circuits: Sequence[Rewritten]) -> Program:
@@ -83,9 +98,18 @@ def _choose(circuits: Sequence[Rewritten]) -> Program:
     return WideProgram.of(circuits[0]) if wide else NarrowProgram.of(circuits[0])
 
 
-@jax.jit
-def _call(program: Program, shapes: Array, slots: Array) -> jax.Array:
-    return program(shapes, slots.astype(float))
+@cached(_cache(_COMPILED_BYTES), lock=threading.Lock())
+def _compiled(structure: Any, sizes: Hashable, dynamic_gates: int) -> _Kept:
+    """A function for these `sizes` alone, because JAX frees compiled code with its function.
+
+    The structure is no argument, or JAX's own caches would hold on to a dynamic circuit.
+    """
+
+    def simulate(leaves: list[Array], shapes: Array, slots: Array) -> Array:
+        return structure.unflatten(leaves)(shapes, slots.astype(float))
+
+    n_bytes = _BYTES_PER_COMPILATION + _BYTES_PER_DYNAMIC_GATE * dynamic_gates
+    return _Kept(jax.jit(simulate), n_bytes)
 
 
 def joint_probabilities(
@@ -95,4 +119,7 @@ def joint_probabilities(
     columns: tuple[int, ...] | None = None,
 ) -> Array:
     """(rows, outcomes): the chance of each readout together with passing post-selection."""
-    return _call(_program(templates, columns, jax.enable_x64.value), shapes, slots)
+    leaves, structure = jax.tree.flatten(_program(templates, columns, jax.enable_x64.value).value)
+    sizes = tuple(array.shape for array in (*leaves, slots))
+    gates = sum(len(simplify(t).template.gates) for t in templates if t.dynamic_features)
+    return _compiled(structure, sizes, gates).value(leaves, shapes, slots)
