@@ -240,8 +240,15 @@ def test_aer_releases_old_circuits(small_caches, monkeypatch, dynamic):
     assert [template(), sent[0]()] == [None, None]
 
 
-def test_circuits_of_equal_size_share_compiled_code():
-    qexec.run(Circuit(2).Ry(0.1, 0).CX(0, 1))
-    compilations = set(program._compiled.cache)
-    qexec.run(Circuit(2).Ry(0.2, 0).CX(0, 1))
-    assert set(program._compiled.cache) == compilations
+def test_long_circuits_of_like_size_share_compiled_code():
+    def ladder(rungs):
+        circuit = Circuit(2)
+        for _ in range(rungs):
+            circuit.Ry(0.1, 0).Rz(0.2, 0).CX(0, 1).Ry(0.3, 1)
+        return circuit
+
+    program._compiled.cache.clear()
+    for circuit in map(ladder, range(300, 306)):
+        expected = np.abs(circuit.get_statevector()) ** 2
+        np.testing.assert_allclose(qexec.run(circuit).probabilities[0], expected, atol=1e-4)
+    assert len(program._compiled.cache) <= 2

@@ -31,6 +31,12 @@ def row_blocks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
+def round_up(count: int, per_doubling: int) -> int:
+    """To one of few sizes, because JAX compiles, and remembers a little, for each."""
+    unit = 1 << max(count.bit_length() - per_doubling.bit_length(), 0)
+    return -(-count // unit) * unit
+
+
 def pad_to(array: Array, size: int, axis: int = 0) -> Array:
     """Lengthen one axis with zeros at its end."""
     missing = list(array.shape)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import jax
 import numpy as np
 
-from qexec.arrays import Array, Floats, is_traced, pad_to, row_blocks
+from qexec.arrays import Array, Floats, is_traced, pad_to, round_up, row_blocks
 from qexec.backends.base import Backend
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, sample
@@ -64,7 +64,7 @@ class QujaxBackend(Backend):
         widest = max(self.rewrite(template).template.n_qubits for template in batch.templates)
         most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
         shapes, angles = np.asarray(batch.shapes, np.int32), np.asarray(batch.angles)
-        size = min(most, _round_up(len(shapes)))
+        size = min(most, round_up(len(shapes), 4))
         blocks = [
             (batch.templates, shapes[rows], angles[rows], size, self._float64)
             for rows in row_blocks(len(shapes), size)
@@ -72,12 +72,6 @@ class QujaxBackend(Backend):
         # With several devices, the simulator shares out each block's rows itself.
         threads = jax.local_device_count() == 1
         return np.concatenate(share_out(_block, blocks, self.cluster, threads))
-
-
-def _round_up(rows: int) -> int:
-    """To one of four sizes in each doubling."""
-    unit = 1 << max(rows.bit_length() - 3, 0)
-    return -(-rows // unit) * unit
 
 
 def _block(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from qexec.arrays import Array, pad_to
+from qexec.arrays import Array, pad_to, round_up
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten, lower
 from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
@@ -21,6 +21,8 @@ from qexec.simulation.table import Table, build_tables
 _FEW_OUTCOMES = 8
 # Shapes up to this width all run at the widest of them: sorting would cost more than it saves.
 _ALWAYS_TOGETHER = 6
+# Padding a long table to one of these sizes adds at most 3% to its steps.
+_SIZES_PER_DOUBLING = 32
 
 
 def _tables(circuits: Sequence[Rewritten]) -> list[Table]:
@@ -55,7 +57,7 @@ def _joint(
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class NarrowProgram:
-    """One shape. The arrays are data to JAX, so circuits of equal size share compiled code."""
+    """One shape. The arrays are data to JAX, so circuits of like size share compiled code."""
 
     masks: Array
     angles: AngleMap
@@ -67,7 +69,12 @@ class NarrowProgram:
     def of(cls, circuit: Rewritten) -> Self:
         (table,), template = _tables([circuit]), circuit.template
         measurement = _measurement(circuit, table, len(template.measured))
-        angles = AngleMap.of(table.by_place(circuit.angles))
+        table = table.padded(round_up(len(table.masks), _SIZES_PER_DOUBLING))
+        *terms, constants = AngleMap.of(table.by_place(circuit.angles))
+        targets, sources, weights = (
+            pad_to(a, round_up(len(a), _SIZES_PER_DOUBLING)) for a in terms
+        )
+        angles = AngleMap(targets, sources, weights, constants)
         return cls(table.masks, angles, measurement, template.n_qubits, len(template.readout))
 
     def __call__(self, shapes: Array, slots: Array) -> jax.Array:
