@@ -1,5 +1,7 @@
 """Training from Python: the tutorial, every optimiser, callbacks, caps and users' own pieces."""
 
+from unittest.mock import Mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,11 +54,12 @@ def test_a_callback_stops_the_run_with_a_usable_model(optimizer, shots):
     np.testing.assert_array_equal(stopped.model.predict_proba(X), shorter.model.predict_proba(X))
 
 
-def test_aer_compiles_once_and_takes_one_job_per_step():
-    aer._compile.cache_clear()
+def test_aer_compiles_once_and_takes_one_job_per_step(monkeypatch):
+    compiled = Mock(wraps=aer.QuantumCircuit)
+    monkeypatch.setattr(aer, "QuantumCircuit", compiled)
     summary = qexec.train(X, Y, backend="aer", steps=20, shots=16, **SMALL).summary
     assert (summary["jobs"], summary["training_shots"]) == (21, 20 * 2 * 80 * 3 * 16)
-    assert aer._compile.cache_info().misses <= 2  # For the probes, and for scoring.
+    assert compiled.call_count <= 2  # For the probes, and for scoring.
     assert summary["train_accuracy"] > 0.85
 
 

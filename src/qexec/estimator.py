@@ -19,7 +19,7 @@ from qexec.datasets.cells import is_number
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import class_indices, find_classes
 from qexec.datasets.loading import load
-from qexec.errors import InputError, import_extra
+from qexec.errors import InputError, needing_extra
 from qexec.files import PathLike
 from qexec.options import BackendOptions, RunOptions
 from qexec.randomness import Key, seed_or_fresh
@@ -29,12 +29,11 @@ from qexec.runs.setup import may_be_remote
 from qexec.runs.starting import train
 from qexec.shared_budget import SharedBudget
 
-import_extra("sklearn", "sklearn")
-
-from sklearn import exceptions  # noqa: E402
-from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
-from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import column_or_1d, validate_data  # noqa: E402
+with needing_extra("sklearn"):
+    from sklearn import exceptions
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import column_or_1d, validate_data
 
 # Clones get these themselves, where scikit-learn would copy them.
 _SHARED_BY_CLONES = ("backend", "scheduler", "callback", "init")

@@ -6,6 +6,7 @@ import numpy as np
 
 from qexec.arrays import Floats, Ints
 from qexec.backends.tally import Tally
+from qexec.imports import import_in_turn
 
 _MISS = 0.05
 # Each look before the last may miss this often, and the last look gets the rest. The misses of
@@ -15,6 +16,7 @@ _EARLY_MISS = 0.01
 
 def intervals(tally: Tally, miss: float | Floats = _MISS) -> tuple[Floats, Floats]:
     """Clopper-Pearson bounds on each of the (rows, classes) probabilities."""
+    import_in_turn("scipy.special")
     from scipy.special import betaincinv
 
     widening = 1.0 if tally.variance_factor is None else tally.variance_factor[:, None]

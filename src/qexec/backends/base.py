@@ -12,6 +12,7 @@ from qexec.arrays import Ints, is_traced
 from qexec.backends.budget import Caps, Usage
 from qexec.backends.cluster import Cluster
 from qexec.backends.tally import Batch, Tally
+from qexec.backends.turns import Turns
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
@@ -35,6 +36,7 @@ class Backend(ABC):
         self.options = options
         self.caps = Caps(options.max_shots, options.max_qpu_seconds, options.max_jobs)
         self.cluster = Cluster(options.scheduler)
+        self.turns = Turns()
         self._spent = Usage()
 
     @property

@@ -1,6 +1,5 @@
 """Any pytket extension, as a qexec backend."""
 
-import importlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +22,7 @@ from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify, unchanged
 from qexec.circuits.template import Template
 from qexec.errors import InputError
+from qexec.imports import import_in_turn
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
@@ -56,7 +56,7 @@ def _named(name: str | None) -> TketBackend:
         )
     module, attribute = parts.groups()
     try:
-        kind = getattr(importlib.import_module(module), attribute, None)
+        kind = getattr(import_in_turn(module), attribute, None)
     except ImportError as error:
         package = "pytket-" + module.split(".")[2]
         raise InputError(f"Cannot import {module} ({error}). Is {package} installed?") from error

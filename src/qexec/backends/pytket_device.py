@@ -20,6 +20,7 @@ from qexec.backends.jobs.device import Bits, Device, Job, Limits, Missing, Statu
 from qexec.circuits.convert import to_pytket, wire_bit
 from qexec.circuits.template import Template
 from qexec.errors import ExecutionError, InputError, QexecError
+from qexec.imports import import_in_turn
 from qexec.limits import check_memory
 
 # Exact classes only, since a subclass may send its circuits anywhere.
@@ -181,6 +182,7 @@ def _noisy_gates(backend: Backend) -> set[OpType]:
     """The gates of an Aer noise model. pytket would compile to others, on which none of it acts."""
     if (noise := getattr(backend, "_noise_model", None)) is None:
         return set()
+    import_in_turn("pytket.extensions.qiskit")
     from pytket.extensions.qiskit.qiskit_convert import _gate_str_2_optype
 
     names = {*noise.basis_gates, *noise.noise_instructions} & set(_gate_str_2_optype)

@@ -5,6 +5,7 @@ from enum import Enum
 
 from qexec.backends.base import Backend
 from qexec.errors import InputError, warn
+from qexec.imports import import_in_turn
 from qexec.options import BackendOptions
 
 NAMES = ("qujax", "aer", "ibmq", "pytket")
@@ -25,6 +26,18 @@ class _Route(Enum):
     PYTKET_IBM = "pytket's IBMQBackend"
 
 
+_MODULES = {
+    _Route.EXACT: ["qujax"],
+    _Route.SAMPLED: ["qujax"],
+    _Route.AER: ["aer"],
+    _Route.NOISE_MODEL: ["noise_model"],
+    _Route.SNAPSHOT: ["chips.emulator"],
+    _Route.LIVE_EMULATION: ["chips.emulator", "ibm.account"],
+    _Route.REHEARSAL: ["chips.emulator"],
+    _Route.IBM: ["chips.hardware", "ibm.account"],
+    _Route.PYTKET: ["pytket"],
+    _Route.PYTKET_IBM: ["pytket", "chips.hardware", "ibm.account"],
+}
 _ALL = set(_Route)
 _IBMQ = {_Route.REHEARSAL, _Route.IBM, _Route.PYTKET_IBM}
 _CHIPS = _IBMQ | {_Route.SNAPSHOT, _Route.LIVE_EMULATION}
@@ -57,6 +70,8 @@ def open_backend(options: BackendOptions) -> Backend:
     """Spends nothing and writes nothing. Only the chosen backend's libraries are loaded."""
     route = _route(options)
     _refuse_idle_options(options, route)
+    for module in _MODULES[route]:
+        import_in_turn(f"qexec.backends.{module}")
     if route in (_Route.EXACT, _Route.SAMPLED):
         from qexec.backends.qujax import QujaxBackend
 
@@ -106,6 +121,7 @@ def _route(options: BackendOptions) -> _Route:
 
 
 def _instance_route(options: BackendOptions) -> _Route:
+    import_in_turn("qexec.backends.pytket")
     from pytket.backends.backend import Backend as PytketBackend
 
     from qexec.backends.pytket import is_ibmq

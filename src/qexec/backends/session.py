@@ -1,7 +1,7 @@
 """Using a backend for the length of one call."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from qexec.backends.base import DEFAULT_SHOTS, Backend
@@ -27,14 +27,15 @@ def using(options: BackendOptions) -> Iterator[Backend]:
             f"{listing(sorted(fixed) or ['shots'])} cannot change a backend that already exists. "
             "Pass it to qexec.backend() instead."
         )
-    try:
-        with backend.precision():
-            yield backend
-    except BaseException as error:
-        backend.note_pending(error)
-        backend.end_call(finished=False)
-        raise
-    backend.end_call(finished=True)
+    with nullcontext() if backend.exact else backend.turns.take(backend.paid or bool(backend.caps)):
+        try:
+            with backend.precision():
+                yield backend
+        except BaseException as error:
+            backend.note_pending(error)
+            backend.end_call(finished=False)
+            raise
+        backend.end_call(finished=True)
 
 
 def backend(backend: Any = "qujax", **options: Any) -> Backend:

@@ -1,8 +1,6 @@
 """Every gate as rotations about Pauli axes, CX and CZ, with angles affine in the gate's own."""
 
-import importlib
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -14,6 +12,8 @@ from qexec.circuits.angles import Affine
 from qexec.circuits.single_qubit import euler_angles
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
+from qexec.forks import check_jax_usable
+from qexec.imports import import_in_turn
 
 ROTATIONS = frozenset({"Rx", "Ry", "Rz", "ZZPhase"})
 _KEPT = ROTATIONS | {"CX", "CZ", "SWAP", "Measure", "Reset"}
@@ -87,8 +87,8 @@ def import_qujax() -> Any:
     A fresh thread is outside any trace, which would make them tracers, and outside qexec's
     `precision`, which would give them the wrong type.
     """
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(importlib.import_module, "qujax").result()
+    check_jax_usable()
+    return import_in_turn("qujax", aside=True)
 
 
 def _from_qujax(name: str) -> list[Op]:
@@ -100,6 +100,7 @@ def _from_qujax(name: str) -> list[Op]:
 
 
 def _from_pytket(name: str, n_qubits: int, n_angles: int) -> list[Op]:
+    import_in_turn("pytket.passes")
     import sympy
     from pytket.circuit import Circuit, OpType
     from pytket.passes import AutoRebase

@@ -14,10 +14,12 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ClassicalRegister, ParameterVector
 
 from qexec.circuits.template import Gate, Template
+from qexec.imports import import_in_turn
 
 
 @cache
 def _converted(name: str, n_qubits: int, n_angles: int) -> list[Any]:
+    import_in_turn("pytket.extensions.qiskit")
     from pytket.extensions.qiskit.qiskit_convert import tk_to_qiskit
 
     circuit = Circuit(n_qubits).add_gate(OpType[name], [0.25] * n_angles, list(range(n_qubits)))

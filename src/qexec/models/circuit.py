@@ -14,6 +14,7 @@ from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
+from qexec.imports import import_in_turn
 from qexec.models.base import Encoded, Model, Rows, readout_width
 from qexec.models.scaling import Scaling
 from qexec.options import ModelOptions
@@ -103,6 +104,8 @@ def circuit_from_json(stored: dict[str, Any]) -> tuple[Template, tuple[Expressio
 
 def classifying_circuit(options: ModelOptions, n_classes: int) -> "Normalised":
     """Read the measured bits or, if there are none, the first qubits that the classes need."""
+    import_in_turn("qexec.circuits.normalise")
+    import_in_turn("qexec.circuits.reading")
     from pytket.circuit import Circuit, OpType
 
     from qexec.circuits.normalise import normalise

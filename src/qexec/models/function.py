@@ -15,6 +15,7 @@ from qexec.circuits.expressions import Expression, Formulas
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
+from qexec.forks import check_jax_usable
 from qexec.models.base import Encoded, Model, Rows
 from qexec.models.circuit import (
     circuit_from_json,
@@ -61,6 +62,7 @@ class FunctionModel(Model):
         return Encoded((self.template,), self.scaling.rows(data))
 
     def angles(self, weights: Array, rows: Rows) -> Array:
+        check_jax_usable()
         return self._compiled(weights, rows.data["features"])
 
     @cached_property

@@ -1,10 +1,10 @@
 """Which model serves which data and options, and which class reads which file."""
 
-import importlib
 from typing import Any
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
+from qexec.imports import import_in_turn
 from qexec.models.base import Model
 from qexec.models.circuit import CircuitModel
 from qexec.models.reuploading import ReuploadingModel
@@ -25,12 +25,13 @@ _FOR_SENTENCES = set(ModelOptions.model_fields) - _FOR_REUPLOADING - _FOR_CIRCUI
 def model_class(kind: str) -> Any:
     """Imported on demand: tables need no parser, and sentences no scaling."""
     module, name = _CLASSES[kind]
-    return getattr(importlib.import_module(f"qexec.models.{module}"), name)
+    return getattr(import_in_turn(f"qexec.models.{module}"), name)
 
 
 def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: Any) -> Model:
     """`start` is the first weights of an `angles` function, whose form only the user knows."""
     if train.kind == "sentences":
+        import_in_turn("qexec.models.text")
         from qexec.models.text import build_text_model
 
         refuse_model_options(options, _FOR_SENTENCES, "to sentences")
@@ -41,6 +42,7 @@ def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: An
     refuse_model_options(options, _FOR_CIRCUITS, "to your own circuit")
     if options.angles is None:
         return CircuitModel.build(train, n_classes, options)
+    import_in_turn("qexec.models.function")
     from qexec.models.function import FunctionModel
 
     return FunctionModel.build(train, n_classes, options, start)

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +36,8 @@ _MODELS = {
 }
 _DOTS_PER_INCH = 160
 _PAGE_PIXELS_PER_INCH = 100
+# Matplotlib's settings and fonts are shared by all threads.
+_drawing = threading.Lock()
 
 
 class Report(NamedTuple):
@@ -71,7 +74,7 @@ def make_report(runs: Any, out: PathLike | None = None) -> Report:
     folder = files.default_folder(records) if out is None else Path(out)
     files.check_free(folder, [files.PAGE])
     groups = group_runs(records)
-    with report_style():
+    with _drawing, report_style():
         content = _one_run(groups[0]) if len(records) == 1 else _several_runs(groups, records)
     pictures = {image.file: image.png for part in content["sections"] for image in part.images}
     files.replace_report(folder, pictures | {files.PAGE: _render(content).encode()})

@@ -10,6 +10,7 @@ from qexec.backends.forecast import Forecast
 from qexec.classifier import load_classifier, run_path
 from qexec.errors import InputError
 from qexec.files import PathLike
+from qexec.forks import check_jax_usable
 from qexec.runs.folder import RunFolder
 from qexec.runs.session import Callback, Run, Session, check_callback
 from qexec.runs.settings import options_to_json, resumed_options
@@ -30,6 +31,7 @@ def resume(
     **options: Any,
 ) -> Run | Forecast:
     """`options` may raise `steps` or a cap, and must repeat any Python object that the run used."""
+    check_jax_usable()
     check_callback(callback)
     run = run_path(run)
     began, folder = time.monotonic(), RunFolder.existing(run)

@@ -19,6 +19,7 @@ from qexec.datasets.labels import class_indices
 from qexec.display import say
 from qexec.errors import InputError, listing
 from qexec.files import PathLike
+from qexec.forks import check_jax_usable
 from qexec.models.circuit import CircuitModel
 from qexec.models.inference import describe
 from qexec.models.registry import build_model, refuse_model_options
@@ -57,6 +58,7 @@ def train(
     `init` is a run, a model or weights to start from. `out` is the run folder, or `True` for a
     new one under `runs`. Without it nothing is written, unless the backend may be a paid one.
     """
+    check_jax_usable()
     check_callback(callback)
     if not isinstance(out, str | os.PathLike | bool | None):
         raise InputError(f"out= takes a folder's path, not {type(out).__name__}.")

@@ -14,6 +14,7 @@ from qexec.backends.cluster import Cluster
 from qexec.backends.forecast import Forecast
 from qexec.errors import QexecError, listing, warn
 from qexec.files import PathLike
+from qexec.imports import import_in_turn
 from qexec.options import RunOptions
 from qexec.runs.data import Sources
 from qexec.runs.folder import RunFolder
@@ -97,6 +98,7 @@ def _run_missing(
 
 
 def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
+    import_in_turn("qexec.report.page")
     from qexec.report.page import write_report
 
     table, runs, capped, starved = [], [], [], 0

@@ -4,14 +4,17 @@ import sys
 from typing import Any
 
 from qexec.errors import InputError
+from qexec.imports import import_in_turn
 from qexec.text.diagram import Box, Diagram
 from qexec.text.types import Atom, Type
 
 
 def _is_from(module_name: str, item: Any) -> bool:
     """Whoever holds one of lambeq's objects has imported lambeq already."""
-    module = sys.modules.get(f"lambeq.backend.{module_name}")
-    return module is not None and isinstance(item, module.Diagram | module.Box)
+    if sys.modules.get(name := f"lambeq.backend.{module_name}") is None:
+        return False
+    module = import_in_turn(name)  # Another thread may be halfway through loading it.
+    return isinstance(item, module.Diagram | module.Box)
 
 
 def is_circuit(item: Any) -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 from qexec.arrays import Array, Floats, namespace
 from qexec.backends.tally import Tally
 from qexec.errors import InputError
+from qexec.forks import check_jax_usable
+from qexec.imports import import_in_turn
 from qexec.models.base import Encoded, Model
 
 NAMES = ("hamming", "brier", "cross-entropy", "bitwise-hamming")
@@ -101,6 +103,8 @@ def _checked_table(given: Any, n_classes: int, n_outcomes: int) -> Floats:
 
 def _row_by_row(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
     """Give it one row at a time, so that it may return a mean as well as a value per row."""
+    check_jax_usable()
+    import_in_turn("jax")
     import jax
 
     return jax.jit(jax.vmap(lambda shares, label: function(shares[None], label[None]).sum()))

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from qexec.errors import InputError, listing
+from qexec.imports import import_in_turn
 
 # Qiskit's names of the instructions that qexec emits, and pytket's.
 _NATIVE = {"sx": "SX", "x": "X", "cz": "CZ", "cx": "CX", "ecr": "ECR"}
@@ -90,6 +91,7 @@ def _calibrations(target: Any, name: str) -> list[Calibration]:
 
 def snapshots() -> dict[str, Any]:
     """The classes of the device snapshots that ship with IBM's client, by name."""
+    import_in_turn("qiskit_ibm_runtime.fake_provider")
     from qiskit_ibm_runtime import fake_provider
 
     kinds = vars(fake_provider).values()

@@ -13,6 +13,7 @@ from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Op
 from qexec.circuits.merging import merge_rotations
 from qexec.circuits.single_qubit import IDENTITY, Matrix, euler_angles, rotation
+from qexec.imports import import_in_turn
 
 Entanglers = Mapping[frozenset[int], tuple[str, tuple[int, ...]]]
 """The gate that a pair of qubits has, and the order of its qubits."""
@@ -66,6 +67,7 @@ def _on_coupler(name: str, qubits: tuple[int, ...]) -> list[Op]:
 @cache
 def _cz_from(name: str) -> list[Op]:
     """pytket's way to make CZ from one `name` gate on qubits 0 and 1, in that order."""
+    import_in_turn("pytket.passes")
     from pytket.circuit import Circuit, OpType
     from pytket.passes import AutoRebase
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Op
 from qexec.circuits.template import Template
+from qexec.imports import import_in_turn
 
 Pairs = tuple[tuple[int, ...], ...]
 
@@ -55,6 +56,7 @@ def _schedule(
     pairs: Pairs, edges: Pairs, size: int, in_order: bool
 ) -> list[tuple[bool, tuple[int, ...]]]:
     """Where pytket puts each two-qubit gate and each SWAP. It sees no angle, so changes none."""
+    import_in_turn("pytket.passes")
     from pytket.architecture import Architecture
     from pytket.circuit import Circuit, Node, OpType
     from pytket.passes import RoutingPass
