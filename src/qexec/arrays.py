@@ -14,11 +14,12 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 
 
 def is_traced(*values: Any) -> bool:
-    """Whether any value is inside `jax.jit`, `jax.grad` or `jax.vmap`. Never imports JAX."""
-    jax = sys.modules.get("jax")
-    return jax is not None and any(
-        isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)
-    )
+    """Whether any value is inside `jax.jit`, `jax.grad` or `jax.vmap`. Never loads JAX."""
+    if sys.modules.get("jax") is None:
+        return False
+    import jax  # Waits, if another thread is halfway through loading it.
+
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
 def namespace(*values: Any) -> ModuleType:
@@ -28,6 +29,12 @@ def namespace(*values: Any) -> ModuleType:
 
 def row_blocks(rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def round_up(count: int, per_doubling: int) -> int:
+    """To one of few sizes, because JAX compiles, and remembers a little, for each."""
+    unit = 1 << max(count.bit_length() - per_doubling.bit_length(), 0)
+    return -(-count // unit) * unit
 
 
 def pad_to(array: Array, size: int, axis: int = 0) -> Array:

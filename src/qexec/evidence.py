@@ -6,6 +6,7 @@ import numpy as np
 
 from qexec.arrays import Floats, Ints
 from qexec.backends.tally import Tally
+from qexec.imports import import_in_turn
 from qexec.objectives.decoding import Decoding
 
 _MISS = 0.05
@@ -51,18 +52,17 @@ def _widened(
     Plain shots never scatter about a probability of 0 or 1, and mitigated ones do. So the bounds
     also take in the normal interval, which can reach either end.
     """
-    from scipy.special import ndtri
-
     smoothed = (seen * shots[:, None] + 2) / (shots[:, None] + 4)
     widening = shots * (variance / (smoothed * (1 - smoothed))).max(1)
     low, high = _clopper_pearson(seen, shots / widening.clip(min=1), miss)
-    reach = -ndtri(np.reshape(miss, (-1, 1)) / 2) * np.sqrt(variance)
+    reach = -import_in_turn("scipy.special").ndtri(np.reshape(miss, (-1, 1)) / 2) * np.sqrt(
+        variance
+    )
     return (unclipped - reach).clip(0, low), (unclipped + reach).clip(high, 1)
 
 
 def _clopper_pearson(shares: Floats, shots: Floats, miss: float | Floats) -> tuple[Floats, Floats]:
-    from scipy.special import betaincinv
-
+    betaincinv = import_in_turn("scipy.special").betaincinv
     hits, others = shares * shots[:, None], (1 - shares) * shots[:, None]
     tail = np.reshape(miss, (-1, 1)) / 2
     low = np.where(hits > 0, betaincinv(np.maximum(hits, 1e-9), others + 1, tail), 0)

@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager, nullcontext
 import jax
 import numpy as np
 
-from qexec.arrays import Array, Floats, is_traced, pad_to, row_blocks
+from qexec.arrays import Array, Floats, is_traced, pad_to, round_up, row_blocks
 from qexec.backends.base import Backend
 from qexec.backends.rounding import settled, without_rounding_noise
 from qexec.backends.sharing import share_out
 from qexec.backends.tally import Batch, Tally, sample
 from qexec.circuits.template import Template
 from qexec.errors import InputError
+from qexec.forks import check_jax_usable
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 from qexec.simulation.program import check_fits, joint_probabilities
@@ -37,6 +38,7 @@ class QujaxBackend(Backend):
         return nullcontext() if self.options.precision is None else jax.enable_x64(self._float64)
 
     def check(self, templates: Sequence[Template]) -> None:
+        check_jax_usable()
         for template in templates:
             check_fits(template, 8 if self._float64 else 4)
 
@@ -63,7 +65,7 @@ class QujaxBackend(Backend):
         widest = max(self.rewrite(template).template.n_qubits for template in batch.templates)
         most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
         shapes, angles = np.asarray(batch.shapes, np.int32), np.asarray(batch.angles)
-        size = min(most, _round_up(len(shapes)))
+        size = min(most, round_up(len(shapes), 4))
         blocks = [
             (batch.templates, shapes[rows], angles[rows], size, float64)
             for rows in row_blocks(len(shapes), size)
@@ -73,15 +75,10 @@ class QujaxBackend(Backend):
         return np.concatenate(share_out(_block, blocks, self.cluster, threads))
 
 
-def _round_up(rows: int) -> int:
-    """To one of four sizes in each doubling."""
-    unit = 1 << max(rows.bit_length() - 3, 0)
-    return -(-rows // unit) * unit
-
-
 def _block(
     templates: tuple[Template, ...], shapes: Array, angles: Array, size: int, float64: bool
 ) -> Floats:
+    check_jax_usable()  # A Dask worker may have been forked.
     # Every gate repeats after four half-turns. Reducing first keeps float32 right for big angles.
     reduced = (angles - 4 * np.rint(angles / 4)).astype(np.float64 if float64 else np.float32)
     with jax.enable_x64(float64), jax.core.eval_context():

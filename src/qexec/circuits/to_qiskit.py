@@ -15,6 +15,7 @@ from qiskit.circuit import ClassicalRegister, ParameterVector
 from qiskit.circuit.library import IGate
 
 from qexec.circuits.template import Gate, Template, Wait
+from qexec.imports import import_in_turn
 
 SAMPLE_ANGLE = 0.25
 
@@ -22,6 +23,7 @@ SAMPLE_ANGLE = 0.25
 @cache
 def converted(name: str, n_qubits: int, n_angles: int) -> Any:
     """One gate as a Qiskit circuit, with `SAMPLE_ANGLE` for each of its angles."""
+    import_in_turn("pytket.extensions.qiskit")
     from pytket.extensions.qiskit.qiskit_convert import tk_to_qiskit
 
     angles, qubits = [SAMPLE_ANGLE] * n_angles, list(range(n_qubits))

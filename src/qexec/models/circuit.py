@@ -18,6 +18,7 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
 from qexec.formats.schema import require
 from qexec.formats.table_models import StoredCircuit, StoredOwnCircuit
+from qexec.imports import import_in_turn
 from qexec.models.base import Encoded, Model, Rows, readout_width
 from qexec.models.inputs import input_columns
 from qexec.models.scaling import Scaling
@@ -128,6 +129,8 @@ def checked_template(stored: StoredOwnCircuit, symbols: Collection[str]) -> Temp
 
 def classifying_circuit(options: ModelOptions, n_classes: int) -> "Normalised":
     """Read the measured bits or, if there are none, the first qubits that the classes need."""
+    import_in_turn("qexec.circuits.normalise")
+    import_in_turn("qexec.circuits.reading")
     from pytket.circuit import Circuit, OpType
 
     from qexec.circuits.normalise import normalise

@@ -16,6 +16,7 @@ from qexec.circuits.serialise import store_template
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
+from qexec.forks import check_jax_usable
 from qexec.formats.table_models import StoredFunction
 from qexec.models.base import Encoded, Model, Rows
 from qexec.models.circuit import checked_template, classifying_circuit, in_natural_order
@@ -67,6 +68,7 @@ class FunctionModel(Model):
         return Encoded((self.template,), rows)
 
     def angles(self, weights: Array, rows: Rows) -> Array:
+        check_jax_usable()
         compiled = Compiled(FunctionModel._angles, self, key=self.signature)
         if is_traced(weights, rows) or not self._takes_float64:
             return compiled(weights, rows.data["features"])

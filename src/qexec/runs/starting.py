@@ -19,6 +19,7 @@ from qexec.datasets.labels import class_indices
 from qexec.display import say
 from qexec.errors import InputError, listing
 from qexec.files import PathLike
+from qexec.forks import check_jax_usable
 from qexec.formats.run_files import RunFile
 from qexec.models.circuit import CircuitModel
 from qexec.models.inference import describe
@@ -59,6 +60,7 @@ def train(
     `init` is a run, a model or weights to start from. `out` is the run folder, or `True` for a
     new one under `runs`. Without it nothing is written, unless the backend may be a paid one.
     """
+    check_jax_usable()
     check_callback(callback)
     if options.get("extra_shots"):
         raise InputError("extra_shots has no effect on training. It is for predictions.")

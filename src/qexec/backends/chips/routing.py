@@ -10,6 +10,7 @@ from cachetools import LRUCache, cached
 from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Op
 from qexec.circuits.template import Template
+from qexec.imports import import_in_turn
 
 Pairs = tuple[tuple[int, ...], ...]
 _Joints = tuple[tuple[bool, tuple[int, ...]], ...]
@@ -64,6 +65,7 @@ def _schedule(
     joints: _Joints, edges: Pairs, size: int, in_order: bool
 ) -> list[tuple[bool, tuple[int, ...]]]:
     """Where pytket puts each joint and each SWAP. It sees no angle, so changes none."""
+    import_in_turn("pytket.passes")
     from pytket.architecture import Architecture
     from pytket.circuit import Circuit, Node, OpType
     from pytket.passes import RoutingPass
