@@ -1,5 +1,7 @@
 """Options reach the right backend, and none is ignored in silence."""
 
+from functools import partial
+
 import pytest
 from pytket import Circuit
 from qiskit_aer.noise import NoiseModel
@@ -54,3 +56,18 @@ def test_a_snapshot_on_ibmq_rehearses_the_same_flags_and_says_so(tmp_path):
         result = qexec.run(Circuit(1).X(0), shots=100, max_qpu_seconds=5, **flags, **options)
     assert result.counts.sum() == 128  # IBM's twirling rounds shots up.
     assert not list(tmp_path.iterdir())
+
+
+def test_an_option_of_another_call_is_refused():
+    model = qexec.train("circle", steps=0).model
+    for call, option in [
+        (partial(qexec.train, "circle"), "extra_shots"),
+        (partial(model.evaluate, "circle"), "extra_shots"),
+        (partial(qexec.check, model, "circle"), "extra_shots"),
+        (partial(model.predict, "circle"), "eval_shots"),
+        (partial(qexec.check, model, "circle"), "eval_shots"),
+    ]:
+        with pytest.raises(InputError, match=f"{option}.* has no effect"):
+            call(backend="aer", **{option: 8})
+    with pytest.raises(InputError, match="extra_shots"):
+        model.predict("circle", backend="aer", extra_shots=10**20)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import time
 
 import numpy as np
@@ -251,3 +253,17 @@ def test_an_interrupt_while_saving_loses_and_repeats_no_metrics(tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         qexec.train(X, Y, out=tmp_path, steps=6, **SMALL)
     assert [progress.step for progress in qexec.resume(tmp_path).history] == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("name", ["checkpoint.npz", "data.npz", "run.json", "metrics.jsonl"])
+def test_damage_to_any_byte_of_a_run_gives_a_clear_error_or_none(trained, tmp_path, name):
+    run = shutil.copytree(trained.path, tmp_path / "run")
+    whole, rng, refused = (run / name).read_bytes(), np.random.default_rng(0), 0
+    headers = [match.start() + at for match in re.finditer(b"PK", whole) for at in (4, 6, 8, 10)]
+    for position in [*headers, *rng.integers(len(whole), size=30)]:
+        (run / name).write_bytes(whole[:position] + b"\x63" + whole[position + 1 :])
+        try:
+            qexec.resume(run, dry_run=True)
+        except qexec.InputError:
+            refused += 1
+    assert refused

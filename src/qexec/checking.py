@@ -50,6 +50,10 @@ def check(
     run = run.model if isinstance(run, Run) else run
     classifier = run if isinstance(run, Classifier) else load_classifier(run)
     chosen = {"backend": "aer"} | BackendOptions.parse(**options).given()
+    if options.get("eval_shots") is None:
+        chosen.pop("eval_shots", None)  # A profile may hold it for training.
+    if options.get("extra_shots"):
+        raise InputError("extra_shots has no effect on a check. It is for predictions.")
     if not 0 <= tolerance <= 1:
         raise InputError(f"--tolerance is a probability from 0 to 1, not {tolerance}.")
     if chosen["backend"] == "qujax" and "shots" not in chosen:

@@ -62,7 +62,7 @@ class Classifier:
         if (own_map := self._map_of(cost)) is None:
             return replace(self, cost=cost)
         try:
-            Decoding(len(self.classes), own_map).check(self._n_outcomes)
+            Decoding(len(self.classes), own_map).check(self.model.n_outcomes)
         except ValueError as error:
             raise InputError(
                 f"By this table of distances, {error}, so it could never be predicted. "
@@ -94,6 +94,8 @@ class Classifier:
         dry_run: bool = False,
         **options: Any,
     ) -> Evaluation | Forecast:
+        if options.get("extra_shots"):
+            raise InputError("extra_shots has no effect on a score. It is for predictions.")
         dataset = self.read(data, labels, label=label)
         indices = class_indices(dataset, self.classes)
         if dry_run:
@@ -140,19 +142,12 @@ class Classifier:
             model=self.model.to_json(),
         ).write(path)
 
-    @property
-    def _n_outcomes(self) -> int:
-        model: Any = self.model
-        if model.classical:
-            return int(model.n_classes)
-        return int(model.template.n_outcomes if hasattr(model, "template") else 2**model.n_readout)
-
     def _map_of(self, cost: Any) -> OutcomeMap | None:
         if isinstance(cost, str):
             check_name(cost, self.model)
             return None
-        table = checked_table(cost, len(self.classes), self._n_outcomes)
-        return nearest_classes(table) if is_by_outcome(table, self._n_outcomes) else None
+        table = checked_table(cost, len(self.classes), self.model.n_outcomes)
+        return nearest_classes(table) if is_by_outcome(table, self.model.n_outcomes) else None
 
     def _check_parts_fit(self) -> None:
         """Raise `ValueError` for parts of a file that cannot belong to one model."""
@@ -161,11 +156,11 @@ class Classifier:
             raise ValueError("its weights do not fit its model")
         if len(set(map(repr, self.classes))) < n_classes:
             raise ValueError("a class is listed twice")
-        if self.model.classical and self._n_outcomes != n_classes:
+        if self.model.classical and self.model.n_outcomes != n_classes:
             raise ValueError("its classes do not fit its model")
         if n_features and self.feature_names and len(self.feature_names) != n_features:
             raise ValueError("its feature names do not fit its model")
-        self.decoding.check(self._n_outcomes)
+        self.decoding.check(self.model.n_outcomes)
         try:
             own_map = self._map_of(self.cost)
         except InputError as error:
@@ -174,6 +169,8 @@ class Classifier:
             raise ValueError("its map of outcomes does not fit its table of distances")
 
     def _options(self, given: Mapping[str, Any]) -> BackendOptions:
+        if given.get("eval_shots"):
+            raise InputError("eval_shots has no effect here. It is for train's scores. Use shots.")
         return BackendOptions.parse(**(given if "backend" in given else {**self.options, **given}))
 
     def _predict(self, data: Any, options: Mapping[str, Any]) -> Prediction:

@@ -28,6 +28,7 @@ from qexec.runs.session import Callback, Run
 from qexec.runs.setup import may_be_remote
 from qexec.runs.starting import train
 from qexec.shared_budget import SharedBudget
+from qexec.training.fitting import SETTINGS
 
 with needing_extra("sklearn"):
     from sklearn import exceptions
@@ -194,9 +195,16 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Any:
         """Forecast with no cap, so that the settings never depend on what is left of it."""
         caps = _caps(options)
-        need = _need(forecast(_uncapped(options))) if caps else Usage()
+        planned = forecast(_uncapped(options)) if caps else None
+        need = _need(planned) if planned else Usage()
         if not need.shots:
             return start(options)[0]
+        # Given as the user's own, these are never lowered to fit the cap or the bills.
+        settings = planned.details.get("settings", {}) if planned else {}
+        names = [name for name in SETTINGS if settings.get(name)]
+        options = options | {name: settings[name] for name in names if name != "directions"}
+        if settings.get("optimizer") == "spsa":
+            options["directions"] = settings["directions"]
         device = may_be_remote(RunOptions.parse(**options))
         return self._budget.spend(caps, need, device, lambda own: start(options | asdict(own)))
 

@@ -55,9 +55,8 @@ def _widened(
     smoothed = (seen * shots[:, None] + 2) / (shots[:, None] + 4)
     widening = shots * (variance / (smoothed * (1 - smoothed))).max(1)
     low, high = _clopper_pearson(seen, shots / widening.clip(min=1), miss)
-    reach = -import_in_turn("scipy.special").ndtri(np.reshape(miss, (-1, 1)) / 2) * np.sqrt(
-        variance
-    )
+    ndtri = import_in_turn("scipy.special").ndtri
+    reach = -ndtri(np.reshape(miss, (-1, 1)) / 2) * np.sqrt(variance)
     return (unclipped - reach).clip(0, low), (unclipped + reach).clip(high, 1)
 
 

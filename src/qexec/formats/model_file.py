@@ -4,8 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     FiniteFloat,
     NonNegativeInt,
@@ -13,12 +11,12 @@ from pydantic import (
     StrictFloat,
     StrictInt,
     StrictStr,
-    ValidationError,
 )
 
 from qexec.files import PathLike
+from qexec.formats.schema import Schema
 from qexec.limits import MAX_CLASSES
-from qexec.stored import read_stored, reading, write_stored
+from qexec.stored import read_as, write_stored
 
 _Label = StrictBool | StrictInt | StrictFloat | StrictStr
 
@@ -28,10 +26,8 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     return {"split_seed": None} | stored | {"outcome_map": "modulo"}
 
 
-class ModelFile(BaseModel):
+class ModelFile(Schema):
     """What a trained classifier stores."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     kind: str
     classes: Annotated[tuple[_Label, ...], Field(min_length=2, max_length=MAX_CLASSES)]
@@ -48,14 +44,7 @@ class ModelFile(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        stored = read_stored(path, "model", {1: _from_version_1})
-        del stored["format"], stored["version"]
-        with reading(path):
-            try:
-                return cls.model_validate(stored)
-            except ValidationError as error:
-                first = error.errors()[0]
-                raise ValueError(f"{first['loc'][0]!r}: {first['msg']}") from error
+        return read_as(cls, path, "model", {1: _from_version_1})
 
     def write(self, path: PathLike) -> None:
         write_stored(path, "model", dict(self))

@@ -4,7 +4,6 @@ The extension itself makes a job of each circuit, numbers the bits in the order 
 raises an error where it should report a failed job.
 """
 
-import importlib
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
@@ -17,6 +16,7 @@ from pytket.circuit import Bit, Circuit
 
 from qexec.backends.extensions.extension import Extension, http_status
 from qexec.backends.jobs.device import Bits
+from qexec.imports import import_in_turn
 
 _STATES = {"ready": StatusEnum.COMPLETED, "aborted": StatusEnum.CANCELLED}
 _GONE = ("deleted", "pending deletion", "deletion failed")
@@ -35,7 +35,7 @@ class IQM(Extension):
     ) -> list[ResultHandle]:
         if self.subclassed:
             return super().start(circuits, shots, seeds)
-        iqm = importlib.import_module("pytket.extensions.iqm.backends.iqm")
+        iqm = import_in_turn("pytket.extensions.iqm.backends.iqm")
         circuits = _measuring_alike(circuits)
         batch = [
             iqm.IQMCircuit(name=f"circuit_{at}", instructions=iqm._translate_iqm(circuit))

@@ -1,8 +1,7 @@
 """Recognising an extension by the name of its class, which imports none of the others."""
 
-import importlib
-
 from qexec.backends.extensions.extension import Extension
+from qexec.imports import import_in_turn
 
 _IBMQ = "pytket.extensions.qiskit.backends.ibm:IBMQBackend"
 # Under `pytket.extensions`, and under this package.
@@ -23,7 +22,7 @@ def extension_of(backend: object) -> Extension:
     for depth, name in enumerate(_ancestors(type(backend))):
         if found := _KNOWN.get(name.removeprefix("pytket.extensions.")):
             module, maker = found.split(":")
-            make = getattr(importlib.import_module(f"{__package__}.{module}"), maker)
+            make = getattr(import_in_turn(f"{__package__}.{module}"), maker)
             extension: Extension = make(backend, subclassed=depth > 0)
             return extension
     return Extension(backend, subclassed=False)

@@ -1,6 +1,5 @@
 """Building the backend that `--device MODULE:CLASS` names."""
 
-import importlib
 import inspect
 import re
 import warnings
@@ -10,6 +9,7 @@ from pytket.backends.backend import Backend
 from qexec.backends.extensions.arguments import Arguments
 from qexec.backends.extensions.known import is_ibmq_class
 from qexec.errors import InputError, listing
+from qexec.imports import import_in_turn
 
 # The name may come from a run folder, so it cannot be allowed to import just anything.
 _NAME = re.compile(r"(pytket\.extensions(?:\.[A-Za-z]\w*)+):([A-Za-z]\w*)")
@@ -45,7 +45,7 @@ def _class(name: str | None) -> type[Backend]:
         )
     module, attribute = parts.groups()
     try:
-        kind = getattr(importlib.import_module(module), attribute, None)
+        kind = getattr(import_in_turn(module), attribute, None)
     except ImportError as error:
         package = "pytket-" + module.split(".")[2]
         raise InputError(f"Cannot import {module} ({error}). Is {package} installed?") from error
