@@ -109,7 +109,7 @@ class Contestant(NamedTuple):
     setting: object
 
 
-_QEXEC = ("qexec.runs.starting", "qexec.backends.qujax")
+_QEXEC = ("qexec.api.starting", "qexec.backends.qujax")
 _QISKIT = ("qiskit_aer.primitives", "qiskit_machine_learning.algorithms")
 CONTESTANTS = {
     "qexec": Contestant(_qexec, _QEXEC, None),

@@ -101,10 +101,10 @@ def _predict(rows: int, steps: int, folder: str) -> Callable:
 
 
 CALLS = {
-    "qexec.run": (_run, "qexec.execution"),
-    "qexec.train": (_train, "qexec.runs.starting"),
-    "QuantumClassifier.fit": (_fit, "qexec.estimator"),
-    "Classifier.predict": (_predict, "qexec.classifier"),
+    "qexec.run": (_run, "qexec.api.execution"),
+    "qexec.train": (_train, "qexec.api.starting"),
+    "QuantumClassifier.fit": (_fit, "qexec.interop.scikit_learn"),
+    "Classifier.predict": (_predict, "qexec.api.classifier"),
 }
 
 

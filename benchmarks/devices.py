@@ -13,12 +13,12 @@ from sympy import Symbol
 from timing import compare, header, row, seconds, warm_seconds
 
 import qexec
-from qexec.backends.chips.chip import snapshot, snapshots
-from qexec.backends.chips.compiler import compile_for
-from qexec.backends.chips.isa import sheet_for
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify
+from qexec.hardware.chip import snapshot, snapshots
+from qexec.hardware.compiler import compile_for
+from qexec.hardware.tiling import tiled_circuit
 
 MANY_SHOTS = 10**9
 
@@ -60,8 +60,8 @@ def device_pub(device, circuit, values):
     """The circuit and angles that qexec would send, so that the peers run the same layout."""
     normal = normalise(circuit)
     slots = np.column_stack([values[name] for name in normal.expressions])
-    sheet = sheet_for(compile_for(snapshot(device), normal.template), len(slots), 1)
-    return sheet.pub(AngleMap.of(simplify(normal.template).angles)(slots))
+    tiling = tiled_circuit(compile_for(snapshot(device), normal.template), len(slots), 1)
+    return tiling.pub(AngleMap.of(simplify(normal.template).angles)(slots))
 
 
 def peer_counts(found):

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 import qexec
-from qexec.backends.tally import Tally, sample
 from qexec.datasets.labels import class_indices
-from qexec.randomness import Key
-from qexec.training.costs import choose_cost
+from qexec.measurements.tally import Tally, sample
+from qexec.objectives.costs import choose_cost
+from qexec.support.randomness import Key
 
 _PROBES = (0.02, 0.06, 0.18)
 # The whole grid runs on the first seed, and its finalists on all. None of them is reported.

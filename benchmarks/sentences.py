@@ -20,7 +20,7 @@ import qexec
 from qexec.datasets.lexicon import read_lexicon
 from qexec.datasets.loading import load
 from qexec.models.inference import measure
-from qexec.randomness import Key
+from qexec.support.randomness import Key
 
 SHOTS = 1024
 N, S = Ty("n"), Ty("s")

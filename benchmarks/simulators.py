@@ -220,7 +220,7 @@ class Contestant(NamedTuple):
 
 _on_qujax = partial(Contestant, imports=("jax", "sympy", "pytket.extensions.qujax"))
 CONTESTANTS = {
-    "qexec": Contestant(_qexec, ("jax", "sympy", "qexec.execution", "qexec.backends.qujax")),
+    "qexec": Contestant(_qexec, ("jax", "sympy", "qexec.api.execution", "qexec.backends.qujax")),
     "qujax": _on_qujax(_qujax),
     "qujax-scan": _on_qujax(_qujax_scan),
     "pennylane": Contestant(_pennylane, ("jax", "pennylane")),

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from qexec.backends.registry import open_backend
+from qexec.backends.routes import open_backend
 from qexec.datasets.dataset import Dataset
-from qexec.models.text import build_text_model
-from qexec.options import BackendOptions, ModelOptions
-from qexec.randomness import Key
+from qexec.models.text_builder import build_text_model
+from qexec.options.keywords import BackendOptions, ModelOptions
+from qexec.support.randomness import Key
 
 # The tagged text, each word's type, and the cups between wires: the shapes of the published sets.
 _N, _ADJ, _TV = "n", "n n.l", "n.r s n.l"

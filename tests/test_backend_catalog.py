@@ -12,8 +12,8 @@ from pytket import Circuit
 import qexec
 from qexec.backends import catalog
 from qexec.backends.catalog import list_backends
-from qexec.backends.chips.chip import snapshot, snapshots
 from qexec.errors import InputError
+from qexec.hardware.chip import snapshot, snapshots
 
 PROFILES = sorted((Path(__file__).parents[1] / "backends").glob("*.toml"))
 

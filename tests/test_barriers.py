@@ -13,19 +13,19 @@ from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
-from qexec.backends.chips import emulator
-from qexec.backends.chips.chip import Chip, snapshot, snapshots
-from qexec.backends.chips.compiler import compile_for
-from qexec.backends.chips.isa import sheet_for
-from qexec.backends.registry import open_backend
-from qexec.backends.tally import Batch
+from qexec.backends import emulator
+from qexec.backends.routes import open_backend
 from qexec.circuits.convert import to_pytket
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify, simplify_for_device
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.hardware.chip import Chip, snapshot, snapshots
+from qexec.hardware.compiler import compile_for
+from qexec.hardware.tiling import tiled_circuit
+from qexec.measurements.tally import Batch
+from qexec.options.keywords import BackendOptions
+from qexec.support.randomness import Key
 
 MANILA = {"backend": "aer", "device": "fake_manila"}
 IBM = {"backend": "ibmq", "device": "ibm_manila", "max_qpu_seconds": 100}
@@ -47,7 +47,7 @@ def sent(circuit, device="fake_manila", tiles=1, **measurement):
     template = (
         circuit if isinstance(circuit, Template) else normalise(circuit, **measurement).template
     )
-    return sheet_for(compile_for(snapshot(device), template), tiles, tiles).circuit
+    return tiled_circuit(compile_for(snapshot(device), template), tiles, tiles).circuit
 
 
 def delay(amount, unit="s", qubits=(0,), **more):
@@ -191,7 +191,7 @@ def test_qubits_relax_in_a_delay_as_in_aers_device_model(route, monkeypatch):
     if route == "shots":
         monkeypatch.setattr(emulator, "_MOST_COEFFICIENTS", 1)
     ours = run(template, 8000, **MANILA).counts[0]
-    sheet = sheet_for(compile_for(snapshot("fake_manila"), template), 1, 1)
+    sheet = tiled_circuit(compile_for(snapshot("fake_manila"), template), 1, 1)
     circuit = sheet.circuit.assign_parameters(sheet.pub(np.ones((1, 1))).values[0])
     aer = AerSimulator(noise_model=NoiseModel.from_backend(snapshots()["fake_manila"]()))
     theirs = np.zeros(4)

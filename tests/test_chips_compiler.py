@@ -1,4 +1,4 @@
-"""Compiled circuits fit the device, and compute what the user wrote."""
+"""RoutedCircuit circuits fit the device, and compute what the user wrote."""
 
 import numpy as np
 import pytest
@@ -10,20 +10,20 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 from sympy import Symbol
 
 import qexec
-from qexec.backends.chips import compiler
-from qexec.backends.chips.chip import chip_of, snapshot, snapshots
-from qexec.backends.chips.compiler import compile_for
-from qexec.backends.chips.isa import sheet_for
+from qexec.api.execution import _batch
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import device_slot_map
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
-from qexec.execution import _batch
+from qexec.hardware import compiler
+from qexec.hardware.chip import chip_of, snapshot, snapshots
+from qexec.hardware.compiler import compile_for
+from qexec.hardware.tiling import tiled_circuit
 
 
-def noiseless_joint(sheet, values):
+def noiseless_joint(tiling, values):
     """Qiskit's statevector of the circuit as a device receives it, read from its classical bits."""
-    bound = sheet.circuit.assign_parameters(values)
+    bound = tiling.circuit.assign_parameters(values)
     index = {qubit: at for at, qubit in enumerate(bound.qubits)}
     active = sorted({index[qubit] for step in bound.data for qubit in step.qubits})
     small, holding = QuantumCircuit(len(active)), {}
@@ -33,7 +33,7 @@ def noiseless_joint(sheet, values):
             holding[bound.find_bit(step.clbits[0]).index] = qubits[0]
         else:
             small.append(step.operation, qubits)
-    return Statevector(small).probabilities([holding[bit] for bit in reversed(sheet.bits[0])])
+    return Statevector(small).probabilities([holding[bit] for bit in reversed(tiling.bits[0])])
 
 
 def count(tile, *names):
@@ -59,10 +59,10 @@ def test_random_circuits_fit_the_device_and_keep_their_probabilities(device):
         values, order = random_values(rng, circuit, 2), rng.permutation(width).tolist()
         readout, postselect = order[1 : rng.integers(2, width + 1)], {order[0]: trial % 2}
         normal = normalise(circuit, readout, postselect)
-        sheet = sheet_for(compile_for(chip, normal.template), 1, 1)
-        assert not is_isa_circuit(sheet.circuit, backend.target)
+        tiling = tiled_circuit(compile_for(chip, normal.template), 1, 1)
+        assert not is_isa_circuit(tiling.circuit, backend.target)
         slots = device_slot_map(normal.template)(_batch(normal, values).angles)
-        joint = np.array([noiseless_joint(sheet, row) for row in sheet.pub(slots).values])
+        joint = np.array([noiseless_joint(tiling, row) for row in tiling.pub(slots).values])
         expected = statevector_joint(circuit, values, readout, postselect)
         assert joint[:, trial % 2 :: 2] == pytest.approx(expected, abs=1e-8)
 
@@ -111,10 +111,12 @@ def test_faulty_qubits_and_couplers_are_avoided():
         if set(gate["qubits"]) == set(second.qubits[:2]):
             gate["parameters"].append(dead)
     with pytest.raises(ValueError, match="faulty"):
-        backend.check_faulty(sheet_for(compile_for(snapshot("fake_kingston"), template), 1, 1)[1])
-    sheet = sheet_for(compile_for(chip_of(backend), template), 156, 156)
-    backend.check_faulty(sheet.circuit)
-    pairs = [c.qubits for tile in sheet.tiles for c in tile.calibrations if c and c.name == "CZ"]
+        backend.check_faulty(
+            tiled_circuit(compile_for(snapshot("fake_kingston"), template), 1, 1)[1]
+        )
+    tiling = tiled_circuit(compile_for(chip_of(backend), template), 156, 156)
+    backend.check_faulty(tiling.circuit)
+    pairs = [c.qubits for tile in tiling.tiles for c in tile.calibrations if c and c.name == "CZ"]
     assert max(backend.target["cz"][pair].error for pair in pairs) < 0.05
 
 
@@ -133,9 +135,9 @@ def test_a_wide_circuit_compiles(reach):
     gates += [Gate("CX", (qubit, qubit + reach)) for qubit in range(40 - reach)]
     gates += [Gate("CX", (qubit, qubit + 1)) for qubit in range(39)]
     template = Template(40, tuple(gates), (39,), tuple((qubit, 0) for qubit in range(39)))
-    sheet = sheet_for(compile_for(snapshot("fake_kingston"), template), 1, 1)
-    assert not is_isa_circuit(sheet.circuit, snapshots()["fake_kingston"]().target)
-    assert reach > 1 or count(sheet.tiles[0], "CZ") == 78
+    tiling = tiled_circuit(compile_for(snapshot("fake_kingston"), template), 1, 1)
+    assert not is_isa_circuit(tiling.circuit, snapshots()["fake_kingston"]().target)
+    assert reach > 1 or count(tiling.tiles[0], "CZ") == 78
 
 
 def test_a_shape_is_compiled_once(monkeypatch):

@@ -20,22 +20,23 @@ from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
-from qexec.backends.budget import Usage
-from qexec.backends.chips import channels, density, emulator
-from qexec.backends.chips.chip import snapshot, snapshots
-from qexec.backends.chips.compiler import compile_for
-from qexec.backends.chips.isa import sheet_for
-from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.backends.registry import open_backend
-from qexec.backends.tally import Batch
+from qexec.backends import emulator
+from qexec.backends.routes import open_backend
+from qexec.budget.usage import Usage
 from qexec.circuits import memo
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Gate, Template
 from qexec.errors import BudgetError, InputError
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.hardware import channels, density
+from qexec.hardware.chip import snapshot, snapshots
+from qexec.hardware.compiler import compile_for
+from qexec.hardware.tiling import tiled_circuit
+from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
+from qexec.measurements.tally import Batch
+from qexec.options.keywords import BackendOptions
+from qexec.support.randomness import Key
 
 KINGSTON = {"backend": "aer", "device": "fake_kingston"}
 MANILA = {"backend": "aer", "device": "fake_manila"}
@@ -48,14 +49,14 @@ def full_aer(device):
     return AerSimulator(noise_model=noise, method="density_matrix")
 
 
-def aer_counts(device, sheet, radians, shots):
+def aer_counts(device, tiling, radians, shots):
     """For each tile, (sets, outcomes) from Aer's shots of the whole device circuit."""
-    circuits = [sheet.circuit.assign_parameters(row) for row in radians]
+    circuits = [tiling.circuit.assign_parameters(row) for row in radians]
     result = full_aer(device).run(circuits, shots=shots, seed_simulator=1).result()
-    counts = np.zeros((len(sheet.tiles), len(circuits), 1 << len(sheet.bits[0])), int)
+    counts = np.zeros((len(tiling.tiles), len(circuits), 1 << len(tiling.bits[0])), int)
     for row in range(len(circuits)):
         for word, times in result.get_counts(row).items():
-            for tile, bits in enumerate(sheet.bits):
+            for tile, bits in enumerate(tiling.bits):
                 counts[tile, row, int("".join(word[-1 - bit] for bit in bits), 2)] += times
     return counts
 
@@ -82,9 +83,9 @@ def batch_of(template, angles):
 def test_each_tile_agrees_with_aers_shots_under_the_full_noise_model(device, tiles):
     rng = np.random.default_rng(3)
     form = random_form(rng, 3, [2, 0])
-    sheet = sheet_for(compile_for(snapshot(device), form), 2 * tiles, tiles)
+    tiling = tiled_circuit(compile_for(snapshot(device), form), 2 * tiles, tiles)
     angles = rng.uniform(-2, 2, (2 * tiles, form.n_slots))
-    counts = aer_counts(device, sheet, sheet.pub(angles).values, 50_000)
+    counts = aer_counts(device, tiling, tiling.pub(angles).values, 50_000)
     ours = opened(backend="aer", device=device, tiles=tiles)
     shares = ours.run(batch_of(form, angles), 10**9, Key(0, "test")).probabilities
     assert len(counts) == tiles
@@ -97,10 +98,10 @@ def test_gate_noise_equals_aers_density_matrix(device):
     rng = np.random.default_rng(5)
     for width in (1, 2, 4, 5):
         form = random_form(rng, width, rng.permutation(width)[: max(width - 1, 1)].tolist())
-        sheet = sheet_for(compile_for(snapshot(device), form), 1, 1)
-        (tile,), angles = sheet.tiles, rng.uniform(-2, 2, (1, form.n_slots))
-        circuit = RemoveFinalMeasurements()(sheet.circuit)
-        circuit = circuit.assign_parameters(sheet.pub(angles).values[0])
+        tiling = tiled_circuit(compile_for(snapshot(device), form), 1, 1)
+        (tile,), angles = tiling.tiles, rng.uniform(-2, 2, (1, form.n_slots))
+        circuit = RemoveFinalMeasurements()(tiling.circuit)
+        circuit = circuit.assign_parameters(tiling.pub(angles).values[0])
         circuit.save_probabilities([tile.qubits[wire] for wire in tile.form.measured[::-1]])
         expected = full_aer(device).run(circuit, shots=1).result().data()["probabilities"]
         perfect = tuple(readout._replace(error=0.0) for readout in tile.readouts)
@@ -135,9 +136,9 @@ def test_a_dynamic_circuit_agrees_with_aers_full_noise_model():
     ideal = qexec.run(circuit, {"a": [0.4]}).probabilities
     assert noisy / 4000 == pytest.approx(ideal, abs=0.12)
     form, parts = simplify(normalise(circuit).template)
-    sheet = sheet_for(compile_for(snapshot("fake_manila"), form), 1, 1)
+    tiling = tiled_circuit(compile_for(snapshot("fake_manila"), form), 1, 1)
     angles = AngleMap.of(parts)(np.array([[0.4, 0.7]]))
-    theirs = aer_counts("fake_manila", sheet, sheet.pub(angles).values, 4000)[0]
+    theirs = aer_counts("fake_manila", tiling, tiling.pub(angles).values, 4000)[0]
     assert np.all(abs(noisy - theirs) <= 5 * np.sqrt(noisy + theirs + 1))
 
 
@@ -211,8 +212,8 @@ def test_more_tiles_than_fit_are_refused():
 @pytest.mark.parametrize(("device", "delay"), [("fake_kingston", 250e-6), ("fake_miami", 4e-3)])
 def test_seconds_come_from_the_devices_own_timings(device, delay):
     form = random_form(np.random.default_rng(1), 3)
-    sheet = sheet_for(compile_for(snapshot(device), form), 1, 1)
-    length = sheet.circuit.estimate_duration(snapshots()[device]().target)
+    tiling = tiled_circuit(compile_for(snapshot(device), form), 1, 1)
+    length = tiling.circuit.estimate_duration(snapshots()[device]().target)
     usage = opened(backend="aer", device=device).forecast([form], np.array([64]), 1000)
     assert (usage.jobs, usage.shots) == (1, 64_000)
     assert usage.qpu_seconds == pytest.approx(2 + 64_000 * (delay + length), rel=1e-3)

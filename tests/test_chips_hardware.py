@@ -8,14 +8,14 @@ from standin import programs
 from sympy import Symbol
 
 import qexec
-from qexec.backends.budget import Usage
-from qexec.backends.chips.readout import CALIBRATION_SHOTS
-from qexec.backends.registry import open_backend
-from qexec.backends.tally import Batch
+from qexec.backends.routes import open_backend
+from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.measurements.samples import CALIBRATION_SHOTS
+from qexec.measurements.tally import Batch
+from qexec.options.keywords import BackendOptions
+from qexec.support.randomness import Key
 
 KEY = Key(3, "step", 7)
 COPY = Template(2, (Gate("Ry", (0,), (None,)), Gate("CX", (0, 1))), (1,))

@@ -13,8 +13,8 @@ from qiskit.quantum_info import Statevector
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 import qexec
+from qexec.circuit_files.qasm import from_qasm
 from qexec.circuits.normalise import normalise
-from qexec.circuits.qasm import from_qasm
 from qexec.circuits.template import Gate, Wait
 
 TWO, THREE = 'OPENQASM 2.0;\ninclude "qelib1.inc";\n', 'OPENQASM 3.0;\ninclude "stdgates.inc";\n'

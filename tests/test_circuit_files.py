@@ -18,7 +18,7 @@ from qiskit.circuit import Parameter
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import Operator
 
-from qexec.circuits.reading import read_circuit
+from qexec.circuit_files.reading import read_circuit
 from qexec.errors import InputError
 
 SAMPLES = Path(__file__).parents[1] / "datasets" / "samples"

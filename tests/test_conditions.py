@@ -12,9 +12,9 @@ from qiskit import QuantumCircuit, qasm3
 from qiskit.circuit.classical import expr, types
 
 import qexec
+from qexec.circuit_files.pytket_json import from_json
+from qexec.circuit_files.qasm import from_qasm
 from qexec.circuits.normalise import normalise
-from qexec.circuits.pytket_json import from_json
-from qexec.circuits.qasm import from_qasm
 from qexec.circuits.template import Gate, Wait
 
 

@@ -11,9 +11,9 @@ from standin.vendors import SIMULATORS, iqm, simulator  # noqa: F401
 from sympy import Symbol, acos, sin, symbols
 
 import qexec
-from qexec.backends.tally import Batch
 from qexec.circuits.normalise import normalise
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch
+from qexec.support.randomness import Key
 
 SHOTS = 2000
 A, B = symbols("a b")

@@ -22,7 +22,7 @@ from sympy import symbols
 
 import qexec
 from qexec.backends.cluster import Cluster
-from qexec.backends.sharing import share_out
+from qexec.backends.simulator import share_out
 
 A, B = symbols("a b")
 CIRCUIT = Circuit(3).Ry(A, 0).Rx(B, 1).CX(0, 1).CX(1, 2).Ry(A, 2)

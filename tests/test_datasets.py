@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 from qexec.datasets.builtin import builtin, true_circles
+from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import class_indices, find_classes
-from qexec.datasets.loading import Columns, load
+from qexec.datasets.loading import load
 from qexec.datasets.splitting import hold_out
 from qexec.errors import InputError
 

@@ -11,9 +11,9 @@ from scipy.stats import multinomial
 from sympy import symbols
 
 import qexec
-from qexec.backends.tally import Tally
-from qexec.evidence import intervals
+from qexec.measurements.tally import Tally
 from qexec.objectives.decoding import Decoding
+from qexec.objectives.intervals import intervals
 
 W, X0 = symbols("w x0")
 VERSION_1 = Path(__file__).parent / "formats" / "1"

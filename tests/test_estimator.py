@@ -15,7 +15,7 @@ from sympy import Symbol
 
 import qexec
 from qexec.errors import BudgetError, InputError, QexecError
-from qexec.options import RunOptions
+from qexec.options.keywords import RunOptions
 
 pytest.importorskip("sklearn", reason="needs the sklearn extra")
 
@@ -28,7 +28,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from qexec.estimator import QuantumClassifier
+from qexec.interop.scikit_learn import QuantumClassifier
 
 Y = np.arange(24) % 2
 X = np.random.default_rng(0).normal(2.0 * Y[:, None], 0.3, (24, 2))

@@ -9,8 +9,8 @@ import pytest
 from formats.make import angles
 
 import qexec
+from qexec.formats.versions import FORMAT_VERSION
 from qexec.models.registry import _CLASSES
-from qexec.stored import FORMAT_VERSION
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("formats/*/*/model.json"))
 

@@ -17,18 +17,18 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 from standin.server import DROP
 from standin.service import FREE, PAID, TOKEN
 
-from qexec.backends.budget import Usage
-from qexec.backends.ibm.account import connect
-from qexec.backends.ibm.device import IbmDevice
-from qexec.backends.jobs.device import Pub
-from qexec.backends.jobs.identity import Subject
-from qexec.backends.jobs.runner import JobRunner, Prepared
-from qexec.backends.jobs.shelf import default_folder
-from qexec.backends.tally import Batch
+from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template
 from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, UnusableShotsError
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch
+from qexec.options.keywords import BackendOptions
+from qexec.providers.device import Pub
+from qexec.providers.ibm.connection import connect
+from qexec.providers.ibm.ibm_device import IbmDevice
+from qexec.providers.identity import Subject
+from qexec.providers.request_store import default_folder
+from qexec.providers.runner import JobRunner, Prepared
+from qexec.support.randomness import Key
 
 KEY = Key(1, "step", 7)
 SUBMIT, POLL, FETCH, SEARCH = "POST /jobs", r"GET /jobs/\w+", r"GET /jobs/\w+/results", "GET /jobs"

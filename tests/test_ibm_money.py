@@ -16,9 +16,9 @@ from pytket import Circuit
 from standin.service import FREE, PAID
 
 import qexec
-from qexec.backends.ibm import client
 from qexec.cli.main import qexec as cli
 from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.providers.ibm import client
 
 SUBMIT, POLL = "POST /jobs", r"GET /jobs/\w+"
 X = np.random.default_rng(0).uniform(-1, 1, (40, 2))
@@ -269,7 +269,7 @@ def test_a_run_of_the_first_release_resumes_with_its_job_in_flight(standin, tmp_
 
 
 def test_it_makes_no_second_job_even_if_the_probes_have_changed(standin, tmp_path, monkeypatch):
-    monkeypatch.setattr("qexec.training.estimators.spsa._PAIRS_PER_MONITOR", 1.5)
+    monkeypatch.setattr("qexec.gradients.spsa._PAIRS_PER_MONITOR", 1.5)
     with pytest.warns(qexec.QexecWarning) as said:
         run = qexec.resume(with_jobs_of(standin, "run", tmp_path) / "run")
     assert "Job job2" in str(said[0].message) and "cannot be used" in str(said[0].message)

@@ -11,9 +11,9 @@ from sympy import symbols
 import qexec
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.models.circuit import CircuitModel
 from qexec.models.inputs import input_columns
-from qexec.options import ModelOptions
+from qexec.models.own_circuit import CircuitModel
+from qexec.options.keywords import ModelOptions
 
 X = np.random.default_rng(0).uniform(-1, 1, (8, 2))
 

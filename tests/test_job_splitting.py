@@ -9,14 +9,14 @@ from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirl
 from sympy import Symbol
 
 import qexec
-from qexec.backends.budget import Usage
-from qexec.backends.ibm.limits import ibm_limits
-from qexec.backends.jobs.device import Limits, Pub
-from qexec.backends.jobs.identity import Subject, fingerprints
-from qexec.backends.jobs.splitting import forecast, split
-from qexec.backends.tally import Batch
+from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template, Wait
-from qexec.options import BackendOptions
+from qexec.measurements.tally import Batch
+from qexec.options.keywords import BackendOptions
+from qexec.providers.chunking import forecast, split
+from qexec.providers.device import Limits, Pub
+from qexec.providers.ibm.job_limits import ibm_limits
+from qexec.providers.identity import Subject, fingerprints
 
 
 def test_jobs_hold_every_shot_once_keep_the_limits_and_add_up_to_the_forecast():

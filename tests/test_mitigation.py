@@ -11,12 +11,12 @@ from scipy.stats import multinomial
 from sympy import symbols
 
 import qexec
-from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
-from qexec.evidence import intervals, survival_intervals
+from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
+from qexec.objectives.costs import choose_cost
 from qexec.objectives.decoding import Decoding
-from qexec.training.costs import choose_cost
+from qexec.objectives.intervals import intervals, survival_intervals
 from qexec.training.optimizers import estimator_for
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split

@@ -22,12 +22,12 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from sympy import Symbol
 
 import qexec
-from qexec.backends.registry import open_backend
-from qexec.backends.tally import Batch
+from qexec.backends.routes import open_backend
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError, QexecWarning
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch
+from qexec.options.keywords import BackendOptions
+from qexec.support.randomness import Key
 
 SHOTS = 4000
 FLIP = pauli_error([("X", 0.2), ("I", 0.8)])

@@ -10,13 +10,13 @@ from scipy.stats import multinomial
 from sympy import symbols
 
 import qexec
-from qexec.backends.tally import Tally
 from qexec.circuits.simplify import unchanged
 from qexec.datasets.dataset import Dataset
-from qexec.models.circuit import CircuitModel
+from qexec.measurements.tally import Tally
+from qexec.models.own_circuit import CircuitModel
+from qexec.objectives.costs import choose_cost
 from qexec.objectives.decoding import Decoding
-from qexec.options import ModelOptions
-from qexec.training.costs import choose_cost
+from qexec.options.keywords import ModelOptions
 from qexec.training.optimizers import estimator_for
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, batch_rows

@@ -12,7 +12,7 @@ from sentence_oracles import PHRASES, SENTENCES, import_lambeq, lambeq_diagram
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.options import ModelOptions
+from qexec.options.keywords import ModelOptions
 from qexec.text.dependency import DEFAULT_MODEL, tree_shape
 from qexec.text.diagram import wiring
 from qexec.text.lambeq_objects import read_diagram

@@ -18,11 +18,11 @@ from pytket import Circuit
 
 import qexec
 from qexec.backends import aer
-from qexec.backends.tally import Batch
 from qexec.circuits import memo
 from qexec.circuits.template import Gate, Template
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch
 from qexec.simulation import program
+from qexec.support.randomness import Key
 
 PRELUDE = """
 import json, multiprocessing, sys, threading
@@ -85,7 +85,7 @@ def test_first_use_from_many_threads_at_once(tmp_path):
                 caller = sys._getframe(1)
                 home = caller.f_globals.get("__name__", "")
                 late = home.startswith("qexec.") and caller.f_code.co_name != "<module>"
-                if late and home != "qexec.imports":
+                if late and home != "qexec.support.imports":
                     out_of_turn.append(f"{home} imports {arguments[0]}")
 
         out_of_turn = []

@@ -22,14 +22,14 @@ from standin.service import PAID
 from sympy import Symbol
 
 import qexec
-from qexec.backends.extensions.arguments import Arguments
-from qexec.backends.jobs.shelf import default_folder
-from qexec.backends.pytket_device import PytketDevice
-from qexec.backends.tally import Batch
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.cli.main import qexec as cli
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch
+from qexec.providers.extensions.arguments import Arguments
+from qexec.providers.extensions.pytket_device import PytketDevice
+from qexec.providers.request_store import default_folder
+from qexec.support.randomness import Key
 
 LOCAL = [AerBackend, QulacsBackend]
 A = Symbol("a")

@@ -7,9 +7,9 @@ from pytket import Circuit
 from qiskit_aer.noise import NoiseModel
 
 import qexec
-from qexec.backends.registry import _APPLIES, open_backend
+from qexec.backends.routes import _APPLIES, open_backend
 from qexec.errors import InputError, QexecWarning
-from qexec.options import BackendOptions
+from qexec.options.keywords import BackendOptions
 
 EMULATED = {"backend": "aer", "device": "fake_manila"}
 

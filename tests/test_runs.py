@@ -13,7 +13,7 @@ from pytket import Circuit
 from sympy import Symbol
 
 import qexec
-from qexec.runs.folder import RunFolder
+from qexec.training.run_folder import RunFolder
 
 RNG = np.random.default_rng(1)
 X = RNG.uniform(-1, 1, (60, 2))

@@ -12,7 +12,7 @@ import pytest
 from sentence_oracles import PHRASES, SENTENCES, batch_of, build, execute, import_lambeq, texts
 
 import qexec
-from qexec.classifier import Classifier
+from qexec.api.classifier import Classifier
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.food_it import food_it
 from qexec.errors import InputError, QexecWarning

@@ -23,10 +23,10 @@ from sentence_oracles import (
 )
 
 import qexec
-from qexec.arrays import pad_to
-from qexec.backends.tally import Batch
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecWarning
+from qexec.measurements.tally import Batch
+from qexec.support.arrays import pad_to
 from qexec.text.ansatz import ANSATZ_CLASSES
 
 SHOTS = 1_000_000_000

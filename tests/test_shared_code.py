@@ -13,11 +13,12 @@ from pytket import Circuit
 from sympy import symbols
 
 import qexec
-from qexec.backends.base import Backend
+from qexec.backends.contract import Backend
 from qexec.backends.qujax import QujaxBackend
-from qexec.backends.tally import Tally
-from qexec.models import sentences, spider
-from qexec.options import BackendOptions
+from qexec.measurements.tally import Tally
+from qexec.models import spider
+from qexec.options.keywords import BackendOptions
+from qexec.report import sentences
 from qexec.simulation import compiled
 from qexec.text.diagram import Box, wiring
 from qexec.text.recent import Recent

@@ -13,12 +13,12 @@ from standin.vendors import SIMULATORS, TOKEN, braket, iqm, named, simulator  # 
 from sympy import Symbol
 
 import qexec
-from qexec.backends.extensions.arguments import Arguments
-from qexec.backends.pytket_device import PytketDevice
-from qexec.backends.tally import Batch
 from qexec.circuits.normalise import normalise
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch
+from qexec.providers.extensions.arguments import Arguments
+from qexec.providers.extensions.pytket_device import PytketDevice
+from qexec.support.randomness import Key
 
 TURN = Circuit(1).Ry(Symbol("a"), 0)
 ECHO = Circuit(2).X(0)

@@ -2,33 +2,33 @@
 
 from typing import Any
 
-from qexec import forks as _forks  # noqa: F401  It must see a fork that precedes the first call.
 from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, QexecWarning
-from qexec.imports import import_in_turn as _import_in_turn
+from qexec.support import forks as _forks  # noqa: F401  It must see a fork that precedes the first call.
+from qexec.support.imports import import_in_turn as _import_in_turn
 
 # Imported on first use, so that `import qexec` and `qexec --help` load no heavy library.
 _HOMES = {
-    "Agreement": "checking.Agreement",
-    "Backend": "backends.base.Backend",
-    "Classifier": "classifier.Classifier",
-    "Evaluation": "results.Evaluation",
-    "Forecast": "backends.forecast.Forecast",
-    "Prediction": "results.Prediction",
+    "Agreement": "api.checking.Agreement",
+    "Backend": "backends.contract.Backend",
+    "Classifier": "api.classifier.Classifier",
+    "Evaluation": "api.results.Evaluation",
+    "Forecast": "budget.forecast.Forecast",
+    "Prediction": "api.results.Prediction",
     "Progress": "training.step.Progress",
-    "QuantumClassifier": "estimator.QuantumClassifier",
-    "Result": "execution.Result",
-    "Run": "runs.session.Run",
+    "QuantumClassifier": "interop.scikit_learn.QuantumClassifier",
+    "Result": "api.execution.Result",
+    "Run": "training.loop.Run",
     "Sweep": "sweeps.running.Sweep",
-    "backend": "backends.session.backend",
-    "check": "checking.check",
+    "backend": "backends.open_backend.backend",
+    "check": "api.checking.check",
     "dataset": "datasets.builtin.builtin",
-    "from_lambeq": "lambeq_weights.from_lambeq",
-    "load": "classifier.load_classifier",
-    "resume": "runs.resuming.resume",
-    "run": "execution.run",
+    "from_lambeq": "interop.lambeq_weights.from_lambeq",
+    "load": "api.classifier.load_classifier",
+    "resume": "api.resuming.resume",
+    "run": "api.execution.run",
     "sweep": "sweeps.running.sweep",
-    "to_lambeq": "lambeq_weights.to_lambeq",
-    "train": "runs.starting.train",
+    "to_lambeq": "interop.lambeq_weights.to_lambeq",
+    "train": "api.starting.train",
     "write_report": "report.page.write_report",
 }
 

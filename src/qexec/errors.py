@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from qexec.imports import import_in_turn
+from qexec.support.imports import import_in_turn
 
 
 class QexecError(Exception):

@@ -11,7 +11,7 @@ from pytket import Circuit
 from sympy import Symbol, sin
 
 import qexec
-from qexec.stored import FORMAT_VERSION
+from qexec.formats.versions import FORMAT_VERSION
 
 POINTS = np.random.default_rng(0).normal(3, 2, (12, 2))
 LABELS = ["red", "green", "blue"] * 4

@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 from urllib.request import urlopen
 
-from qexec.backends.jobs import pacing
+from qexec.providers import pacing
 
 
 def link(wait, patch=setattr):

@@ -11,9 +11,9 @@ _CONTEXT.set_forkserver_preload(
     [
         "optax",
         "pytket.extensions.qiskit",
-        "qexec.backends.chips.hardware",
-        "qexec.backends.ibm.account",
-        "qexec.runs.starting",
+        "qexec.backends.ibmq",
+        "qexec.providers.ibm.connection",
+        "qexec.api.starting",
     ]
 )
 

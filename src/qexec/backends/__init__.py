@@ -1,1 +1,1 @@
-"""Backends turn angles into tallies. They never see labels, costs or weights."""
+"""The contract, the backends that meet it, and the wrappers around them."""

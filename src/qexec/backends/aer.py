@@ -9,17 +9,17 @@ from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities, SetStatevector
 
-from qexec.arrays import Floats, Ints, pad_to, row_blocks
-from qexec.backends.base import Backend
-from qexec.backends.sharing import share_out
-from qexec.backends.tally import Batch, Tally, gather, sample, surviving
+from qexec.backends.contract import Backend
+from qexec.backends.simulator import share_out
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify, slot_map
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, to_measured_qiskit
 from qexec.errors import ExecutionError
-from qexec.limits import check_memory
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch, Tally, gather, sample, surviving
+from qexec.support.arrays import Floats, Ints, pad_to, row_blocks
+from qexec.support.limits import check_memory
+from qexec.support.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 4096

@@ -20,7 +20,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from qexec.errors import ExecutionError, InputError, import_extra, warn
-from qexec.imports import import_in_turn
+from qexec.support.imports import import_in_turn
 
 _Result = TypeVar("_Result")
 

@@ -9,15 +9,10 @@ from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import IGate, XGate
 from qiskit_aer.noise import NoiseModel
 
-from qexec.arrays import Floats, row_blocks
 from qexec.backends.aer import aer_counts
-from qexec.backends.budget import Usage
-from qexec.backends.chips.mitigation import MitigatingBackend
-from qexec.backends.chips.readout import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.backends.noise_check import check_every_error_acts
-from qexec.backends.noisy_gates import NOISELESS, Vocabulary, is_unitary, steps_of
-from qexec.backends.sharing import share_out
-from qexec.backends.tally import Batch, Tally, gather
+from qexec.backends.mitigation import MitigatingBackend
+from qexec.backends.simulator import share_out
+from qexec.budget.usage import Usage
 from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Rewritten, gate_angles
 from qexec.circuits.memo import memoised
@@ -25,9 +20,14 @@ from qexec.circuits.simplify import unchanged
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, measure_wires, under_condition
 from qexec.errors import InputError
-from qexec.limits import check_memory
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.hardware.noise_check import check_every_error_acts
+from qexec.hardware.noisy_gates import NOISELESS, NoisyGates, is_unitary, steps_of
+from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
+from qexec.measurements.tally import Batch, Tally, gather
+from qexec.options.keywords import BackendOptions
+from qexec.support.arrays import Floats, row_blocks
+from qexec.support.limits import check_memory
+from qexec.support.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 14
 _MOST_BLOCK_ROWS = 512
@@ -91,13 +91,13 @@ def _block(
     generator: np.random.Generator,
     flips: Floats | None,
 ) -> Tally:
-    circuit, mapping = _compile(template, Vocabulary.of(noise))
+    circuit, mapping = _compile(template, NoisyGates.of(noise))
     counts = aer_counts(circuit, np.pi * mapping(angles), shots, generator, noise_model=noise)
     return to_tally(template, Observed.of_counts(counts), len(angles), flips)
 
 
 @memoised
-def _compile(template: Template, model: Vocabulary) -> tuple[Any, AngleMap]:
+def _compile(template: Template, model: NoisyGates) -> tuple[Any, AngleMap]:
     circuit = QuantumCircuit(template.n_qubits, template.n_bits + len(template.measured))
     qubits, slots = range(template.n_qubits), ParameterVector("slot")
     variables: list[Affine] = []

@@ -6,27 +6,27 @@ from typing import Any
 import numpy as np
 from pytket.backends.backend import Backend as TketBackend
 
-from qexec.arrays import Ints
-from qexec.backends.base import Backend
-from qexec.backends.budget import Usage
-from qexec.backends.chips.readout import Observed, to_tally
-from qexec.backends.extensions.arguments import Arguments
-from qexec.backends.extensions.barriers import has_barriers, with_needed_barriers, without_barriers
-from qexec.backends.extensions.known import is_ibmq_class
-from qexec.backends.extensions.named import build
-from qexec.backends.jobs.backend import Journalled
-from qexec.backends.jobs.device import Pub
-from qexec.backends.jobs.identity import Subject
-from qexec.backends.jobs.runner import JobRunner, Prepared
-from qexec.backends.pytket_device import PytketDevice
-from qexec.backends.tally import Batch, Tally, gather
+from qexec.backends.contract import Backend
+from qexec.budget.usage import Usage
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify, unchanged
 from qexec.circuits.template import Template
 from qexec.errors import InputError
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.measurements.samples import Observed, to_tally
+from qexec.measurements.tally import Batch, Tally, gather
+from qexec.options.keywords import BackendOptions
+from qexec.providers.device import Pub
+from qexec.providers.extensions.arguments import Arguments
+from qexec.providers.extensions.barriers import has_barriers, with_needed_barriers, without_barriers
+from qexec.providers.extensions.known import is_ibmq_class
+from qexec.providers.extensions.named import build
+from qexec.providers.extensions.pytket_device import PytketDevice
+from qexec.providers.identity import Subject
+from qexec.providers.obsolete import Journalled
+from qexec.providers.runner import JobRunner, Prepared
+from qexec.support.arrays import Ints
+from qexec.support.randomness import Key
 
 
 def open_pytket(options: BackendOptions) -> Backend:
@@ -54,8 +54,8 @@ def _through_ibm_route(backend: Any, options: BackendOptions) -> Backend:
 
     So only its connection is used.
     """
-    from qexec.backends.chips.hardware import Hardware
-    from qexec.backends.ibm.account import check_instance
+    from qexec.backends.ibmq import Hardware
+    from qexec.providers.ibm.connection import check_instance
 
     if backend._sampler_options != type(backend._sampler_options)():
         raise InputError(

@@ -6,17 +6,17 @@ from contextlib import AbstractContextManager, nullcontext
 import jax
 import numpy as np
 
-from qexec.arrays import Array, Floats, is_traced, pad_to, round_up, row_blocks
-from qexec.backends.base import Backend
+from qexec.backends.contract import Backend
 from qexec.backends.rounding import settled, without_rounding_noise
-from qexec.backends.sharing import share_out
-from qexec.backends.tally import Batch, Tally, sample
+from qexec.backends.simulator import share_out
 from qexec.circuits.template import Template
 from qexec.errors import InputError
-from qexec.forks import check_jax_usable
-from qexec.options import BackendOptions
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch, Tally, sample
+from qexec.options.keywords import BackendOptions
 from qexec.simulation.program import check_fits, joint_probabilities
+from qexec.support.arrays import Array, Floats, is_traced, pad_to, round_up, row_blocks
+from qexec.support.forks import check_jax_usable
+from qexec.support.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 19
 _MOST_BLOCK_ROWS = 1 << 13

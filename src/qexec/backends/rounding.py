@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Array, Floats, namespace, pad_to
-from qexec.backends.tally import Batch
 from qexec.circuits.angles import Affine
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
 from qexec.errors import InputError
+from qexec.measurements.tally import Batch
 from qexec.simulation.program import check_fits
+from qexec.support.arrays import Array, Floats, namespace, pad_to
 
 # What rounding an angle adds to an amplitude, in epsilons for each half-turn of its size.
 _ANGLE_ERROR = math.pi / 4

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qexec.arrays import Array, is_traced, pad_to
+from qexec.support.arrays import Array, is_traced, pad_to
 
 
 @dataclass(frozen=True)

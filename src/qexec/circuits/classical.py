@@ -21,7 +21,7 @@ from qexec.circuits.conditions import (
     resized,
 )
 from qexec.errors import InputError
-from qexec.limits import MAX_GATES, check_limit
+from qexec.support.limits import MAX_GATES, check_limit
 
 SCRATCH = "tk_SCRATCH"
 """In the names of the bits where pytket keeps a condition's working."""

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qexec.arrays import Array, namespace
 from qexec.errors import InputError
+from qexec.support.arrays import Array, namespace
 
 Expression: TypeAlias = float | str | Sequence[Any]
 """A number, a symbol's name, or an operation's name followed by its arguments."""

@@ -12,8 +12,8 @@ from qexec.circuits.angles import Affine
 from qexec.circuits.single_qubit import euler_angles
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
-from qexec.forks import check_jax_usable
-from qexec.imports import import_in_turn
+from qexec.support.forks import check_jax_usable
+from qexec.support.imports import import_in_turn
 
 ROTATIONS = frozenset({"Rx", "Ry", "Rz", "ZZPhase"})
 _KEPT = ROTATIONS | {"CX", "CZ", "SWAP", "Measure", "Reset"}

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from pytket.circuit import Circuit, OpType, Qubit
 
-from qexec.arrays import Ints
 from qexec.circuits.boxes import flatten
 from qexec.circuits.classical import Cell, Step, resolve
 from qexec.circuits.delays import wait_of
@@ -18,7 +17,8 @@ from qexec.circuits.diagrams import Attached, attached_to
 from qexec.circuits.expressions import Expression, from_sympy, symbols_of
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError, listing
-from qexec.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
+from qexec.support.arrays import Ints
+from qexec.support.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
 
 QubitLike = int | Qubit
 _NOT_UNITARY = {OpType.Measure, OpType.Reset, OpType.Barrier}

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from qexec.circuits.memo import Memo, shared_memo
 from qexec.errors import InputError
-from qexec.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
+from qexec.support.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
 
 
 class Wait(NamedTuple):

@@ -15,7 +15,7 @@ from qiskit.circuit import ClassicalRegister, ParameterVector
 from qiskit.circuit.library import IGate
 
 from qexec.circuits.template import Gate, Template, Wait
-from qexec.imports import import_in_turn
+from qexec.support.imports import import_in_turn
 
 SAMPLE_ANGLE = 0.25
 

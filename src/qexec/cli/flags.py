@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from qexec.errors import InputError
-from qexec.options import Options
+from qexec.options.keywords import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

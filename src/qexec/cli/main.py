@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 
 import click
 
-from qexec.backends.delivery import delivering
 from qexec.cli import report, sweep, training, using
-from qexec.cli.output import printable
-from qexec.display import say
 from qexec.errors import BudgetError, InputError, QexecError, QexecWarning
-from qexec.runs.interrupts import reliable_interrupts
+from qexec.providers.delivery import delivering
+from qexec.support.display import printable, say
+from qexec.support.interrupts import reliable_interrupts
 
 
 class _Commands(click.Group):

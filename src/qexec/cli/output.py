@@ -13,18 +13,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from qexec.errors import ExecutionError
+from qexec.support.display import printable
 
 if TYPE_CHECKING:
-    from qexec.backends.forecast import Forecast
+    from qexec.budget.forecast import Forecast
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _CSV_BLOCK = 1 << 15
-
-
-def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cell(value: object) -> str:

@@ -3,7 +3,8 @@
 import click
 
 from qexec.cli import flags
-from qexec.cli.output import print_json, printable
+from qexec.cli.output import print_json
+from qexec.support.display import printable
 
 
 @click.command()

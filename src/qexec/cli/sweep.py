@@ -7,8 +7,9 @@ import click
 
 import qexec
 from qexec.cli import flags, training
-from qexec.cli.output import print_forecast, print_json, printable
+from qexec.cli.output import print_forecast, print_json
 from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.support.display import printable
 
 # Their values hold commas themselves.
 _NOT_VARIED = "readout", "postselect"

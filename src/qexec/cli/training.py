@@ -7,8 +7,14 @@ import click
 import qexec
 from qexec.cli import flags
 from qexec.cli.output import print_facts, print_forecast, print_json
-from qexec.display import NO_LOSS
-from qexec.options import MAY_CHANGE, BackendOptions, ModelOptions, RunOptions, TrainingOptions
+from qexec.options.keywords import (
+    MAY_CHANGE,
+    BackendOptions,
+    ModelOptions,
+    RunOptions,
+    TrainingOptions,
+)
+from qexec.support.display import NO_LOSS
 
 
 @click.command()

@@ -9,9 +9,9 @@ import click
 import qexec
 from qexec.cli import flags
 from qexec.cli.output import cell, print_csv, print_facts, print_forecast, print_json
-from qexec.display import NO_LOSS
 from qexec.errors import InputError, listing
-from qexec.options import BackendOptions, ModelOptions
+from qexec.options.keywords import BackendOptions, ModelOptions
+from qexec.support.display import NO_LOSS
 
 
 def _executing(*without: str) -> Callable[[flags.Command], flags.Command]:
@@ -106,7 +106,7 @@ def check(run: str, data: str, as_json: bool, **options: Any) -> int:
 @_executing("extra_shots")
 def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None:
     """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV."""
-    from qexec.circuits.reading import read_circuit
+    from qexec.circuit_files.reading import read_circuit
     from qexec.datasets.values import read_values
 
     parsed = read_circuit(circuit)

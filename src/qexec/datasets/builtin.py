@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Floats, Ints
 from qexec.datasets.dataset import Dataset, Splits
 from qexec.errors import InputError, listing
-from qexec.randomness import Key
+from qexec.support.arrays import Floats, Ints
+from qexec.support.randomness import Key
 
 _ROWS = {"train": 1_000, "test": 4_000}
 

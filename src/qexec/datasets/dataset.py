@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from qexec.arrays import Ints
+from qexec.support.arrays import Ints
 
 Label: TypeAlias = str | int | float | bool
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from qexec.datasets.dataset import Dataset, Splits
-from qexec.randomness import Key
+from qexec.support.randomness import Key
 
 _PEOPLE = ("neighbour", "student", "volunteer")
 _TRAITS = ("careful", "busy")

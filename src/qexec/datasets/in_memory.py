@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qexec.arrays import Floats
 from qexec.datasets.cells import is_number, shown
 from qexec.datasets.columns import TEXT_NAMES, Heading, Request, choose_features
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.records import SAMPLE
 from qexec.datasets.sentence_files import choose_text
 from qexec.errors import InputError, listing
-from qexec.limits import MAX_FEATURES, MAX_ROWS, check_limit
+from qexec.support.arrays import Floats
+from qexec.support.limits import MAX_FEATURES, MAX_ROWS, check_limit
 
 _SOURCE = "the data"
 

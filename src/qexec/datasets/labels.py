@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from qexec.arrays import Ints
 from qexec.datasets.cells import folded, is_missing, is_number, shown, tidied
 from qexec.datasets.dataset import Dataset, Label
 from qexec.errors import InputError, listing, warn
-from qexec.limits import MAX_CLASSES
+from qexec.support.arrays import Ints
+from qexec.support.limits import MAX_CLASSES
 
 WELL_FILLED = 5
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -11,7 +11,7 @@ from qexec.datasets.columns import LABEL_NAMES
 from qexec.datasets.records import SPACES, WHOLE_LINE, Records, with_quoted_lines_joined
 from qexec.datasets.sheet import Sheet
 from qexec.errors import InputError, warn
-from qexec.limits import MAX_FEATURES, check_limit
+from qexec.support.limits import MAX_FEATURES, check_limit
 
 _ALSO_LABELS = {"y"}
 _COMMENT = re.compile(r"^#\s*(?=\S)")

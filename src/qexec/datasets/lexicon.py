@@ -6,7 +6,7 @@ from dataclasses import replace
 from qexec.datasets.cells import folded, shown
 from qexec.datasets.records import SAMPLE, SPACES, Records, read_records
 from qexec.errors import InputError, warn
-from qexec.files import PathLike
+from qexec.support.files import PathLike
 
 _WORD_NAMES = {"word", "words", "token", "term", "lemma"}
 _TAG_NAMES = {"tag", "tags", "type", "types", "pos", "category", "pregroup", "pregroup type"}

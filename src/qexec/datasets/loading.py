@@ -16,7 +16,7 @@ from qexec.datasets.records import read_records
 from qexec.datasets.sentence_files import holds_sentences, read_sentences
 from qexec.datasets.tables import read_table
 from qexec.errors import InputError, listing
-from qexec.files import PathLike
+from qexec.support.files import PathLike
 
 __all__ = ["Columns", "load"]
 

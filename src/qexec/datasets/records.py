@@ -8,11 +8,11 @@ from itertools import compress
 
 import numpy as np
 
-from qexec.arrays import Ints
 from qexec.datasets.cells import is_number
 from qexec.errors import InputError
-from qexec.files import PathLike, read_text
-from qexec.limits import MAX_DATA_BYTES, MAX_ROWS, check_limit
+from qexec.support.arrays import Ints
+from qexec.support.files import PathLike, read_text
+from qexec.support.limits import MAX_DATA_BYTES, MAX_ROWS, check_limit
 
 SAMPLE = 200
 """How many records decide a file's layout. Every record is then checked against it."""

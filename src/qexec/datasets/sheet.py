@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from qexec.arrays import Floats, row_blocks
 from qexec.datasets.cells import may_be_thousands, shown, shows_decimal_comma, to_number
 from qexec.datasets.records import SPACES, WHOLE_LINE, Records, unquoted
 from qexec.errors import InputError
+from qexec.support.arrays import Floats, row_blocks
 
 Texts: TypeAlias = NDArray[np.object_]
 _BLOCK_CELLS = 50_000

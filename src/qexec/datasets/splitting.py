@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qexec.arrays import Ints
 from qexec.datasets.dataset import Dataset, Splits
+from qexec.support.arrays import Ints
 
 
 def hold_out(

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from qexec.arrays import Floats
 from qexec.datasets.cells import folded
 from qexec.datasets.layout import lay_out
 from qexec.datasets.records import read_records
 from qexec.datasets.sheet import Sheet
 from qexec.datasets.tables import heading_of
 from qexec.errors import InputError, listing
-from qexec.files import PathLike
+from qexec.support.arrays import Floats
+from qexec.support.files import PathLike
 
 
 def read_values(path: PathLike, symbols: Iterable[object]) -> dict[str, Floats]:

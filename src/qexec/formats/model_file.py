@@ -13,10 +13,10 @@ from pydantic import (
     StrictStr,
 )
 
-from qexec.files import PathLike
 from qexec.formats.schema import Schema
-from qexec.limits import MAX_CLASSES
-from qexec.stored import read_as, write_stored
+from qexec.formats.versions import read_as, write_stored
+from qexec.support.files import PathLike
+from qexec.support.limits import MAX_CLASSES
 
 _Label = StrictBool | StrictInt | StrictFloat | StrictStr
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from qexec.formats.schema import Schema
-from qexec.limits import MAX_SHOTS
-from qexec.stored import Migration
+from qexec.formats.versions import Migration
+from qexec.support.limits import MAX_SHOTS
 
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Shots = Annotated[int, Field(ge=0, le=MAX_SHOTS)]

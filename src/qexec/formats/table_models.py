@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, StrictStr, model_validator
 
 from qexec.formats.schema import Count, Index, Number, Schema, distinct, require
 from qexec.formats.templates import StoredTemplate
-from qexec.limits import MAX_FEATURES, MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS
+from qexec.support.limits import MAX_FEATURES, MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS
 
 
 def _is_number(value: Any) -> bool:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from qexec.arrays import Floats, Ints, row_blocks
-from qexec.backends.base import Backend
-from qexec.backends.budget import Usage
-from qexec.backends.forecast import circuit_facts
-from qexec.backends.tally import Batch, Tally
+from qexec.backends.contract import Backend
+from qexec.budget.forecast import circuit_facts
+from qexec.budget.usage import Usage
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.models.base import Encoded, Model
-from qexec.randomness import Key
+from qexec.measurements.tally import Batch, Tally
+from qexec.models.model import Encoded, Model
+from qexec.support.arrays import Floats, Ints, row_blocks
+from qexec.support.randomness import Key
 from qexec.text.refusals import accept, attempt
 
 _ANGLES_PER_REQUEST = 1 << 22

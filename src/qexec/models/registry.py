@@ -4,17 +4,17 @@ from typing import Any
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.imports import import_in_turn
-from qexec.models.base import Model
-from qexec.models.circuit import CircuitModel
+from qexec.models.model import Model
+from qexec.models.own_circuit import CircuitModel
 from qexec.models.reuploading import ReuploadingModel
-from qexec.options import ModelOptions
+from qexec.options.keywords import ModelOptions
+from qexec.support.imports import import_in_turn
 
 _CLASSES = {
     "re-uploading": ("reuploading", "ReuploadingModel"),
-    "circuit": ("circuit", "CircuitModel"),
-    "function": ("function", "FunctionModel"),
-    "sentences": ("sentences", "SentenceModel"),
+    "circuit": ("own_circuit", "CircuitModel"),
+    "function": ("own_function", "FunctionModel"),
+    "sentences": ("sentence_circuits", "SentenceModel"),
     "spider": ("spider", "SpiderModel"),
 }
 _FOR_REUPLOADING = {"qubits", "layers", "scale"}
@@ -31,8 +31,8 @@ def model_class(kind: str) -> Any:
 def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: Any) -> Model:
     """`start` is the first weights of an `angles` function, whose form only the user knows."""
     if train.kind == "sentences":
-        import_in_turn("qexec.models.text")
-        from qexec.models.text import build_text_model
+        import_in_turn("qexec.models.text_builder")
+        from qexec.models.text_builder import build_text_model
 
         refuse_model_options(options, _FOR_SENTENCES, "to sentences")
         return build_text_model(train, n_classes, options)
@@ -42,8 +42,8 @@ def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: An
     refuse_model_options(options, _FOR_CIRCUITS, "to your own circuit")
     if options.angles is None:
         return CircuitModel.build(train, n_classes, options)
-    import_in_turn("qexec.models.function")
-    from qexec.models.function import FunctionModel
+    import_in_turn("qexec.models.own_function")
+    from qexec.models.own_function import FunctionModel
 
     return FunctionModel.build(train, n_classes, options, start)
 

@@ -8,16 +8,16 @@ from typing import Self
 
 import numpy as np
 
-from qexec.arrays import Array, Floats, Ints
 from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Gate, Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
 from qexec.formats.table_models import StoredReuploading
-from qexec.limits import MAX_GATES, check_limit
-from qexec.models.base import Encoded, Model, Rows, readout_width
+from qexec.models.model import Encoded, Model, Rows, readout_width
 from qexec.models.scaling import Scaling, has_large_features
-from qexec.options import ModelOptions
+from qexec.options.keywords import ModelOptions
+from qexec.support.arrays import Array, Floats, Ints
+from qexec.support.limits import MAX_GATES, check_limit
 
 _LEAST_QUBITS = 2
 _LEAST_LAYERS, _MOST_LAYERS = 5, 24

@@ -4,11 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qexec.arrays import Floats
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.formats.table_models import StoredScaling
-from qexec.models.base import Rows
+from qexec.models.model import Rows
+from qexec.support.arrays import Floats
 
 # Up to here, float32 holds a feature to within 1e-4.
 _LARGEST_IN_FLOAT32 = 2048

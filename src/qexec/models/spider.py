@@ -15,15 +15,15 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit
 
-from qexec.arrays import Array, Floats, is_traced
-from qexec.backends.tally import Batch, Tally
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSpider
-from qexec.limits import MAX_CLASSES, check_limit, check_memory
-from qexec.models.base import Encoded, Model, Rows
+from qexec.measurements.tally import Batch, Tally
+from qexec.models.model import Encoded, Model, Rows
 from qexec.simulation.compiled import Compiled
+from qexec.support.arrays import Array, Floats, is_traced
+from qexec.support.limits import MAX_CLASSES, check_limit, check_memory
 from qexec.text import serialise
 from qexec.text.diagram import Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from qexec.arrays import Array, Floats, namespace, pad_to
-from qexec.backends.tally import Tally, as_probabilities
+from qexec.measurements.tally import Tally, as_probabilities
+from qexec.support.arrays import Array, Floats, namespace, pad_to
 
 Owners: TypeAlias = tuple[tuple[int, ...], ...]
 """For each outcome, the classes that share it evenly."""

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyBboxPatch
 
+from qexec.api.classifier import Classifier
 from qexec.circuits.expressions import Expression, symbols_of
 from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Gate, Template
-from qexec.classifier import Classifier
-from qexec.models.circuit import CircuitModel
-from qexec.models.function import FunctionModel
+from qexec.models.own_circuit import CircuitModel
+from qexec.models.own_function import FunctionModel
 from qexec.models.reuploading import ReuploadingModel
 from qexec.report.style import FAINT, INK, MUTED, NotDrawn, Picture, drawable
 

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
-from qexec.arrays import Floats
-from qexec.display import NO_LOSS
 from qexec.report.groups import Group
 from qexec.report.style import COLOURS, FAINT, MUTED, Picture, add_legend, drawable, new_axes
+from qexec.support.arrays import Floats
+from qexec.support.display import NO_LOSS
 
 """Survival above this is rounding error."""
 _WIDEST_LINEAR_RATIO = 10

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from qexec.errors import InputError
-from qexec.files import write_atomically
 from qexec.report.records import Record
+from qexec.support.files import write_atomically
 
 PAGE = "index.html"
 _HEAD_BYTES = 512

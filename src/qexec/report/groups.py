@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Floats
 from qexec.report.records import Record
 from qexec.report.style import COLOURS, FAINT, setting_name, setting_value
+from qexec.support.arrays import Floats
 
 
 class Group(NamedTuple):

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecError
-from qexec.files import PathLike
+from qexec.formats.versions import reading
 from qexec.report import files, tables
 from qexec.report.circuit import circuit_picture
 from qexec.report.curves import training_pictures
@@ -23,8 +23,8 @@ from qexec.report.records import Record, read_record
 from qexec.report.scores import accuracy_picture, confusion_picture, survival_picture
 from qexec.report.sentences import sentence_figures
 from qexec.report.style import NotDrawn, Picture, drawable, report_style, visible
-from qexec.runs.session import Run
-from qexec.stored import reading
+from qexec.support.files import PathLike
+from qexec.training.loop import Run
 
 _MOST_DRAWN_RUNS = 4
 _MODELS = {

@@ -9,16 +9,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
-from qexec.arrays import Floats, row_blocks
-from qexec.backends.session import backend
-from qexec.classifier import Classifier
+from qexec.api.classifier import Classifier
+from qexec.backends.open_backend import backend
 from qexec.datasets.builtin import true_circles
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.models.inference import check_runs, measure
-from qexec.randomness import Key
 from qexec.report.records import Record
 from qexec.report.style import INK, NotDrawn, Picture, add_legend, class_colours, drawable, new_axes
+from qexec.support.arrays import Floats, row_blocks
+from qexec.support.randomness import Key
 
 _FINEST_GRID, _COARSEST_GRID = 180, 24
 # Amplitudes times gates, over the whole grid. Wider circuits get a coarser one.

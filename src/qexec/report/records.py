@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from qexec.arrays import Floats
-from qexec.backends.budget import Usage
-from qexec.backends.jobs.billing import spending
-from qexec.backends.jobs.journal import Journal
-from qexec.backends.jobs.ledger import Ledger
-from qexec.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.api.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.budget.usage import Usage
 from qexec.errors import InputError
-from qexec.options import RunOptions
-from qexec.runs.folder import RunFolder
-from qexec.stored import reading
+from qexec.formats.versions import reading
+from qexec.options.keywords import RunOptions
+from qexec.providers.billing import spending
+from qexec.providers.journal import Journal
+from qexec.providers.ledger import Ledger
+from qexec.support.arrays import Floats
+from qexec.training.run_folder import RunFolder
 from qexec.training.state import Progress
 
 # Runs that differ only in these are alike.

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from qexec.display import NO_LOSS
 from qexec.report.groups import Group
 from qexec.report.records import Record
 from qexec.report.style import COLOURS, INK, MUTED, Picture, add_legend, drawable, new_axes
+from qexec.support.display import NO_LOSS
 
 _MOST_NUMBERED_CLASSES = 12
 _MOST_NAMED_CLASSES = 32

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from qexec.circuits.template import Gate
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.models.base import Model
-from qexec.models.sentences import SentenceModel
+from qexec.models.model import Model
+from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
 from qexec.report.sketch import Sketch
 from qexec.report.string_diagram import diagram_figure

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Floats
-from qexec.display import NO_LOSS
 from qexec.report.groups import Group, differing_settings, run_names
 from qexec.report.records import Record
 from qexec.report.style import number, setting_name, setting_value
+from qexec.support.arrays import Floats
+from qexec.support.display import NO_LOSS
 
 _NONE = "\N{EN DASH}"
 _SCORES = {

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from qexec.arrays import Array, pad_to
 from qexec.circuits.angles import AngleMap
+from qexec.support.arrays import Array, pad_to
 
 # Past this many saved numbers, the backward pass runs each chunk again in place of storing it.
 _MOST_SAVED = 1 << 25

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from qexec.arrays import Array
 from qexec.simulation.kernel import cos_sin, signs
+from qexec.support.arrays import Array
 
 
 class Phases(NamedTuple):

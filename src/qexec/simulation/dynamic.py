@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qexec.arrays import Array
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import ROTATIONS, Op, Rewritten, import_qujax, lower
 from qexec.circuits.template import Template
 from qexec.simulation.chunks import chunk_amplitudes, in_chunks
+from qexec.support.arrays import Array
 
 _Branches = dict[tuple[int, ...], Array]
 _PROJECTORS = np.array([[[1.0, 0], [0, 0]], [[0, 0], [0, 1]]])

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from qexec.arrays import Array, pad_to, round_up
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten, lower
 from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
 from qexec.simulation.kernel import evolve, parity
 from qexec.simulation.table import Table, build_tables
+from qexec.support.arrays import Array, pad_to, round_up
 
 # Up to here, summing outcomes by masks is faster than scattering them.
 _FEW_OUTCOMES = 8

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 from cachetools import LRUCache, cached
 
-from qexec.arrays import Array
 from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
-from qexec.limits import check_limit, check_memory
 from qexec.simulation.dynamic import DynamicProgram, density_size
 from qexec.simulation.narrow import MixedProgram, NarrowProgram
 from qexec.simulation.wide import WideProgram
+from qexec.support.arrays import Array
+from qexec.support.limits import check_limit, check_memory
 
 # From here, building block matrices costs less than the passes over the state that they save.
 _LEAST_WIDE = 11

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Ints
 from qexec.circuits.angles import Affine
 from qexec.circuits.lowering import Op
+from qexec.support.arrays import Ints
 
 # How far back a rotation looks for a free place. The bound keeps building linear in the depth.
 _LOOK_BACK = 64

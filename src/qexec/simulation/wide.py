@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from qexec.arrays import Array, Floats, Ints
 from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Op, Rewritten, lower
 from qexec.simulation.blocks import Block, group_into_blocks
@@ -22,6 +21,7 @@ from qexec.simulation.chunks import apply_map, chunk_amplitudes, in_chunks
 from qexec.simulation.diagonal import Phases, apply_phases, undo_phases
 from qexec.simulation.kernel import evolve
 from qexec.simulation.table import build_tables
+from qexec.support.arrays import Array, Floats, Ints
 
 _Orders = tuple[Array, Array]
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from pytket.circuit import Circuit, Qubit
 
-from qexec.classifier import Classifier
+from qexec.api.classifier import Classifier
 from qexec.datasets.dataset import Dataset
 
 

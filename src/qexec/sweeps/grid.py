@@ -11,8 +11,8 @@ import numpy as np
 from pytket.circuit import Circuit
 
 from qexec.errors import InputError, listing
-from qexec.limits import MAX_SWEEP_RUNS, check_limit
-from qexec.options import RunOptions
+from qexec.options.keywords import RunOptions
+from qexec.support.limits import MAX_SWEEP_RUNS, check_limit
 from qexec.sweeps.digest import digest
 
 _LONGEST_NAME = 100

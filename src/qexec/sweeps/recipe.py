@@ -9,18 +9,18 @@ from typing import Any
 
 import jax
 
+from qexec.api.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.api.splits import Sources, load_splits
+from qexec.api.starting import train
 from qexec.backends.cluster import is_cancelled
-from qexec.backends.forecast import Forecast
-from qexec.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.budget.forecast import Forecast
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.files import write_atomically
-from qexec.limits import MAX_MODEL_BYTES, check_limit
-from qexec.options import RunOptions
-from qexec.runs.data import Sources, load_splits
-from qexec.runs.folder import RunFolder
-from qexec.runs.session import Run
-from qexec.runs.starting import train
+from qexec.options.keywords import RunOptions
+from qexec.support.files import write_atomically
+from qexec.support.limits import MAX_MODEL_BYTES, check_limit
 from qexec.sweeps.digest import digest
+from qexec.training.loop import Run
+from qexec.training.run_folder import RunFolder
 
 _FILE_OPTIONS = "circuit", "lexicon", "init"
 

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from qexec.backends.budget import Usage
+from qexec.api.splits import Sources
 from qexec.backends.cluster import Cluster
-from qexec.backends.forecast import Forecast
+from qexec.budget.forecast import Forecast
+from qexec.budget.usage import Usage
 from qexec.errors import QexecError, listing, warn
-from qexec.files import PathLike
-from qexec.imports import import_in_turn
-from qexec.options import RunOptions
-from qexec.runs.data import Sources
-from qexec.runs.folder import RunFolder
+from qexec.options.keywords import RunOptions
+from qexec.support.files import PathLike
+from qexec.support.imports import import_in_turn
 from qexec.sweeps.digest import digest
-from qexec.sweeps.folder import SweepFolder
 from qexec.sweeps.grid import grid_of, on_simulators
 from qexec.sweeps.recipe import Recipe, loaded_arguments
+from qexec.sweeps.sweep_folder import SweepFolder
+from qexec.training.run_folder import RunFolder
 
 _FIGURES = "test_accuracy", "train_accuracy", "cost", "shots"
 

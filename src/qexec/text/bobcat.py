@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from qexec.errors import InputError, import_extra
-from qexec.files import read_text
-from qexec.limits import MAX_CIRCUIT_BYTES
-from qexec.stored import reading
+from qexec.formats.versions import reading
+from qexec.support.files import read_text
+from qexec.support.limits import MAX_CIRCUIT_BYTES
 from qexec.text.diagram import Diagram
 from qexec.text.lambeq_objects import read_diagram
 from qexec.text.recent import recalled

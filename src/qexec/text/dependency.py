@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from qexec.errors import InputError, import_extra
-from qexec.limits import check_limit
+from qexec.support.limits import check_limit
 from qexec.text.diagram import Diagram, Shape, pregroup_shape
 from qexec.text.recent import recalled
 from qexec.text.refusals import attempt

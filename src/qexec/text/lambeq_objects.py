@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from qexec.errors import InputError
-from qexec.imports import import_in_turn
+from qexec.support.imports import import_in_turn
 from qexec.text.diagram import Box, Diagram
 from qexec.text.types import Atom, Type
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from qexec.limits import check_limit
+from qexec.support.limits import check_limit
 from qexec.text.diagram import Shape, pregroup_shape
 from qexec.text.recent import recalled
 from qexec.text.types import Atom, Type

@@ -7,7 +7,7 @@ from typing import Any
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.options import ModelOptions
+from qexec.options.keywords import ModelOptions
 from qexec.text.bobcat import read_bobcat
 from qexec.text.dependency import DEFAULT_MODEL, read_dependencies
 from qexec.text.diagram import Diagram

@@ -11,7 +11,7 @@ from qexec.formats.text_models import (
     StoredType,
     StoredVocabulary,
 )
-from qexec.limits import check_limit
+from qexec.support.limits import check_limit
 from qexec.text.ansatz import ANSATZ_CLASSES, CUSTOM, MAX_LAYERS, Ansatz
 from qexec.text.fragment import Fragment, Slot
 from qexec.text.reader import Reader

@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from qexec.errors import InputError
-from qexec.limits import check_limit
+from qexec.support.limits import check_limit
 from qexec.text.types import TAGS
 
 MAX_WORDS = 100

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Array, Ints
 from qexec.errors import InputError, listing, warn
-from qexec.limits import check_limit
+from qexec.support.arrays import Array, Ints
+from qexec.support.limits import check_limit
 from qexec.text.tokens import fold
 from qexec.text.types import Type, spell
 

@@ -1,1 +1,1 @@
-"""Costs, gradient estimators and the training loop."""
+"""The step, the loop, its settings and its run folder."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from qexec.backends.forecast import expected_survival
+from qexec.budget.forecast import expected_survival
 from qexec.circuits.simplify import simplify
 from qexec.errors import InputError
-from qexec.options import RunOptions
-from qexec.training.estimators.base import Estimator, Prober
+from qexec.options.keywords import RunOptions
+from qexec.training.differentiation import Estimator, Prober
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 

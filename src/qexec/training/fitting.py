@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from qexec.backends.budget import Caps, Outlook, Usage
+from qexec.budget.usage import Caps, Outlook, Usage
 from qexec.models.inference import forecast_measure, shapes_of
-from qexec.randomness import Key
-from qexec.training.estimators.base import Estimator, Prober
+from qexec.support.randomness import Key
+from qexec.training.differentiation import Estimator, Prober
 from qexec.training.plan import Plan
 from qexec.training.problem import Split, batch_rows
 from qexec.training.step import validates_after

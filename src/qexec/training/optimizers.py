@@ -6,11 +6,11 @@ from typing import Any
 import optax
 
 from qexec.errors import InputError
-from qexec.training.estimators.autodiff import Autodiff
-from qexec.training.estimators.base import Estimator
-from qexec.training.estimators.classic import ClassicSpsa, calibrated_gains
-from qexec.training.estimators.shift import Shift
-from qexec.training.estimators.spsa import Spsa
+from qexec.gradients.autodiff import Autodiff
+from qexec.gradients.shift import Shift
+from qexec.gradients.spsa import Spsa
+from qexec.training.classic_spsa import ClassicSpsa, calibrated_gains
+from qexec.training.differentiation import Estimator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 

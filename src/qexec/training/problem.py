@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Ints
-from qexec.backends.base import Backend
-from qexec.models.base import Encoded, Model
-from qexec.randomness import Key
-from qexec.training.costs import Cost
+from qexec.backends.contract import Backend
+from qexec.models.model import Encoded, Model
+from qexec.objectives.costs import Cost
+from qexec.support.arrays import Ints
+from qexec.support.randomness import Key
 
 
 class Split(NamedTuple):

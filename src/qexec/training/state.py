@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.arrays import Array, Floats
-from qexec.backends.budget import Usage
+from qexec.budget.usage import Usage
+from qexec.support.arrays import Array, Floats
 
 
 class Best(NamedTuple):

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qexec.arrays import Array, Floats
-from qexec.backends.budget import Usage
+from qexec.budget.usage import Usage
 from qexec.errors import UnusableShotsError, warn
 from qexec.models.inference import measure
-from qexec.randomness import Key
 from qexec.simulation.compiled import Compiled
-from qexec.training.estimators.base import Estimate, Estimator, NotFiniteError
+from qexec.support.arrays import Array, Floats
+from qexec.support.randomness import Key
+from qexec.training.differentiation import Estimate, Estimator, NotFiniteError
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, batch_rows
 from qexec.training.state import Best, Progress, TrainState

@@ -1,0 +1,112 @@
+"""`qexec check`: do shots agree with exact simulation?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qexec.api.classifier import Classifier, load_classifier
+from qexec.api.results import Prediction
+from qexec.budget.forecast import Forecast
+from qexec.errors import InputError
+from qexec.objectives.intervals import intervals, survival_intervals
+from qexec.options.keywords import BackendOptions
+from qexec.support.arrays import Floats, Ints
+from qexec.support.files import PathLike
+from qexec.training.loop import Run
+
+# How often a right backend fails the check, however many rows there are.
+_FALSE_ALARMS = 1e-3
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Agreement:
+    agrees: bool
+    rows: int
+    differing_rows: list[int]
+    """Positions of the rows whose probabilities or survival lie outside shot error."""
+    largest_difference: float
+    """In any class probability."""
+    bias: float
+    """The mean probability that shots give to the exact prediction, less the exact one."""
+    biased: bool
+    """Whether that mean lies outside shot error, which it can when no single row does."""
+    empty_rows: int
+    jobs: int
+    shots: int
+    qpu_seconds: float | None
+
+
+def check(
+    run: PathLike | Run | Classifier,
+    data: Any,
+    *,
+    tolerance: float = 0.0,
+    dry_run: bool = False,
+    **options: Any,
+) -> Agreement | Forecast:
+    """Run the same weights exactly and on a shot backend, which is `aer` by default."""
+    run = run.model if isinstance(run, Run) else run
+    classifier = run if isinstance(run, Classifier) else load_classifier(run)
+    chosen = {"backend": "aer"} | BackendOptions.parse(**options).given()
+    if options.get("eval_shots") is None:
+        chosen.pop("eval_shots", None)  # A profile may hold it for training.
+    if options.get("extra_shots"):
+        raise InputError("extra_shots has no effect on a check. It is for predictions.")
+    if not 0 <= tolerance <= 1:
+        raise InputError(f"--tolerance is a probability from 0 to 1, not {tolerance}.")
+    if chosen["backend"] == "qujax" and "shots" not in chosen:
+        raise InputError("Exact simulation would be compared with itself. Add --shots.")
+    dataset = classifier.read(data, labelled=False)
+    # Exact first: if that is refused, no shot has been spent.
+    exact = classifier.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
+    sampled = classifier.infer(dataset, dry_run=dry_run, **chosen | {"extra_shots": 0})
+    if isinstance(sampled, Forecast):
+        return sampled
+    assert isinstance(exact, Prediction)
+    return _compare(exact, sampled, tolerance + _ROUNDING)
+
+
+def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreement:
+    tally, (rows, n_classes) = sampled.tally, exact.probabilities.shape
+    miss = _FALSE_ALARMS / 2 / (rows * (n_classes + 1))
+
+    def outside(bounds: tuple[Floats, Floats], truth: Floats) -> Any:
+        return ((truth < bounds[0] - tolerance) | (truth > bounds[1] + tolerance)).any(1)
+
+    differing = outside(intervals(tally, sampled.decoding, miss), exact.probabilities)
+    differing &= ~exact.empty
+    differing |= outside(survival_intervals(tally, miss), exact.survival[:, None])
+    scored = np.flatnonzero(~sampled.empty & ~exact.empty)
+    gaps = (sampled.probabilities - exact.probabilities)[scored]
+    bias, allowed = _bias(exact.probabilities[scored], sampled, scored)
+    biased, spent = abs(bias) > allowed + tolerance, sampled.spent
+    return Agreement(
+        not differing.any() and not biased,
+        rows,
+        np.flatnonzero(differing).tolist(),
+        float(np.abs(gaps).max(initial=0)),
+        bias,
+        biased,
+        int(tally.empty.sum()),
+        spent.jobs,
+        spent.shots,
+        spent.qpu_seconds,
+    )
+
+
+def _bias(truth: Floats, sampled: Prediction, rows: Ints) -> tuple[float, float]:
+    """The mean gap over all kept shots of these rows, and Bernstein's bound on it."""
+    if not len(rows):
+        return 0.0, 0.0
+    tally, decoding = sampled.tally.take(rows), sampled.decoding
+    leader, kept = (np.arange(len(rows)), truth.argmax(1)), tally.kept
+    gaps = (decoding.shares(tally) - truth)[leader]  # Unclipped, or mitigation would look biased.
+    variance, level = kept @ (truth[leader] * (1 - truth[leader])), np.log(4 / _FALSE_ALARMS)
+    if tally.mitigated:
+        variance = max(variance, decoding.scatter(tally)[leader].sum() + kept @ gaps**2)
+        # All rows share one calibration, so its error does not average out.
+        variance += (kept @ tally.calibration_variance**0.5) ** 2
+    bound = level / 3 + np.sqrt(level**2 / 9 + 2 * level * variance)
+    return float(kept @ gaps / kept.sum()), float(bound / kept.sum())

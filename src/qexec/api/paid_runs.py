@@ -1,0 +1,77 @@
+"""Keeping a run and its paid jobs together, so that none is sent twice."""
+
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from qexec.api.classifier import Classifier
+from qexec.errors import InputError
+from qexec.formats.run_files import RunFile
+from qexec.training.problem import Split
+from qexec.training.run_folder import RunFolder
+
+# Someone who changes only these is having another try at the same run.
+_OF_SPENDING = {
+    "steps", "max_shots", "max_qpu_seconds", "max_jobs", "instance", "journal", "mode", "tiles",
+    "shots", "eval_shots", "batch_size", "directions",
+}  # fmt: skip
+
+
+def relative_journal(folder: RunFolder, journal: Path | None) -> str | None:
+    with suppress(ValueError):  # On Windows, no path leads to another drive.
+        return (
+            None if journal is None else os.path.relpath(journal.resolve(), folder.path.resolve())
+        )
+    return None
+
+
+def found_journal(folder: RunFolder, stored: RunFile) -> Path:
+    """The journal that a run named: where it was, or where it went along with the run."""
+    named = Path(str(stored.options["journal"]))
+    places = [named, *([folder.path / stored.relative_journal] if stored.relative_journal else [])]
+    if not (found := [path.resolve() for path in places if path.is_file()]):
+        if stored.id:
+            return named  # The backend will miss the run's mark in it, if it keeps a journal.
+        raise InputError(
+            f"This run's journal {named} is gone, and paid jobs would be sent again without it. "
+            "Name its new place with --journal."
+        )
+    return max(found, key=lambda path: path.stat().st_size)  # A copy may have fallen behind.
+
+
+def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: Split) -> None:
+    """Repeating a killed command must not pay again for the jobs of its first run."""
+    for path in sorted(folder.path.parent.glob("*/run.json")):
+        other = RunFolder(path.parent)
+        with suppress(InputError):
+            stored = other.read_run()
+            alike = other.results() is None and _purpose(stored) == _purpose(new)
+            alike = alike and _has_jobs(other, stored)
+            if alike and _same_rows(other.read_splits(classifier)["train"], train):
+                break
+    else:
+        return
+    raise InputError(
+        f"{other.path} is the same run, unfinished and with paid jobs. Continue it with "
+        f"qexec resume {shlex.quote(str(other.path))}, or pass --out to start another."
+    )
+
+
+def _purpose(run: RunFile) -> dict[str, object]:
+    options = {name: run.options[name] for name in run.options.keys() - _OF_SPENDING}
+    return {name: value for name, value in options.items() if value}  # As with seed 0, the default.
+
+
+def _has_jobs(folder: RunFolder, stored: RunFile) -> bool:
+    journal = found_journal(folder, stored) if "journal" in stored.options else folder.journal
+    sent = journal.is_file() and b'"event":"intent"' in journal.read_bytes()
+    return sent or folder.read_checkpoint().spent.jobs > 0
+
+
+def _same_rows(a: Split, b: Split) -> bool:
+    ours, theirs = a.encoded.rows.data, b.encoded.rows.data
+    shared = (np.array_equal(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
+    return np.array_equal(a.labels, b.labels) and all(shared)

@@ -1,0 +1,88 @@
+"""From what the user passed to `train` to labelled splits."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qexec.api.classifier import Classifier
+from qexec.datasets import builtin
+from qexec.datasets.columns import Columns
+from qexec.datasets.dataset import Dataset, Label
+from qexec.datasets.labels import class_indices, find_classes
+from qexec.datasets.loading import load
+from qexec.datasets.splitting import hold_out
+from qexec.errors import InputError
+from qexec.options.keywords import RunOptions
+from qexec.support.randomness import Key
+
+_HELD_OUT = 0.2
+_SAMPLE_ROWS = 2000
+_SAMPLE_SENTENCES = 3
+
+
+class Sources(NamedTuple):
+    data: Any
+    labels: Any
+    label: str | None
+    test: Any
+    validation: Any
+
+    @property
+    def is_builtin(self) -> bool:
+        return isinstance(self.data, str) and self.data in builtin.NAMES
+
+    @property
+    def name(self) -> str:
+        return (Path(self.data).stem if isinstance(self.data, str | Path) else "") or "run"
+
+
+def load_splits(
+    sources: Sources, options: RunOptions, start: Classifier | None, note: Callable[[str], None]
+) -> tuple[dict[str, Dataset], tuple[Label, ...]]:
+    """The `train`, `test` and `validation` splits that exist, and the classes."""
+    data, splits = sources.data, {}
+    if sources.is_builtin:
+        data, splits["test"] = builtin.builtin(data)
+    known = start.columns if start else None
+    train = load(data, sources.labels, label=sources.label, expected=known)
+    classes = start.classes if start else find_classes(train)
+    expected = known or Columns.of(train, classes)
+    for name, source in {"test": sources.test, "validation": sources.validation}.items():
+        if source is not None:
+            splits[name] = load(source, label=sources.label, expected=expected)
+    if "validation" in splits and "test" in splits and _same(splits["validation"], splits["test"]):
+        raise InputError("--validation is the test data, which must never choose the model.")
+    if options.holdout and "test" in splits:
+        raise InputError("--holdout makes test data, and there already is some. Leave it out.")
+    share = _HELD_OUT * (train.kind == "table") if options.holdout is None else options.holdout
+    for name, wanted in {"test": share, "validation": _HELD_OUT * bool(options.patience)}.items():
+        if wanted and name not in splits:
+            generator = Key(split_seed(options, start), f"{name} split").generator()
+            total = len(train)
+            train, held = hold_out(train, class_indices(train, classes), wanted, generator)
+            if name == "validation" and not len(held):
+                raise InputError(f"{total} rows are too few to validate on. Add --validation FILE.")
+            note(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
+            splits |= {name: held} if len(held) else {}
+    return {"train": train} | splits, classes
+
+
+def split_seed(options: RunOptions, start: Classifier | None) -> int:
+    inherited = start.split_seed if start else None
+    return (options.seed or 0) if inherited is None else inherited
+
+
+def _same(a: Dataset, b: Dataset) -> bool:
+    return bool(np.array_equal(a.inputs, b.inputs) if a.kind == "table" else a.inputs == b.inputs)
+
+
+def sample_for_pictures(train: Dataset, classes: tuple[Label, ...]) -> dict[str, Any]:
+    """The little of the raw data that a report draws."""
+    if train.kind == "sentences":
+        return {"sentences": [s for s in train.inputs[:_SAMPLE_SENTENCES] if isinstance(s, str)]}
+    if train.inputs.shape[1] != 2:
+        return {}
+    some = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLE_ROWS)).astype(int))
+    return {"points": some.inputs.tolist(), "classes": class_indices(some, classes).tolist()}

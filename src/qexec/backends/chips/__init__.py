@@ -1,1 +1,0 @@
-"""Running on a device with a layout and a calibration: real, or emulated."""

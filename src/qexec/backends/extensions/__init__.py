@@ -1,1 +1,0 @@
-"""What qexec knows of pytket's extensions, beyond what `pytket.backends.Backend` says."""

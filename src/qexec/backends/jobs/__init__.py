@@ -1,1 +1,0 @@
-"""Jobs at a provider: splitting, the journal, and the runner that joins them."""

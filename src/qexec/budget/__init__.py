@@ -1,0 +1,1 @@
+"""Spending, the caps on it, and forecasts."""

@@ -1,0 +1,135 @@
+"""From OpenQASM text to a pytket circuit. The file's radians become half-turns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import sympy
+from pytket.circuit import Bit, Circuit, ClBitVar, ClExpr, ClOp, OpType, Qubit, WiredClExpr
+from pytket.qasm.qasm import NOPARAM_COMMANDS, PARAM_COMMANDS
+
+from qexec.circuit_files.angle_syntax import MAX_TOTAL_TERMS, Angle, evaluate
+from qexec.circuit_files.qasm_program import Assignment, Call, Definition, Program
+from qexec.circuit_files.qasm_syntax import Parser
+from qexec.circuits.conditions import Truth, bits_of, cases
+from qexec.errors import InputError
+from qexec.support.limits import check_limit
+
+# What the standard libraries have beside qelib1.inc: pytket's name, angles and qubits.
+_OTHER_GATES = {
+    "U": ("U3", 3, 1), "CX": ("CX", 0, 2), "gphase": ("Phase", 1, None), "phase": ("U1", 1, 1),
+    "cphase": ("CU1", 1, 2), "Rz": ("Rz", 1, 1), "U1q": ("PhasedX", 2, 1), "ZZ": ("ZZMax", 0, 2),
+    "RZZ": ("ZZPhase", 1, 2), "Rxxyyzz": ("TK2", 3, 2),
+}  # fmt: skip
+
+
+def from_qasm(text: str, source: str) -> Circuit:
+    parser = Parser(text, _standard_gates())
+    builder = None
+    try:
+        builder = _Builder(parser.parse())
+        return builder.build()
+    except InputError as error:
+        offset = builder.offset if builder else parser.tokens.offset
+        line = text.count("\n", 0, offset) + 1
+        raise InputError(f"{source}, line {line}: {error}") from None
+
+
+@cache
+def _standard_gates() -> dict[str, Definition]:
+    """The gates of pytket's copy of qelib1.inc, as pytket's own gates wherever it has one."""
+    others = {name: Definition(a, q, OpType[kind]) for name, (kind, a, q) in _OTHER_GATES.items()}
+    library = files("pytket.qasm").joinpath("includes/qelib1.inc").read_text(encoding="utf-8")
+    gates = Parser(library, others).parse().gates
+    for name, kind in (NOPARAM_COMMANDS | PARAM_COMMANDS | {"cp": OpType.CU1}).items():
+        if name in gates:
+            gates[name] = Definition(gates[name].n_angles, gates[name].n_qubits, kind)
+    return gates
+
+
+class _Builder:
+    def __init__(self, program: Program) -> None:
+        self._program, self._circuit, self._terms = program, Circuit(), 0
+        self.offset = 0
+
+    def build(self) -> Circuit:
+        declared = self._program.registers.declared
+        for unit in declared:
+            (self._circuit.add_qubit if isinstance(unit, Qubit) else self._circuit.add_bit)(unit)
+        for call in self._program.calls:
+            self.offset = call.offset
+            if isinstance(call, Assignment):
+                self._assign(call.bit, call.value)
+                continue
+            for case in cases(call.condition):
+                self._expand(call, self._program.constants, call.units, case)
+        for kind in (Qubit, Bit):
+            self._keep_in_order([unit for unit in declared if isinstance(unit, kind)])
+        return self._circuit
+
+    def _keep_in_order(self, units: list[Any]) -> None:
+        """pytket sorts by name, so where that is not the file's order, names get a number."""
+        if units != sorted(units):
+            places = {name: at for at, name in enumerate(dict.fromkeys(u.reg_name for u in units))}
+            self._circuit.rename_units(
+                {u: type(u)(f"r{places[u.reg_name]:03}_{u.reg_name}", u.index) for u in units}
+            )
+
+    def _assign(self, bit: Bit, value: Truth) -> None:
+        read = bits_of(value)
+        bits = sorted(read | {bit})
+        places = {at: at for at, each in enumerate(bits) if each in read}
+        wired = WiredClExpr(_logic(value, bits), places, {}, [bits.index(bit)])
+        self._circuit.add_clexpr(wired, bits)
+
+    def _expand(
+        self,
+        call: Call,
+        known: Mapping[str, Angle],
+        units: Sequence[Any],
+        condition: Mapping[Bit, int],
+    ) -> None:
+        gate, angles = call.gate, [evaluate(angle, known) for angle in call.angles]
+        self._terms += sum(angle.terms for angle in angles)
+        check_limit(self._terms, MAX_TOTAL_TERMS, "terms in the circuit's angles")
+        if gate.native is not None:
+            half_turns = [_half_turns(angle.value) for angle in angles]
+            self._add(gate.native, gate.data, half_turns, list(units), condition)
+            return
+        inner = {**self._program.constants, **dict(zip(gate.parameters, angles, strict=True))}
+        for part in gate.body:
+            self._expand(part, inner, [units[at] for at in part.units], condition)
+
+    def _add(
+        self,
+        kind: OpType,
+        data: str,
+        angles: list[Any],
+        units: list[Any],
+        condition: Mapping[Bit, int],
+    ) -> None:
+        bits, value = list(condition), sum(bit << at for at, bit in enumerate(condition.values()))
+        options: dict[str, Any] = {"condition_bits": bits, "condition_value": value} if bits else {}
+        try:
+            if kind == OpType.Barrier and bits:
+                self._circuit.add_conditional_barrier(units, bits, value, data)
+            elif kind == OpType.Barrier:
+                self._circuit.add_barrier(units, data)
+            elif kind != OpType.Phase:
+                self._circuit.add_gate(kind, angles, units, **options)
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"pytket cannot hold this {kind.name} gate: {error}") from error
+
+
+def _logic(truth: Truth, bits: list[Bit]) -> ClExpr:
+    if isinstance(truth, bool):
+        return ClExpr(ClOp.BitOne if truth else ClOp.BitZero, [])
+    bit = ClBitVar(bits.index(truth.bit))
+    if_zero = ClExpr(ClOp.BitAnd, [ClExpr(ClOp.BitNot, [bit]), _logic(truth.if_zero, bits)])
+    return ClExpr(ClOp.BitOr, [if_zero, ClExpr(ClOp.BitAnd, [bit, _logic(truth.if_one, bits)])])
+
+
+def _half_turns(radians: Any) -> Any:
+    return radians / math.pi if isinstance(radians, float) else sympy.Mul(radians, 1 / math.pi)

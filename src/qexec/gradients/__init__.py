@@ -1,0 +1,1 @@
+"""Slopes of whatever is measured, in the angles of its circuits. One method to a file."""

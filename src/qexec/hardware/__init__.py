@@ -1,0 +1,1 @@
+"""Quantum chips: their calibration, compiling for them, and their noise."""

@@ -1,0 +1,201 @@
+"""Compiling each shape once for a chip, and finding the places where its copies run."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from qexec.circuits.angles import AngleMap
+from qexec.circuits.lowering import Op, lower, rewritten
+from qexec.circuits.memo import Memo, memoised
+from qexec.circuits.simplify import simplify_for_device
+from qexec.circuits.template import Gate, Template, Wait
+from qexec.errors import InputError
+from qexec.hardware.chip import Calibration, Chip
+from qexec.hardware.layout import Demand, Errors, Layout, best_layouts
+from qexec.hardware.native import merged, to_native
+from qexec.hardware.routing import Pairs, route, with_cz_only
+from qexec.support.arrays import Floats
+
+_ROUTING_TRIES = 6
+# A tile is well calibrated if its summed error is within this factor, or this margin, of the best.
+_WORST_FACTOR, _WORST_MARGIN = 4.0, 0.05
+
+
+class Tile(NamedTuple):
+    """One copy of a shape in the device's own gates, on particular qubits."""
+
+    form: Template
+    mapping: AngleMap
+    """From the shape's slots to those of `form`."""
+    qubits: Layout
+    calibrations: tuple[Calibration | None, ...]
+    """Of each gate. Rz and barriers have none: they take no time and make no error."""
+    readouts: tuple[Calibration, ...]
+    """Of each qubit."""
+
+    def radians(self, angles: Floats) -> Floats:
+        return np.asarray(np.pi * np.remainder(self.mapping(angles), 2))
+
+    @property
+    def seconds(self) -> float:
+        """The longest chain of gates, and then the slowest final measurement."""
+        form = self.form
+        clocks = [0.0] * (form.n_qubits + form.n_bits)
+        for gate, calibration in zip(form.gates, self.calibrations, strict=True):
+            bits = [bit for bit, _ in gate.condition] + ([] if gate.bit is None else [gate.bit])
+            wires = [*gate.qubits, *(form.n_qubits + bit for bit in bits)]
+            end = max(clocks[wire] for wire in wires) + (calibration.seconds if calibration else 0)
+            for wire in wires:
+                clocks[wire] = end
+        return max(clocks) + max(readout.seconds for readout in self.readouts)
+
+
+class RoutedCircuit:
+    """A shape that fits the chip's couplings, as rotations and CZ. Tiles are found as needed."""
+
+    def __init__(self, chip: Chip, wires: Template, ops: list[Op], layout: Layout) -> None:
+        """`wires` gives the size and what is measured. `layout` is one that is known to fit."""
+        self.chip, self.wires, self.ops, self._known = chip, wires, ops, layout
+        self._search = self._spread()
+        self._layouts: list[Layout] = []
+        self._tiles: list[Tile] = []
+        self._lock = threading.Lock()
+        self.memo = Memo(len(ops))
+
+    def capacity(self, most: int) -> int:
+        """How many tiles fit, up to `most`."""
+        with self._lock:
+            self._layouts += islice(self._search, max(most - len(self._layouts), 0))
+        return min(len(self._layouts), most)
+
+    def tiles(self, most: int) -> list[Tile]:
+        """The best first."""
+        count = self.capacity(most)
+        with self._lock:
+            self._tiles += map(self._tile, self._layouts[len(self._tiles) : count])
+        return self._tiles[:count]
+
+    @property
+    def best(self) -> Tile:
+        return self.tiles(1)[0]
+
+    def _spread(self) -> Iterator[Layout]:
+        """Well-calibrated layouts with at least one idle qubit between any two."""
+        pairs = {frozenset(op.qubits): ("CZ", op.qubits) for op in self.ops if op.name == "CZ"}
+        form = rewritten(self.wires, to_native(self.ops, pairs)).template
+        demand, errors = Demand.of(form), _errors(self.chip)
+        layouts, totals = best_layouts(demand, errors, errors.working)
+        yield tuple(layouts[0].tolist()) if len(layouts) else self._known
+        if form.dynamic_features or not len(layouts):
+            return
+        free, worst = (
+            errors.working.copy(),
+            max(_WORST_FACTOR * totals[0], totals[0] + _WORST_MARGIN),
+        )
+        while True:
+            free[layouts[0]] = False
+            free &= ~errors.adjacent[layouts[0]].any(0)
+            layouts, totals = best_layouts(demand, errors, free)
+            if not len(totals) or totals[0] > worst:
+                return
+            yield tuple(layouts[0].tolist())
+
+    def _tile(self, layout: Layout) -> Tile:
+        chip, entanglers = self.chip, {}
+        for pair in {frozenset(op.qubits) for op in self.ops if op.name == "CZ"}:
+            coupler = chip.couplers[frozenset(layout[qubit] for qubit in pair)]
+            entanglers[pair] = coupler.name, tuple(map(layout.index, coupler.qubits))
+        form, angles = rewritten(self.wires, to_native(self.ops, entanglers))
+        readouts = tuple(chip.instructions["Measure", (qubit,)] for qubit in layout)
+        calibrations = tuple(_calibration(chip, gate, layout) for gate in form.gates)
+        return Tile(form, AngleMap.of(angles), layout, calibrations, readouts)
+
+
+def _calibration(chip: Chip, gate: Gate, layout: Layout) -> Calibration | None:
+    qubits = tuple(layout[qubit] for qubit in gate.qubits)
+    if gate.wait and chip.clock:
+        coherence = chip.instructions["Measure", qubits].coherence
+        return Calibration("Delay", qubits, 0.0, gate.wait.amount * chip.clock.dt, coherence)
+    if gate.name in ("Rz", "Barrier"):
+        return None
+    if (gate.name, qubits) not in chip.instructions:
+        raise InputError(f"{chip.name} has no {gate.name}. Choose another device.")
+    return chip.instructions[gate.name, qubits]
+
+
+@lru_cache(maxsize=8)
+def _errors(chip: Chip) -> Errors:
+    return Errors(chip)
+
+
+def compile_for(chip: Chip, template: Template) -> RoutedCircuit:
+    """The tiles' slots follow from those of `simplify_for_device(template)`."""
+    return _compile(simplify_for_device(template).template, chip)
+
+
+@memoised
+def _compile(form: Template, chip: Chip) -> RoutedCircuit:
+    _check(chip, form)
+    ops = list(_timed(lower(form, barriers=True), chip))
+    errors, demand = _errors(chip), Demand.of(form)
+    layouts, _ = best_layouts(demand, errors, errors.working)
+    if len(layouts):
+        return RoutedCircuit(chip, form, merged(with_cz_only(ops)), tuple(layouts[0].tolist()))
+    tries = []
+    for region, edges in islice(_regions(demand, errors), _ROUTING_TRIES):
+        wires, routed = route(form, ops, edges, len(region))
+        tries.append((wires, with_cz_only(routed), region))
+    if not tries:
+        raise InputError(
+            f"{chip.name} has no {form.n_qubits} working qubits that are connected. "
+            "Use fewer qubits, or another device."
+        )
+    wires, routed, region = min(tries, key=lambda tried: sum(op.name == "CZ" for op in tried[1]))
+    return RoutedCircuit(chip, wires, merged(routed), region)
+
+
+def _timed(ops: Iterable[Op], chip: Chip) -> Iterator[Op]:
+    """Delays in ticks and on one qubit each. Those that were one delay start together."""
+    for op in ops:
+        if not op.wait:
+            yield op
+            continue
+        if not chip.clock:
+            raise InputError(f"{chip.name} has no delay. Remove it, or choose another device.")
+        ticks = chip.clock.ticks(op.wait)
+        if len(op.qubits) > 1 or not ticks:
+            yield Op("Barrier", op.qubits)
+        if ticks:
+            yield from (op._replace(qubits=(q,), wait=Wait(ticks, "dt")) for q in op.qubits)
+
+
+def _regions(demand: Demand, errors: Errors) -> Iterator[tuple[Layout, Pairs]]:
+    """Good layouts that differ in their couplings, each with the qubits that connect it."""
+    layouts, _ = best_layouts(demand, errors, errors.working, routed=True)
+    seen = set()
+    for layout in layouts.tolist():
+        region = errors.connected(layout)
+        edges = tuple(map(tuple, np.argwhere(np.triu(errors.coupled[region][:, region])).tolist()))
+        if edges not in seen:
+            seen.add(edges)
+            yield tuple(region), edges
+
+
+def _check(chip: Chip, form: Template) -> None:
+    if form.n_qubits > len(chip.qubits):
+        raise InputError(
+            f"The circuit needs {form.n_qubits} qubits, and {chip.name} has {len(chip.qubits)} "
+            "that work. Use fewer qubits, or a larger device."
+        )
+    for gate in (gate for gate in form.gates if gate.condition):
+        if not chip.has_conditions:
+            raise InputError(f"{chip.name} cannot run a Conditional. Choose another device.")
+        if len(gate.condition) > 1 or gate.name in ("Measure", "Reset"):
+            raise InputError(
+                "On a device, a Conditional must be a unitary gate that depends on one bit. "
+                "Others run on --backend aer without --device."
+            )

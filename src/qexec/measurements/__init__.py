@@ -1,0 +1,1 @@
+"""What is asked of a backend, and what comes back."""

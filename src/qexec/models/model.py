@@ -1,0 +1,102 @@
+"""The contract that every model meets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from qexec.circuits.template import Template
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError
+from qexec.formats.schema import Schema
+from qexec.measurements.tally import Batch, Tally
+from qexec.support.arrays import Array, Floats
+
+
+class Rows(NamedTuple):
+    """Encoded examples. Every array has the rows on its first axis."""
+
+    shapes: Array
+    """Each row's position among the templates."""
+    data: dict[str, Array]
+    """Whatever the model's `angles` needs."""
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.shapes[rows], {name: array[rows] for name, array in self.data.items()})
+
+
+class Encoded(NamedTuple):
+    templates: tuple[Template, ...]
+    rows: Rows
+
+
+class Model(ABC):
+    """Templates, and a pure JAX function from a flat vector of weights and rows to angles.
+
+    A model never changes once built.
+    """
+
+    kind: ClassVar[str]
+    """Names the class in a model file."""
+    schema: ClassVar[type[Schema]]
+    """What that file holds of it."""
+    classical: ClassVar[bool] = False
+    """Has no circuit: overrides `tally`, and trains only by autodiff."""
+    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    """Training options that this kind of model needs in place of the usual ones."""
+
+    @abstractmethod
+    def initial_weights(self, generator: np.random.Generator) -> Floats: ...
+
+    @abstractmethod
+    def encode(self, data: Dataset) -> Encoded:
+        """Raise `InputError`, naming the row, for an input that this model cannot take."""
+
+    @abstractmethod
+    def angles(self, weights: Array, rows: Rows) -> Array:
+        """(rows, the most slots of any template), in half-turns."""
+
+    def needs_float64(self, rows: Rows) -> bool:
+        """Whether float32 inputs or weights could lose digits that these rows' angles depend on."""
+        return False
+
+    @property
+    @abstractmethod
+    def n_outcomes(self) -> int:
+        """The columns of its tallies."""
+
+    @property
+    def signature(self) -> Hashable:
+        """Models with equal signatures have the same `angles` and `tally`, and share their code."""
+        return self
+
+    def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
+        templates, rows = encoded
+        return execute(Batch(templates, rows.shapes, self.angles(weights, rows)))
+
+    @abstractmethod
+    def store(self) -> Schema:
+        """Everything that defines the model but its weights."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, stored: Any) -> Self:
+        """From an instance of `schema`. Never evaluates or imports anything that it names."""
+
+    def to_json(self) -> dict[str, Any]:
+        return self.store().model_dump(exclude_defaults=True)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Raises `ValueError` for damage, which the caller reports with the name of the file."""
+        try:
+            return cls.restore(cls.schema.model_validate(stored))
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+
+def readout_width(n_classes: int) -> int:
+    """The fewest qubits that give every class an outcome."""
+    return max(n_classes - 1, 1).bit_length()

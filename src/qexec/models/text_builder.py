@@ -1,0 +1,156 @@
+"""Building a sentence model from training data and options."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from qexec.datasets.dataset import Dataset
+from qexec.errors import InputError, import_extra
+from qexec.models.sentence_circuits import SentenceModel
+from qexec.models.spider import SpiderModel
+from qexec.options.keywords import ModelOptions
+from qexec.support.limits import check_limit
+from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name
+from qexec.text.assembly import least_width
+from qexec.text.diagram import Diagram, Shape, upright, wiring
+from qexec.text.fragment import read_circuit
+from qexec.text.lambeq_objects import is_circuit
+from qexec.text.outputs import output_types, warn_of_mixed_outputs
+from qexec.text.reader import Reader, choose_reader
+from qexec.text.refusals import accept, attempt
+from qexec.text.types import NOUN, SENTENCE, Type
+from qexec.text.vocabulary import Vocabulary, entries_of
+
+TextModel: TypeAlias = SentenceModel | SpiderModel
+
+_NO_WORDS = Vocabulary((), {})
+_MOST_INNER_DIMENSIONS = 8
+_CHEAP_QUBITS = 12
+_SIZES = ("layers", "noun_qubits", "sentence_qubits")
+_READING = ("reader", "reader_model", "lexicon")
+
+
+def build_text_model(train: Dataset, n_classes: int, options: ModelOptions) -> TextModel:
+    """The vocabulary comes from `train` alone."""
+    if len(train) and all(map(is_circuit, train.inputs)):
+        return _from_circuits(train, n_classes, options)
+    reader = choose_reader(train, options)
+    _is_spider(options)  # Refuses a bad ansatz before a parser is loaded.
+    read = reader.read(train.inputs)
+    if not (outputs := output_types(read)):
+        accept(train, read)
+        raise InputError(f"{train.source} has no sentences.")
+    shapes = {diagram.shape for diagram in read if isinstance(diagram, Diagram)}
+    model = _wordless_model(reader, shapes, outputs, n_classes, options)
+    worded = model.networks(train) if isinstance(model, SpiderModel) else model.circuits(train)
+    diagrams = accept(train, read)
+    if isinstance(model, SentenceModel) and model.ansatz.name == CUSTOM:
+        model.ansatz.check_ignores_words(diagrams)
+    warn_of_mixed_outputs(train, diagrams, outputs[0])
+    vocabulary = _vocabulary(worded)
+    return model.with_words(vocabulary, reader.trained_on(_typed_words(diagrams), outputs))
+
+
+def _wordless_model(
+    reader: Reader,
+    shapes: set[Shape],
+    outputs: tuple[Type, ...],
+    n_classes: int,
+    options: ModelOptions,
+) -> TextModel:
+    """A model that lacks only its vocabulary."""
+    if _is_spider(options):
+        _refuse(options, (*_SIZES, "keep_cups"), "is for circuits, and the spider ansatz has none")
+        dimensions = _dimensions(options.ansatz, outputs, n_classes)
+        return SpiderModel(reader, dimensions, outputs, n_classes, _NO_WORDS)
+    ansatz = _ansatz(options, shapes, outputs, n_classes)
+    n_readout = _enough(ansatz.width(outputs[0]), n_classes)
+    return SentenceModel(reader, ansatz, options.keep_cups, outputs, n_readout, _NO_WORDS)
+
+
+def _is_spider(options: ModelOptions) -> bool:
+    given = options.ansatz
+    if given is None or isinstance(given, str):
+        return ansatz_name(given or "iqp") == "spider"
+    lambeq = import_extra("lambeq", "lambeq")
+    if isinstance(given, lambeq.CircuitAnsatz):
+        return False
+    if type(given) is lambeq.SpiderAnsatz and given.max_order == 2 and given.uncurry.left:
+        return True
+    if isinstance(given, type):
+        raise InputError(f"ansatz= is the class {given.__name__}. Give an instance, or a name.")
+    raise InputError(
+        f"This {type(given).__name__} is no ansatz that qexec can use. Give a name, one of "
+        "lambeq's circuit ansaetze, or a SpiderAnsatz with its default settings."
+    )
+
+
+def _ansatz(
+    options: ModelOptions, shapes: set[Shape], outputs: tuple[Type, ...], n_classes: int
+) -> Ansatz:
+    given = options.ansatz or "iqp"
+    if not isinstance(given, str):
+        _refuse(options, _SIZES, "is already set by your lambeq ansatz")
+        widths = {ty.name: len(qubits) for ty, qubits in given.ob_map.items()}
+        return Ansatz(CUSTOM, widths, instance=given)
+    check_limit(options.layers or 1, MAX_LAYERS, "layers")
+    needed = max((n_classes - 1).bit_length(), 1)
+    asked = {NOUN.name: options.noun_qubits, SENTENCE.name: options.sentence_qubits}
+    fixed = {output[0].name: needed for output in outputs if len(output) == 1}
+    fixed |= {name: width for name, width in asked.items() if width is not None}
+    # One qubit cannot hold three classes apart, and the Hamming cost then gives one class up.
+    # So nouns are as wide as the output while that is cheap, with a second layer to make use of it.
+    for nouns in range(needed, 0, -1):
+        widths = {NOUN.name: nouns, SENTENCE.name: 1} | fixed
+        ansatz = Ansatz(ansatz_name(given), widths, options.layers or min(needed, 2))
+        if all(least_width(shape, ansatz, False) <= _CHEAP_QUBITS for shape in shapes):
+            break
+    return ansatz
+
+
+def _dimensions(given: Any, outputs: tuple[Type, ...], n_classes: int) -> dict[str, int]:
+    if isinstance(given, str):
+        inner = dict.fromkeys((NOUN.name, SENTENCE.name), min(n_classes, _MOST_INNER_DIMENSIONS))
+        return inner | {atom.name: n_classes for output in outputs for atom in output}
+    if any(len(dim.dim) > 1 for dim in given.ob_map.values()):
+        raise InputError("Give each type of the SpiderAnsatz one dimension, such as Dim(2).")
+    return {ty.name: int(dim.product) for ty, dim in given.ob_map.items()}
+
+
+def _enough(n_readout: int, n_classes: int) -> int:
+    if not n_readout or 1 << n_readout < n_classes:
+        raise InputError(
+            f"{n_readout} output qubits cannot tell {n_classes} classes apart. Give the output "
+            f"type {max((n_classes - 1).bit_length(), 1)} qubits or more, or leave its size open."
+        )
+    return n_readout
+
+
+def _from_circuits(train: Dataset, n_classes: int, options: ModelOptions) -> SentenceModel:
+    _refuse(options, ("ansatz", *_SIZES, *_READING, "keep_cups"), "cannot change your circuits")
+    widths = accept(train, attempt(lambda c: len(read_circuit(c)[0].outputs), train.inputs))
+    n_readout = _enough(Counter(widths).most_common(1)[0][0], n_classes)
+    reader, outputs = Reader("pregroup"), ((SENTENCE,), (NOUN,))
+    model = SentenceModel(reader, Ansatz(CUSTOM, {}), False, outputs, n_readout, _NO_WORDS)
+    return model.with_words(_vocabulary(model.circuits(train)), reader)
+
+
+def _vocabulary(worded: Sequence[tuple[Any, tuple[str, ...]]]) -> Vocabulary:
+    vocabulary = Vocabulary.of(entries_of((form.layout, words) for form, words in worded))
+    if not vocabulary.words:
+        raise InputError("These sentences have no weights to train. Give their words symbols.")
+    return vocabulary
+
+
+def _typed_words(diagrams: Sequence[Diagram]) -> set[tuple[str, Type]]:
+    words = set()
+    for shape, names in set(diagrams):
+        nodes = (upright(node) for node in wiring(shape).nodes if node.box.role == "word")
+        words |= {(names[node.word], node.box.cod) for node in nodes if not node.inputs}
+    return words
+
+
+def _refuse(options: ModelOptions, names: Sequence[str], why: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) is not None and value is not False:
+            raise InputError(f"--{name.replace('_', '-')} {why}. Leave it out.")

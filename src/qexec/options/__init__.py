@@ -1,0 +1,1 @@
+"""The keywords of the public calls. Flags and profiles derive from them."""

@@ -1,0 +1,1 @@
+"""Paid jobs at a vendor: the journal, bills, and the adapters for IBM and pytket."""

@@ -1,0 +1,1 @@
+"""pytket's extensions as devices, and what is known of each."""
