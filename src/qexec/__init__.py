@@ -1,47 +1,29 @@
-"""Train quantum classifiers, and run them exactly, by shots or on a device."""
+"""Train quantum circuits, and run them exactly, by shots or on a device.
 
+`train` fits a classifier, `load` opens a stored one, and `run` executes any circuit. Each takes
+`backend=`, and `dry_run=True` forecasts what it would spend.
+"""
+
+import re
+from pathlib import Path
 from typing import Any
 
-from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, QexecWarning
-from qexec.support import forks as _forks  # noqa: F401  It must see a fork that precedes the first call.
+from qexec.errors import InputError
+from qexec.support import forks as _forks  # noqa: F401  It must see a fork before the first call.
 from qexec.support.imports import import_in_turn as _import_in_turn
 
-# Imported on first use, so that `import qexec` and `qexec --help` load no heavy library.
-_HOMES = {
-    "Agreement": "api.checking.Agreement",
-    "Backend": "backends.contract.Backend",
-    "Classifier": "api.classifier.Classifier",
-    "Evaluation": "api.results.Evaluation",
-    "Forecast": "budget.forecast.Forecast",
-    "Prediction": "api.results.Prediction",
-    "Progress": "training.step.Progress",
-    "QuantumClassifier": "interop.scikit_learn.QuantumClassifier",
-    "Result": "api.execution.Result",
-    "Run": "training.loop.Run",
-    "Sweep": "sweeps.running.Sweep",
-    "backend": "backends.open_backend.backend",
-    "check": "api.checking.check",
-    "dataset": "datasets.builtin.builtin",
-    "from_lambeq": "interop.lambeq_weights.from_lambeq",
-    "load": "api.classifier.load_classifier",
-    "resume": "api.resuming.resume",
-    "run": "api.execution.run",
-    "sweep": "sweeps.running.sweep",
-    "to_lambeq": "interop.lambeq_weights.to_lambeq",
-    "train": "api.starting.train",
-    "write_report": "report.page.write_report",
-}
-
-__all__ = ["BudgetError", "ExecutionError", "InputError", "QexecError", "QexecWarning"]
-__all__ += list(_HOMES)
+# The stub lists the public names, for type checkers and for this table alike. Each is imported on
+# first use, so that `import qexec` and `qexec --help` load no heavy library.
+_STUB = Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8")
+_HOMES = {name: module for module, name in re.findall(r"from (\S+) import (\w+)", _STUB)}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qexec' has no attribute {name!r}")
-    module, _, attribute = _HOMES[name].rpartition(".")
     try:
-        return getattr(_import_in_turn(f"qexec.{module}"), attribute)
+        return getattr(_import_in_turn(f"qexec{_HOMES[name]}"), name)
     except InputError as missing_extra:
         return _unavailable(name, str(missing_extra))
 

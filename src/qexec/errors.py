@@ -14,6 +14,9 @@ class QexecError(Exception):
 
     exit_status = 1
 
+    def __init__(self, message: str) -> None:
+        super().__init__(in_callers_terms(message))
+
 
 class InputError(QexecError, ValueError):
     """Bad usage or input, found before anything runs."""
@@ -42,7 +45,7 @@ class QexecWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, QexecWarning, stacklevel=3)
+    warnings.warn(in_callers_terms(message), QexecWarning, stacklevel=3)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -29,7 +29,7 @@ _LEAST_PACKED_ROWS, _MOST_PACKED_QUBITS, _MOST_PACKED_GATES = 150, 8, 200
 _MOST_SHOTS_PER_SEED = 2048
 
 
-class AerBackend(Backend):
+class AerBackend(Simulator):
     name = "aer"
 
     def check(self, templates: Sequence[Template]) -> None:
@@ -37,27 +37,32 @@ class AerBackend(Backend):
             n = simplify(template).template.n_qubits
             check_memory(32 << n, f"Simulating {n} qubits", "Use fewer qubits, or a device.")
 
-    def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        calls: list[tuple[Any, ...]] = []
-        positions = []
-        for template, rows, angles in batch.by_template():
-            size = _BLOCK_AMPLITUDES >> simplify(template).template.n_qubits
-            for block in row_blocks(len(rows), min(max(size, 1), _MOST_BLOCK_ROWS)):
-                calls.append((template, angles[block], shots, key.generator(len(calls))))
-                positions.append(rows[block])
-        results = share_out(_block, calls, self.cluster)
-        return gather(positions, [Tally(counts, np.full(len(counts), shots)) for counts in results])
+    def tasks(self, request: Request) -> list[Task]:
+        groups = (
+            (partial(_block, template), rows, angles, _block_rows(template))
+            for template, rows, angles in request.batch.by_template()
+        )
+        return in_blocks(request, groups)
+
+    def joined(self, request: Request, parts: list[Any]) -> Reading:
+        return gather(*zip(*parts, strict=True))
 
 
-def _block(template: Template, angles: Floats, shots: int, generator: np.random.Generator) -> Ints:
+def _block_rows(template: Template) -> int:
+    return min(max(_BLOCK_AMPLITUDES >> simplify(template).template.n_qubits, 1), _MOST_BLOCK_ROWS)
+
+
+def _block(
+    template: Template, rows: Ints, angles: Floats, shots: int, generator: np.random.Generator
+) -> tuple[Ints, Tally]:
     """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
     form, radians = simplify(template).template, np.pi * slot_map(template)(angles)
     if form.dynamic_features:
-        counts = aer_counts(_compile(form, 1), radians, shots, generator)
-        return np.asarray(surviving(form, counts))
-    return sample(
-        surviving(form, _probabilities(form, radians)), shots, generator, not form.postselect
-    )
+        counts = surviving(form, aer_counts(_compile(form, 1), radians, shots, generator))
+    else:
+        joint = surviving(form, _probabilities(form, radians))
+        counts = sample(joint, shots, generator, not form.postselect)
+    return rows, Tally(counts, np.full(len(rows), shots))
 
 
 @memoised

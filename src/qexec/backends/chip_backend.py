@@ -16,7 +16,7 @@ from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import TiledCircuit, calibration_pubs, tiled_circuit
 from qexec.measurements.samples import CALIBRATION_SHOTS
 from qexec.measurements.tally import Batch
-from qexec.options.keywords import BackendOptions
+from qexec.style.keywords import BackendOptions
 from qexec.providers import chunking
 from qexec.providers.ibm.job_limits import ibm_limits
 from qexec.support.arrays import Floats, Ints
@@ -31,56 +31,51 @@ class Placed(NamedTuple):
     """The slots of the shape as `rewrite` gives it."""
 
 
-class ChipBackend(MitigatingBackend):
-    def __init__(self, options: BackendOptions, chip: Chip) -> None:
-        super().__init__(options)
-        self.chip = chip
-        self._limits = ibm_limits(options)
-        self._most_tiles = chip.n_qubits if options.tiles == "auto" else options.tiles
+class ChipBackend(Backend):
+    def __init__(self, name: str, chip: Chip, tiles: int | None, style: JobStyle) -> None:
+        """With `None` for the tiles, each circuit gets as many as fit."""
+        self.name, self.chip, self._tiles, self._style = name, chip, tiles, style
+        self._limits, self._most_tiles = ibm_limits(style), tiles or chip.n_qubits
 
     def rewrite(self, template: Template) -> Rewritten:
         return simplify_for_device(template)
 
     def check(self, templates: Sequence[Template]) -> None:
-        super().check(templates)
-        options = self.options
+        style, tiles = self._style, self._tiles
         for template in templates:
             compiled = compile_for(self.chip, template)
             if not compiled.best.form.measured:
                 raise InputError("The circuit measures nothing. Read at least one qubit.")
             features, size = template.dynamic_features, len(compiled.best.qubits)
-            if features and (options.twirling or options.dynamical_decoupling):
+            if features and (style.twirling or style.dynamical_decoupling):
                 raise InputError(
                     f"--twirling and --dynamical-decoupling do not suit a circuit with a "
                     f"{features[0]}. Leave them out."
                 )
-            if options.twirling and _turns_meet_at_a_barrier(self.rewrite(template).template):
+            if style.twirling and _turns_meet_at_a_barrier(self.rewrite(template).template):
                 raise InputError(
                     "--twirling would merge one-qubit gates that this circuit's barriers keep "
                     "apart. Leave it out, or remove the barriers."
                 )
-            if (
-                options.tiles != "auto"
-                and (fit := compiled.capacity(options.tiles)) < options.tiles
-            ):
+            if tiles and (fit := compiled.capacity(tiles)) < tiles:
                 raise InputError(
-                    f"--tiles {options.tiles}: {self.chip.name} has well-calibrated room for only "
+                    f"--tiles {tiles}: {self.chip.name} has well-calibrated room for only "
                     f"{fit} of a circuit with {features[0] if features else f'{size} qubits'}. "
                     f"Use --tiles auto."
                 )
 
-    def forecast(self, templates: Sequence[Template], rows: Ints, shots: int) -> Usage:
-        return self._cost(self._tilings(templates, rows, self._most_tiles), shots)
+    def forecast(self, workload: Workload) -> Usage:
+        return self._cost(self._tilings(workload, self._most_tiles), workload.shots)
 
-    def describe(self, templates: Sequence[Template], rows: Ints, shots: int) -> dict[str, Any]:
+    def describe(self, workload: Workload) -> dict[str, Any]:
         """Sizes are those of the largest shape, after routing."""
-        best = [compile_for(self.chip, template).best for template in templates]
+        best = [compile_for(self.chip, template).best for template in workload.templates]
         widest = max(best, key=lambda tile: len(tile.qubits))
         chosen, alone, tiled = (
-            self._tilings(templates, rows, most)
+            self._tilings(workload, most)
             for most in (self._most_tiles, 1, self.chip.n_qubits)
         )
-        plain, saved = self._cost(alone, shots), self._cost(tiled, shots)
+        plain, saved = self._cost(alone, workload.shots), self._cost(tiled, workload.shots)
         return {
             "device": self.chip.name,
             "qubits": len(widest.qubits),
@@ -95,11 +90,11 @@ class ChipBackend(MitigatingBackend):
         }
 
     def _tilings(
-        self, templates: Sequence[Template], rows: Ints, most_tiles: int
+        self, workload: Workload, most_tiles: int
     ) -> list[tuple[TiledCircuit, int]]:
         return [
             (tiled_circuit(compile_for(self.chip, template), count, most_tiles), count)
-            for template, count in zip(templates, np.asarray(rows).tolist(), strict=True)
+            for template, count in zip(workload.templates, workload.rows.tolist(), strict=True)
             if count
         ]
 
@@ -107,7 +102,7 @@ class ChipBackend(MitigatingBackend):
         pubs = [tiling.blank_pub(rows) for tiling, rows in tilings]
         return chunking.forecast(pubs, shots, self._limits)
 
-    def _calibration_cost(self) -> Usage:
+    def calibration_cost(self) -> Usage:
         return chunking.forecast(calibration_pubs(self.chip), CALIBRATION_SHOTS, self._limits)
 
     def _place(self, chip: Chip, batch: Batch, most_tiles: int) -> Iterator[Placed]:

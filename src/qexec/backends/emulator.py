@@ -30,11 +30,7 @@ _FEW_QUBITS = 20
 _measured_circuit = memoised(to_measured_qiskit)
 
 
-class Emulator(ChipBackend):
-    def __init__(self, options: BackendOptions, chip: Chip) -> None:
-        super().__init__(options, chip)
-        self.name = options.backend
-
+class Emulator(ChipBackend, Simulator):
     def check(self, templates: Sequence[Template]) -> None:
         super().check(templates)
         for tile in (compile_for(self.chip, template).best for template in templates):
@@ -43,21 +39,19 @@ class Emulator(ChipBackend):
                 what = f"Emulating {size} noisy qubits"
                 check_memory(96 << size, what, "Use fewer qubits, or a real device.")
 
-    def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        shots = self._limits.executed_shots(shots)
-        calls: list[tuple[Any, ...]] = []
-        positions = []
-        for tiling, rows, angles in self._place(self.chip, batch, self._most_tiles):
-            for at, tile in enumerate(tiling.tiles):
-                own = slice(at, None, len(tiling.tiles))
-                flips = self._flips(tile.form, tile.qubits, key)
-                for block in row_blocks(len(rows[own]), _block_rows(tile)):
-                    generator = key.generator(len(calls))
-                    calls.append((tile, angles[own][block], shots, generator, flips))
-                    positions.append(rows[own][block])
-        return gather(positions, share_out(_block, calls, self.cluster))
+    def tasks(self, request: Request) -> list[Task]:
+        groups = (
+            (partial(_block, tile), rows[own], angles[own], _block_rows(tile))
+            for tiling, rows, angles in self._place(self.chip, request.batch, self._most_tiles)
+            for at, tile in enumerate(tiling.tiles)
+            for own in [slice(at, None, len(tiling.tiles))]
+        )
+        return in_blocks(request._replace(shots=self._limits.executed_shots(request.shots)), groups)
 
-    def _measure_flips(self, qubit: int, key: Key) -> Floats:
+    def calibrate(self, first: Batch, key: Key) -> Callable[[int], Floats]:
+        return partial(self._flips, key)
+
+    def _flips(self, key: Key, qubit: int) -> Floats:
         gate, readout = (self.chip.instructions[name, (qubit,)] for name in ("X", "Measure"))
         states = np.hstack([channels.ZERO_STATE, channels.gate_matrix(gate) @ channels.ZERO_STATE])
         read = channels.readout_matrix(readout) @ states
@@ -82,10 +76,10 @@ def _block_rows(tile: Tile) -> int:
 
 
 def _block(
-    tile: Tile, angles: Floats, shots: int, generator: np.random.Generator, flips: Floats | None
-) -> Tally:
+    tile: Tile, rows: Ints, angles: Floats, shots: int, generator: np.random.Generator
+) -> Samples:
     counts = _counts(tile, tile.radians(angles), shots, generator)
-    return to_tally(tile.form, Observed.of_counts(counts), len(angles), flips)
+    return Samples.of_counts(tile.form, rows, counts)._replace(qubits=tile.read_qubits)
 
 
 def _counts(tile: Tile, radians: Floats, shots: int, generator: np.random.Generator) -> Ints:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import IGate, XGate
@@ -33,12 +34,11 @@ _BLOCK_AMPLITUDES = 1 << 14
 _MOST_BLOCK_ROWS = 512
 
 
-class NoiseModelBackend(MitigatingBackend):
+class NoiseModelBackend(Simulator):
     name = "aer"
 
-    def __init__(self, options: BackendOptions) -> None:
-        super().__init__(options)
-        self._noise = options.noise_model
+    def __init__(self, noise_model: Any) -> None:
+        self._noise = noise_model
         if not isinstance(self._noise, NoiseModel):
             raise InputError(
                 "noise_model must be a qiskit_aer.noise.NoiseModel, "
@@ -49,7 +49,6 @@ class NoiseModelBackend(MitigatingBackend):
         return unchanged(template)
 
     def check(self, templates: Sequence[Template]) -> None:
-        super().check(templates)
         for template in templates:
             if not template.measured:
                 raise InputError("The circuit measures nothing. Read at least one qubit.")
@@ -57,22 +56,20 @@ class NoiseModelBackend(MitigatingBackend):
             check_memory(32 << size, f"Simulating {size} qubits", "Use fewer qubits.")
         check_every_error_acts(self._noise, templates)
 
-    def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        calls: list[tuple[Any, ...]] = []
-        positions = []
-        for template, rows, angles in batch.by_template():
-            flips = self._flips(template, range(template.n_qubits), key)
-            size = min(max(_BLOCK_AMPLITUDES >> template.n_qubits, 1), _MOST_BLOCK_ROWS)
-            for block in row_blocks(len(rows), size):
-                generator = key.generator(len(calls))
-                calls.append((template, self._noise, angles[block], shots, generator, flips))
-                positions.append(rows[block])
-        return gather(positions, share_out(_block, calls, self.cluster))
+    def tasks(self, request: Request) -> list[Task]:
+        groups = (
+            (partial(_block, template, self._noise), rows, angles, _block_rows(template))
+            for template, rows, angles in request.batch.by_template()
+        )
+        return in_blocks(request, groups)
 
-    def _calibration_cost(self) -> Usage:
+    def calibration_cost(self) -> Usage:
         return Usage(jobs=1, shots=2 * CALIBRATION_SHOTS)
 
-    def _measure_flips(self, qubit: int, key: Key) -> Floats:
+    def calibrate(self, first: Batch, key: Key) -> Callable[[int], Floats]:
+        return partial(self._flips, key)
+
+    def _flips(self, key: Key, qubit: int) -> Floats:
         misread = []
         for value in (0, 1):
             circuit = QuantumCircuit(qubit + 1, 1, metadata={"outcome_bits": [0]})
@@ -83,17 +80,16 @@ class NoiseModelBackend(MitigatingBackend):
         return np.array([count / CALIBRATION_SHOTS for count in misread])
 
 
+def _block_rows(template: Template) -> int:
+    return min(max(_BLOCK_AMPLITUDES >> template.n_qubits, 1), _MOST_BLOCK_ROWS)
+
+
 def _block(
-    template: Template,
-    noise: Any,
-    angles: Floats,
-    shots: int,
-    generator: np.random.Generator,
-    flips: Floats | None,
-) -> Tally:
+    template: Template, noise: Any, rows: Ints, angles: Floats, shots: int, generator: Generator
+) -> Samples:
     circuit, mapping = _compile(template, NoisyGates.of(noise))
     counts = aer_counts(circuit, np.pi * mapping(angles), shots, generator, noise_model=noise)
-    return to_tally(template, Observed.of_counts(counts), len(angles), flips)
+    return Samples.of_counts(template, rows, counts)._replace(qubits=template.measured)
 
 
 @memoised

@@ -1,48 +1,143 @@
-"""Using a backend for the length of one call."""
+"""A backend under its caps, as calls use it."""
 
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Any, Self
 
-from qexec.backends.contract import DEFAULT_SHOTS, Backend
-from qexec.backends.routes import open_backend
-from qexec.errors import InputError, listing
-from qexec.options.keywords import BackendOptions
+import numpy as np
 
-# These apply to one call. All others were fixed when a backend instance was made.
-_PER_CALL = {"backend", "shots", "eval_shots", "extra_shots", "seed"}
+from qexec.backends.cluster import Cluster
+from qexec.backends.contract import Backend
+from qexec.budget.account import Account
+from qexec.budget.forecast import Forecast, expected_survival
+from qexec.budget.usage import Usage
+from qexec.errors import InputError
+from qexec.measurements.request import Request, Workload
+from qexec.measurements.tally import Tally
+from qexec.support.arrays import is_traced
+from qexec.support.facts import shown_briefly
+from qexec.support.imports import import_in_turn
+from qexec.support.randomness import Key, seed_or_fresh
 
-
-@contextmanager
-def using(options: BackendOptions) -> Iterator[Backend]:
-    """Open and close the named backend, or borrow the user's instance and leave it open."""
-    backend = options.backend
-    if not isinstance(backend, Backend):
-        with open_backend(options) as backend, backend.precision():
-            yield backend
-        return
-    fixed = options.model_fields_set & set(BackendOptions.model_fields) - _PER_CALL
-    if fixed or (backend.exact and options.shots):
-        raise InputError(
-            f"{listing(sorted(fixed) or ['shots'])} cannot change a backend that already exists. "
-            "Pass it to qexec.backend() instead."
-        )
-    backend.check_shots(options)
-    with nullcontext() if backend.exact else backend.turns.take(backend.paid or bool(backend.caps)):
-        try:
-            with backend.precision():
-                yield backend
-        except BaseException as error:
-            backend.note_pending(error)
-            backend.end_call(finished=False)
-            raise
-        backend.end_call(finished=True)
+_DEFAULT_SHOTS = 1024
 
 
-def backend(backend: Any = "qujax", **options: Any) -> Backend:
-    """A backend to pass to many calls, which then share its caps. Close it with `with`."""
-    return open_backend(BackendOptions.parse(backend=backend, **options))
+@shown_briefly(lambda held: {"backend": held.name} | vars(held.account.caps) | vars(held.spent))
+@dataclass(eq=False)
+class OpenBackend:
+    """A backend with its caps and its spending. The calls that are given it share both.
 
+    `qexec.backend` makes one. Close it with `with`.
+    """
 
-def shots_for(backend: Backend, options: BackendOptions) -> int:
-    return 0 if backend.exact else options.shots or backend.options.shots or DEFAULT_SHOTS
+    backend: Backend
+    account: Account
+    cluster: Cluster
+    calibration: Usage = field(default_factory=Usage)
+    """What the first request costs on top of its own forecast."""
+    float64: bool | None = None
+    defaults: dict[str, int] = field(default_factory=dict)
+    """The shots and the seed for calls that give none."""
+
+    def __post_init__(self) -> None:
+        self.name, self.exact = self.backend.name, self.backend.exact
+        self._process, self._turn, self._calls = os.getpid(), threading.RLock(), 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_turn": None, "_process": None}
+
+    @property
+    def spent(self) -> Usage:
+        """The jobs, shots and seconds of all its calls so far."""
+        return self.account.spent
+
+    @property
+    def setup(self) -> Usage:
+        """What is still to be spent once. Calibration comes before any other shot."""
+        return self.calibration if self.calibration.shots and not self.spent.shots else Usage()
+
+    def shots(self, asked: int | None) -> int:
+        """The shots for each row of a call."""
+        return 0 if self.exact else asked or self.defaults.get("shots") or _DEFAULT_SHOTS
+
+    def seed(self, asked: int | None) -> int:
+        """The seed of a call. The backend's own fixes a sequence of independent ones."""
+        if asked is not None or "seed" not in self.defaults:
+            return seed_or_fresh(asked)
+        self._calls += 1
+        return int(Key(self.defaults["seed"], "call", self._calls).generator().integers(2**63))
+
+    def forecast(self, workload: Workload) -> Usage:
+        """What one request would spend, apart from the setup."""
+        return Usage() if self.exact else self.backend.forecast(workload)
+
+    def report(self, total: Usage, workload: Workload | None, **details: Any) -> Forecast:
+        """The answer to a dry run, with facts about the circuits of its typical request."""
+        if workload is not None and workload.templates:
+            facts = self.backend.describe(workload)
+            facts["expected_survival"] = expected_survival(workload.templates, workload.rows)
+            details = facts | ({} if self.exact else {"shots_per_circuit": workload.shots}) | details
+        excess = self.account.caps.excess(total)
+        return Forecast(self.name, 0, total.jobs, total.shots, 0, total.qpu_seconds, excess, details)
+
+    def measure(self, request: Request) -> Tally:
+        """Run a request under the caps, and read its measurement from the answer."""
+        if is_traced(request.batch.angles):
+            if not self.exact:
+                raise InputError(
+                    f"Shots on {self.name} cannot run inside jax.jit, jax.grad or jax.vmap. "
+                    "Use the exact qujax backend there, or a shot optimiser such as spsa."
+                )
+        elif not (finite := np.isfinite(request.batch.angles).all(1)).all():
+            raise InputError(f"Row {np.argmin(finite)} has an angle that is NaN or infinite.")
+        if self.exact:
+            return request.measurement.read(self.backend.run(request))
+        with self.account.paying(self.setup, lambda: self.forecast(request.workload)):
+            return request.measurement.read(self.backend.run(request))
+
+    def precision(self) -> AbstractContextManager[object]:
+        """Under this, JAX computes angles and gradients as precisely as the backend simulates."""
+        if self.float64 is None:
+            return nullcontext()
+        context: AbstractContextManager[object] = import_in_turn("jax").enable_x64(self.float64)
+        return context
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """For one call at a time, so that each sees all that was spent before it."""
+        if self._process != os.getpid():
+            if not self.exact and (self.account.paid or self.account.caps):
+                raise InputError(
+                    "This backend was opened before a fork, so each process would spend its whole "
+                    "cap. Share it among threads, or open one with its own cap in each process."
+                )
+            self._process, self._turn = os.getpid(), threading.RLock()  # The parent's may be held.
+        with nullcontext() if self.exact else self._turn:
+            try:
+                yield
+            except BaseException as error:
+                self._end_call(error, last=False)
+                raise
+            self._end_call(None, last=False)
+
+    def _end_call(self, error: BaseException | None, last: bool) -> None:
+        if error is not None and (pending := self.account.pending()):
+            error.add_note(pending)
+        self.account.end_call(error is None, last)
+
+    def __enter__(self) -> Self:
+        self.cluster.connect()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with closing(self.cluster):
+            self._end_call(error, last=True)

@@ -29,57 +29,19 @@ from qexec.support.arrays import Ints
 from qexec.support.randomness import Key
 
 
-def open_pytket(options: BackendOptions) -> Backend:
-    backend, arguments = options.backend, Arguments(options.device_option)
-    if not isinstance(backend, TketBackend):
-        backend = build(options.device, arguments)
-    elif arguments.given:
-        raise InputError(
-            "device_option cannot change a pytket backend that already exists. Leave it out."
-        )
-    if is_ibmq(backend):
-        return _through_ibm_route(backend, options)
-    if not backend.supports_counts:
-        raise InputError(f"{type(backend).__name__} gives no counts. Choose a backend with shots.")
-    return PytketBackend(options, backend)
-
-
-def is_ibmq(backend: object) -> bool:
-    """By name, which spares every other extension the import of IBM's client."""
-    return is_ibmq_class(type(backend))
-
-
-def _through_ibm_route(backend: Any, options: BackendOptions) -> Backend:
-    """`IBMQBackend` would force a Session, never close it, and repeat submissions.
-
-    So only its connection is used.
-    """
-    from qexec.backends.ibmq import Hardware
-    from qexec.providers.ibm.connection import check_instance
-
-    if backend._sampler_options != type(backend._sampler_options)():
-        raise InputError(
-            "qexec cannot forecast the cost of an IBMQBackend's sampler_options. "
-            "Leave them out, and pass twirling= or dynamical_decoupling= to qexec."
-        )
-    check_instance(backend._backend, options)
-    chosen = options.model_copy(update={"backend": "pytket", "device": backend._backend.name})
-    return Hardware(chosen, backend._backend)
-
-
-class PytketBackend(Journalled):
+class ExtensionBackend(Backend):
     name = "pytket"
 
-    def __init__(self, options: BackendOptions, backend: TketBackend) -> None:
-        super().__init__(options)
-        self._device = PytketDevice(backend, Arguments(options.device_option))
-        self._runner = JobRunner(self._device, options)
-        self.paid = not self._device.local
-        self.check_shots(options)
-
-    def check_shots(self, options: BackendOptions) -> None:
-        self._device.check_shots(options.shots, "--shots")
-        self._device.check_shots(options.eval_shots, "--eval-shots")
+    def __init__(
+        self, backend: TketBackend, arguments: Arguments, caps: Caps, journal: Path | None
+    ) -> None:
+        if not backend.supports_counts:
+            kind = type(backend).__name__
+            raise InputError(f"{kind} gives no counts. Choose a backend with shots.")
+        self._device = PytketDevice(backend, arguments)
+        self.account = ProviderAccount(self._device, caps, journal)
+        self._runner = JobRunner(self.account)
+        self.paid, self.least_shots = self.account.paid, self._device.extension.least_shots
 
     def rewrite(self, template: Template) -> Rewritten:
         """Gates stay as written under noise, which attaches to their names, and among barriers."""
@@ -91,23 +53,16 @@ class PytketBackend(Journalled):
         for template in templates:
             self._device.check(self.rewrite(template).template)
 
-    def forecast(self, templates: Sequence[Template], rows: Ints, shots: int) -> Usage:
-        counts = np.asarray(rows).tolist()
-        pubs = [Pub(t, np.empty((n, 0))) for t, n in zip(templates, counts, strict=True) if n]
-        return self._runner.forecast(pubs, shots)
+    def forecast(self, workload: Workload) -> Usage:
+        sizes = zip(workload.templates, workload.rows.tolist(), strict=True)
+        return self._runner.forecast([Pub(t, np.empty((n, 0))) for t, n in sizes if n], workload.shots)
 
-    def _run(self, batch: Batch, shots: int, key: Key) -> Tally:
-        return self._execute(batch, shots, key)
-
-    def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
+    def run(self, request: Request) -> Reading:
+        batch, shots, key, _ = request
         pubs, positions = [], []
         for template, rows, angles in batch.by_template():
             form, formulas = self.rewrite(template)
             pubs.append(Pub(form, AngleMap.of(formulas)(angles)))
             positions.append(rows)
         results, _ = self._runner.sample(Subject(batch), shots, key, lambda note: Prepared(pubs))
-        tallies = [
-            to_tally(pub.circuit, Observed.of_shots(bits), len(bits), flips=None)
-            for pub, bits in zip(pubs, results, strict=True)
-        ]
-        return gather(positions, tallies)
+        return list(map(Samples.of_shots, (pub.circuit for pub in pubs), positions, results))

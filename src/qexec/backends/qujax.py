@@ -22,63 +22,61 @@ _BLOCK_AMPLITUDES = 1 << 19
 _MOST_BLOCK_ROWS = 1 << 13
 
 
-class QujaxBackend(Backend):
+class QujaxBackend(Simulator):
     name = "qujax"
 
-    def __init__(self, options: BackendOptions) -> None:
-        super().__init__(options)
-        self.exact = options.shots is None
+    def __init__(self, exact: bool = True, float64: bool | None = None) -> None:
+        self.exact, self._asked_float64 = exact, float64
 
     @property
     def _float64(self) -> bool:
-        asked = self.options.precision
-        return bool(jax.enable_x64.value) if asked is None else asked == "float64"
+        return bool(jax.enable_x64.value) if self._asked_float64 is None else self._asked_float64
 
-    def precision(self) -> AbstractContextManager[object]:
-        return nullcontext() if self.options.precision is None else jax.enable_x64(self._float64)
+    @property
+    def signature(self) -> Hashable:
+        """A subclass may hold anything, and change at will."""
+        return (self._asked_float64,) if type(self) is QujaxBackend else None
 
     def check(self, templates: Sequence[Template]) -> None:
         check_jax_usable()
+        # With several devices, the simulator shares out each block's rows itself.
+        self.threaded = jax.local_device_count() == 1
         for template in templates:
             check_fits(template, 8 if self._float64 else 4)
 
-    def _execute(self, batch: Batch, shots: int, key: Key) -> Tally:
-        if is_traced(batch.shapes, batch.angles):
-            if self._float64 != jax.enable_x64.value:
-                raise InputError(
-                    f"Inside JAX's transformations, precision={self.options.precision!r} must be "
-                    f"JAX's own. Call them under `with jax.enable_x64({self._float64}):`."
-                )
-            self.cluster.warn_if_bypassed()
-            return Tally(without_rounding_noise(joint_probabilities(*batch), batch))
-        joint = settled(self._in_blocks, batch, self._float64)
+    def run(self, request: Request) -> Reading:
+        batch = request.batch
+        if not is_traced(batch.shapes, batch.angles):
+            return super().run(request)
+        if self._float64 != jax.enable_x64.value:
+            raise InputError(
+                "Inside JAX's transformations, --precision must be JAX's own. "
+                f"Call them under `with jax.enable_x64({self._float64}):`."
+            )
+        return Tally(without_rounding_noise(joint_probabilities(*batch), batch))
+
+    def tasks(self, request: Request) -> list[Task]:
+        """Blocks bound the memory, and their few sizes bound the number of compilations."""
+        templates, shapes, angles, _ = request.batch
+        widest = max(self.rewrite(template).template.n_qubits for template in templates)
+        most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
+        shapes, angles = np.asarray(shapes, np.int32), np.asarray(angles)
+        simulate = partial(_block, size := min(most, round_up(len(shapes), 4)))
+        blocks = (Batch(templates, shapes[at], angles[at]) for at in row_blocks(len(shapes), size))
+        return [partial(settled, simulate, block, self._float64) for block in blocks]
+
+    def joined(self, request: Request, parts: list[Any]) -> Reading:
+        joint, (batch, shots, key, _) = np.concatenate(parts), request
         if self.exact:
             return Tally(joint)
         lossless = np.array([not template.postselect for template in batch.templates])
-        return Tally(
-            sample(joint, shots, key.generator(), lossless[batch.shapes]),
-            np.full(len(joint), shots),
-        )
-
-    def _in_blocks(self, batch: Batch, float64: bool) -> Floats:
-        """Blocks bound the memory, and their few sizes bound the number of compilations."""
-        widest = max(self.rewrite(template).template.n_qubits for template in batch.templates)
-        most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
-        shapes, angles = np.asarray(batch.shapes, np.int32), np.asarray(batch.angles)
-        size = min(most, round_up(len(shapes), 4))
-        blocks = [
-            (batch.templates, shapes[rows], angles[rows], size, float64)
-            for rows in row_blocks(len(shapes), size)
-        ]
-        # With several devices, the simulator shares out each block's rows itself.
-        threads = jax.local_device_count() == 1
-        return np.concatenate(share_out(_block, blocks, self.cluster, threads))
+        counts = sample(joint, shots, key.generator(), lossless[batch.shapes])
+        return Tally(counts, np.full(len(joint), shots))
 
 
-def _block(
-    templates: tuple[Template, ...], shapes: Array, angles: Array, size: int, float64: bool
-) -> Floats:
+def _block(size: int, batch: Batch, float64: bool) -> Floats:
     check_jax_usable()  # A Dask worker may have been forked.
+    templates, shapes, angles, _ = batch
     # Every gate repeats after four half-turns. Reducing first keeps float32 right for big angles.
     reduced = (angles - 4 * np.rint(angles / 4)).astype(np.float64 if float64 else np.float32)
     with jax.enable_x64(float64), jax.core.eval_context():

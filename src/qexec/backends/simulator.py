@@ -1,51 +1,89 @@
-"""Sharing out blocks of simulation: over this machine's cores, or over a Dask cluster."""
+"""Simulating in blocks of rows: here, or shared out over a Dask cluster."""
 
 import os
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 from qexec.backends.cluster import Cluster
+from qexec.backends.contract import Backend, Wrapper
+from qexec.measurements.kinds import Reading
+from qexec.measurements.request import Request
+from qexec.support.arrays import Floats, Ints, is_traced, row_blocks
 
-_Result = TypeVar("_Result")
-_Calls = Sequence[tuple[Any, ...]]
-
+Task: TypeAlias = Callable[[], Any]
 # Each task costs the scheduler milliseconds, and too few leave threads idle at the end.
 _TASKS_PER_THREAD = 12
 
 
-def share_out(
-    function: Callable[..., _Result], calls: _Calls, cluster: Cluster, threads: bool = False
-) -> list[_Result]:
-    """`function(*call)` for each call, in order.
+class Simulator(Backend):
+    """Its tasks are pure, and do not depend on who runs them.
 
-    The function must be pure and the calls must not depend on who runs them. Then the results are
-    the same with any number of workers, and a lost worker's calls can simply be run again.
-    `threads` is for functions that release the GIL and do not use every core themselves.
+    So results are the same with any number of workers, and a lost worker's tasks can be run again.
     """
-    if remote := cluster.threads():
-        return _on_cluster(function, calls, cluster, min(_TASKS_PER_THREAD * remote, len(calls)))
-    if threads and len(calls) > 1:
+
+    threaded = False
+    """For tasks that release the GIL and do not use every core themselves."""
+
+    @abstractmethod
+    def tasks(self, request: Request) -> list[Task]: ...
+
+    def joined(self, request: Request, parts: list[Any]) -> Reading:
+        return parts
+
+    def run(self, request: Request) -> Reading:
+        tasks = self.tasks(request)
+        if not self.threaded or len(tasks) == 1:
+            return self.joined(request, _in_turn(tasks))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(lambda call: function(*call), calls))
-    return _in_turn(function, calls)
+            return self.joined(request, list(pool.map(lambda task: task(), tasks)))
 
 
-def _on_cluster(
-    function: Callable[..., _Result], calls: _Calls, cluster: Cluster, n_tasks: int
-) -> list[_Result]:
-    """Calls are dealt out like cards, because neighbours tend to cost the same."""
-    tasks = [partial(_in_turn, function, calls[at::n_tasks]) for at in range(n_tasks)]
-    results: list[Any] = [None] * len(calls)
-    with closing(cluster.outcomes(tasks)) as outcomes:
-        for at, outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
-            results[at::n_tasks] = outcome
-    return results
+def in_blocks(
+    request: Request, groups: Iterable[tuple[Callable[..., Any], Ints, Floats, int]]
+) -> list[Task]:
+    """From each group's function, rows, angles and block size.
+
+    The function takes a block's rows and angles, the shots, and a generator of its own.
+    """
+    blocks: Iterator[Any] = (
+        (function, rows[block], angles[block], request.shots)
+        for function, rows, angles, size in groups
+        for block in row_blocks(len(rows), size)
+    )
+    return [partial(*block, request.key.generator(at)) for at, block in enumerate(blocks)]
 
 
-def _in_turn(function: Callable[..., _Result], calls: _Calls) -> list[_Result]:
-    return [function(*call) for call in calls]
+class OnCluster(Wrapper):
+    """Sends a simulator's tasks to Dask."""
+
+    inner: Simulator
+
+    def __init__(self, inner: Simulator, cluster: Cluster) -> None:
+        super().__init__(inner)
+        self._cluster = cluster
+
+    def run(self, request: Request) -> Reading:
+        if is_traced(request.batch.shapes, request.batch.angles):
+            self._cluster.warn_if_bypassed()
+            return self.inner.run(request)
+        if not (threads := self._cluster.threads()):
+            return self.inner.run(request)
+        tasks = self.inner.tasks(request)
+        # Dealt out like cards, because neighbours tend to cost the same.
+        hands = min(_TASKS_PER_THREAD * threads, len(tasks))
+        dealt = [partial(_in_turn, tasks[at::hands]) for at in range(hands)]
+        parts: list[Any] = [None] * len(tasks)
+        with closing(self._cluster.outcomes(dealt)) as outcomes:
+            for at, outcome in outcomes:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                parts[at::hands] = outcome
+        return self.inner.joined(request, parts)
+
+
+def _in_turn(tasks: Sequence[Task]) -> list[Any]:
+    return [task() for task in tasks]

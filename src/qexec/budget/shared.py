@@ -93,13 +93,12 @@ class SharedBudget:
 
 
 def _allowance(caps: Caps, charged: Usage, need: Usage, factor: int) -> Usage:
-    if excess := caps.excess(charged + need):
-        time = f" and {need.qpu_seconds:,.1f} QPU seconds" if need.qpu_seconds else ""
-        raise BudgetError(
-            f"This call needs {need.shots:,} shots{time}. With what the estimator and its clones "
-            f"have used, that makes {excess}.\n"
-            "Nothing was run. Lower steps, batch_size or shots, or raise the cap with set_params."
-        )
+    time = f" and {need.qpu_seconds:,.1f} QPU seconds" if need.qpu_seconds else ""
+    why = (
+        "Nothing was run: lower steps, batch_size or shots, or raise the cap with set_params. This "
+        f"call needs {need.shots:,} shots{time}, and with what the estimator's clones have used it"
+    )
+    Account(caps, spent=charged).admit(need, why)
     shots, seconds = need.shots * factor, (need.qpu_seconds or 0.0) * factor * (1 + _ROUNDING)
     if caps.max_shots is not None:
         shots = min(shots, caps.max_shots - charged.shots)

@@ -35,7 +35,7 @@ _DISCS = {
 NAMES = (*_DISCS, "food-it")
 
 
-def builtin(name: str) -> Splits:
+def dataset(name: str) -> Splits:
     if name == "food-it":
         from qexec.datasets.food_it import food_it
 

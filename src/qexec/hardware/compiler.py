@@ -37,6 +37,11 @@ class Tile(NamedTuple):
     readouts: tuple[Calibration, ...]
     """Of each qubit."""
 
+    @property
+    def read_qubits(self) -> list[int]:
+        """The physical qubit of each wire that is measured at the end."""
+        return [self.qubits[wire] for wire in self.form.measured if wire < self.form.n_qubits]
+
     def radians(self, angles: Floats) -> Floats:
         return np.asarray(np.pi * np.remainder(self.mapping(angles), 2))
 

@@ -20,8 +20,6 @@ class TiledCircuit(NamedTuple):
 
     tiles: list[Tile]
     circuit: Any
-    bits: list[list[int]]
-    """For each tile, the bit that holds each of its measured wires."""
     seconds_per_shot: float
 
     def sets(self, rows: int) -> int:
@@ -54,11 +52,9 @@ def _side_by_side(compiled: RoutedCircuit, count: int) -> TiledCircuit:
     slots = iter(ParameterVector("slot", sum(tile.form.n_slots for tile in tiles)))
     for tile in tiles:
         append_gates(circuit, tile.form.gates, tile.qubits, slots)
-    bits = [
+    for at, tile in enumerate(tiles):
         measure_wires(circuit, tile.form, tile.qubits, mid_circuit + at * width)
-        for at, tile in enumerate(tiles)
-    ]
-    return TiledCircuit(tiles, circuit, bits, chip.repetition_delay + max(t.seconds for t in tiles))
+    return TiledCircuit(tiles, circuit, chip.repetition_delay + max(t.seconds for t in tiles))
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""From measured bits to a tally, with or without correcting for readout error."""
+"""The bits of shots, and their tallies, with or without correcting for readout error."""
 
 from typing import Any, NamedTuple, Self
 
@@ -13,50 +13,90 @@ CALIBRATION_SHOTS = 8192
 """Of each of two circuits: every qubit in 0, and every qubit in 1."""
 
 
-class Observed(NamedTuple):
-    """Strings of a template's measured wires: in which row each was seen, and how often."""
+class Samples(NamedTuple):
+    """The shots of some rows of one shape, as strings of its measured wires."""
 
+    template: Template
     rows: Ints
+    """The positions of those rows in the request."""
+    owners: Ints
+    """(strings,): which of them each string was seen in."""
     bits: NDArray[np.bool_]
+    """(strings, wires of `template.measured`)."""
     counts: Ints
+    """(strings,): how often."""
+    qubits: Sequence[int] = ()
+    """The physical qubit behind each wire, where that matters."""
+    flips: Floats | None = None
+    """(wires, 2): how often each is misread in 0 and in 1, if that is to be corrected."""
 
     @classmethod
-    def of_counts(cls, counts: Ints) -> Self:
-        """From (rows, outcomes of the measured wires)."""
-        rows, outcomes = np.nonzero(counts)
-        places = np.arange(counts.shape[1].bit_length() - 1)[::-1]
-        return cls(rows, (outcomes[:, None] >> places & 1).astype(bool), counts[rows, outcomes])
+    def of_counts(cls, template: Template, rows: Ints, counts: Ints) -> Self:
+        """Make samples from counts.
+
+        Args:
+            template: Their shape.
+            rows: Their positions in the request.
+            counts: (rows, outcomes of the measured wires), the first wire most significant.
+        """
+        owners, outcomes = np.nonzero(counts)
+        bits = outcomes[:, None] >> np.arange(len(template.measured))[::-1] & 1
+        return cls(template, rows, owners, bits.astype(bool), counts[owners, outcomes])
 
     @classmethod
-    def of_shots(cls, bits: NDArray[np.bool_]) -> Self:
-        """From (rows, shots, measured wires)."""
-        rows, shots, wires = bits.shape
-        once = np.broadcast_to(1, rows * shots)
-        return cls(np.repeat(np.arange(rows), shots), bits.reshape(rows * shots, wires), once)
+    def of_shots(cls, template: Template, rows: Ints, bits: NDArray[np.bool_]) -> Self:
+        """Make samples from single shots.
 
+        Args:
+            template: Their shape.
+            rows: Their positions in the request.
+            bits: (rows, shots, measured wires).
+        """
+        owners = np.repeat(np.arange(len(rows)), bits.shape[1])
+        strings = np.asarray(bits, bool).reshape(len(owners), bits.shape[2])
+        return cls(template, rows, owners, strings, np.broadcast_to(1, len(owners)))
 
-def to_tally(form: Template, observed: Observed, n_rows: int, flips: Floats | None) -> Tally:
-    """`flips[wire, value]` is the measured chance of misreading that value, if mitigating."""
-    size = len(form.readout)
-    outcomes = observed.bits[:, :size] @ (1 << np.arange(size)[::-1])
-    cells = observed.rows * form.n_outcomes + outcomes
+    @property
+    def outcomes(self) -> Ints:
+        """Each string's readout, as a number."""
+        size = len(self.template.readout)
+        return self.bits[:, :size] @ (1 << np.arange(size)[::-1])
 
-    def total(weights: Any) -> Floats:
-        sums = np.bincount(cells, observed.counts * weights, n_rows * form.n_outcomes)
-        return np.asarray(sums, float).reshape(n_rows, form.n_outcomes)
+    @property
+    def kept(self) -> Array:
+        """Which strings pass post-selection."""
+        required = [value for _, value in self.template.postselect]
+        return (self.bits[:, len(self.template.readout) :] == required).all(1)
 
-    shots = np.bincount(observed.rows, observed.counts, n_rows).astype(np.int64)
-    required = [value for _, value in form.postselect]
-    if flips is None:
-        return Tally(total((observed.bits[:, size:] == required).all(1)).astype(np.int64), shots)
-    # Every shot counts towards the accepted value of the post-selected wires, with some weight.
-    inverses, weights = _inverses(flips), np.ones(len(cells))
-    for wire, value in enumerate(required, size):
-        weights *= inverses[wire, value, observed.bits[:, wire].astype(np.intp)]
-    spreading = np.broadcast_to(inverses[:size], (n_rows, size, 2, 2))
-    counts = per_wire(spreading, total(weights))
-    calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
-    return Tally(counts, shots, total(weights**2), spreading, np.full(n_rows, calibration))
+    def summed(self, columns: Floats) -> Tally:
+        """Add up (strings, columns) values over each row's surviving shots."""
+        sums = np.zeros((len(self.rows), columns.shape[1]))
+        np.add.at(sums, self.owners, columns * (self.counts * self.kept)[:, None])
+        return Tally(sums, self._shots)
+
+    def tally(self) -> Tally:
+        """Count each row's outcomes."""
+        form, flips, n_rows = self.template, self.flips, len(self.rows)
+        size, cells = len(form.readout), self.owners * form.n_outcomes + self.outcomes
+
+        def total(weights: Any) -> Floats:
+            sums = np.bincount(cells, self.counts * weights, n_rows * form.n_outcomes)
+            return np.asarray(sums, float).reshape(n_rows, form.n_outcomes)
+
+        if flips is None:
+            return Tally(total(self.kept).astype(np.int64), self._shots)
+        # Every shot counts towards the accepted value of the post-selected wires, with some weight.
+        inverses, weights = _inverses(flips), np.ones(len(cells))
+        for wire, (_, value) in enumerate(form.postselect, size):
+            weights *= inverses[wire, value, self.bits[:, wire].astype(np.intp)]
+        spreading = np.broadcast_to(inverses[:size], (n_rows, size, 2, 2))
+        counts = per_wire(spreading, total(weights))
+        calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
+        return Tally(counts, self._shots, total(weights**2), spreading, np.full(n_rows, calibration))
+
+    @property
+    def _shots(self) -> Ints:
+        return np.bincount(self.owners, self.counts, len(self.rows)).astype(np.int64)
 
 
 def _inverses(flips: Floats) -> Floats:

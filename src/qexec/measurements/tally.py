@@ -1,4 +1,4 @@
-"""What goes to a backend, and what comes back."""
+"""How often each outcome came up, or how likely it is, row by row."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,38 +8,6 @@ import numpy as np
 from qexec.circuits.template import Template
 from qexec.errors import warn
 from qexec.support.arrays import Array, Floats, Ints, namespace, pad_to
-
-
-class Batch(NamedTuple):
-    """Rows to execute. Every template has the same number of outcomes."""
-
-    templates: tuple[Template, ...]
-    shapes: Array
-    """(rows,), each row's position in `templates`."""
-    angles: Array
-    """(rows, the most slots of any template), in half-turns. A row's spare slots are ignored."""
-    columns: tuple[int, ...] | None = None
-    """Only with traced angles: the column for each slot, if they are not in order. The simulator
-    folds this into its own tables, where JAX would gather and scatter every row."""
-
-    @classmethod
-    def join(cls, batches: Sequence["Batch"]) -> "Batch":
-        """One request with the rows of all, in order."""
-        every = dict.fromkeys(template for batch in batches for template in batch.templates)
-        position = {template: at for at, template in enumerate(every)}
-        width = max(batch.angles.shape[1] for batch in batches)
-        shapes = [np.array([position[t] for t in b.templates])[b.shapes] for b in batches]
-        angles = [pad_to(np.asarray(batch.angles), width, axis=1) for batch in batches]
-        return cls(tuple(every), np.concatenate(shapes), np.concatenate(angles))
-
-    def by_template(self) -> Iterator[tuple[Template, Ints, Floats]]:
-        """Each template in use, with the positions of its rows and their angles."""
-        shapes, angles = np.asarray(self.shapes), np.asarray(self.angles, float)
-        order = np.argsort(shapes, kind="stable")
-        used, starts = np.unique(shapes[order], return_index=True)
-        for shape, rows in zip(used, np.split(order, starts[1:]), strict=False):
-            template = self.templates[shape]
-            yield template, rows, angles[rows, : template.n_slots]
 
 
 class Tally(NamedTuple):

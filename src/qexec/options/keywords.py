@@ -1,167 +1,231 @@
-"""Every option, once. The command line, profiles, run folders and keywords all derive from here."""
+"""Every option, once. Signatures, help, flags, profiles and run folders all derive from here.
 
-import difflib
-import tomllib
-from collections.abc import Callable
+The text beside a type is the placeholder of its flag. An option without one has no flag, unless it
+is a switch. `None` leaves any option open.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SkipValidation
+from typing_extensions import TypedDict
 
-from qexec.errors import InputError
-from qexec.support.files import PathLike, read_text
-from qexec.support.limits import MAX_CIRCUIT_BYTES, MAX_QUBITS, MAX_SHOTS
+from qexec.support.files import PathLike
+from qexec.support.limits import MAX_QUBITS, MAX_SHOTS
+
+if TYPE_CHECKING:
+    from pytket.backends.backend import Backend as PytketBackend
+    from pytket.circuit import Circuit, Qubit
+
+    from qexec.backends.contract import Backend
+    from qexec.backends.open_backend import OpenBackend
+    from qexec.training.state import Progress
+else:  # `--help` must not wait for these. Whoever takes such an object checks it.
+    PytketBackend = Circuit = Qubit = Backend = OpenBackend = Progress = object
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Shots = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
 Qubits = Annotated[int, Field(gt=0, le=MAX_QUBITS)]
+File = Annotated[PathLike, AfterValidator(Path)]
 
 
-def _option(default: Any, description: str, metavar: str | None = None) -> Any:
-    """An option with a metavar, and any switch, is also a flag of the command line."""
-    return Field(default, description=description, json_schema_extra={"metavar": metavar})
-
-
-class Options(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    @classmethod
-    def parse(cls, profile: PathLike | None = None, **given: Any) -> Self:
-        """Check keywords, over a profile if there is one. `None` leaves an option open."""
-        values = _read_profile(profile) if profile is not None else {}
-        values |= {name: value for name, value in given.items() if value is not None}
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            raise InputError(_explain(error, list(cls.model_fields))) from None
-
-    def given(self) -> dict[str, Any]:
-        """The options that the user set, as keywords."""
-        return {name: getattr(self, name) for name in sorted(self.model_fields_set)}
-
-
-class BackendOptions(Options):
+class BackendKeywords(TypedDict, total=False):
     """Where circuits run, and what they may spend."""
 
-    backend: Any = _option("qujax", "qujax (exact, the default), aer, ibmq or pytket.", "NAME")
-    device: str | None = _option(
-        None, "An IBM device, a fake_* snapshot, or MODULE:CLASS of a pytket backend.", "NAME"
-    )
-    device_option: dict[str, Any] | None = _option(
-        None, "A constructor argument of a pytket backend. May be repeated.", "KEY=VALUE"
-    )
-    shots: Shots | None = _option(None, "Shots per circuit evaluation.", "N")
-    eval_shots: Shots | None = _option(None, "Shots per row when train scores its model.", "N")
-    extra_shots: Annotated[int, Field(ge=0, le=MAX_SHOTS)] = _option(
-        0, "On predict, up to this many more shots for each row too close to call.", "N"
-    )
-    tiles: PositiveInt | Literal["auto"] = _option(
-        1, "Copies of a circuit run side by side on the device.", "N|auto"
-    )
-    max_shots: PositiveInt | None = _option(None, "Cap on all shots spent.", "N")
-    max_qpu_seconds: Positive | None = _option(None, "Cap on all device time spent.", "S")
-    max_jobs: PositiveInt | None = _option(None, "Cap on all jobs submitted.", "N")
-    mitigate_readout: bool = _option(False, "Measure the readout error and correct for it.")
-    dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = _option(
-        None, "Pulse sequence for idle qubits on an IBM device.", "XX|XpXm|XY4"
-    )
-    twirling: bool = _option(False, "Twirl gates and measurements on an IBM device.")
-    mode: Literal["job", "batch", "session"] = _option(
-        "job", "IBM's execution mode; job by default.", "job|batch|session"
-    )
-    instance: str | None = _option(None, "The IBM instance to use, by name or CRN.", "NAME")
-    journal: Path | None = _option(None, "Where device jobs are recorded.", "FILE")
-    precision: Literal["float32", "float64"] | None = _option(
-        None, "Of the qujax backend; JAX's own by default.", "float32|float64"
-    )
-    scheduler: Any = _option(None, "A Dask scheduler that shares out simulation.", "ADDRESS")
-    noise_model: Any = _option(None, "An Aer NoiseModel, applied to the gates as written.")
-    seed: NonNegativeInt | None = _option(None, "Fixes all randomness on a simulator.", "N")
+    backend: Annotated[str | OpenBackend | Backend | PytketBackend | None, SkipValidation, "NAME"]
+    """qujax (exact, the default), aer, ibmq or pytket. From Python, also a backend object."""
+    device: Annotated[str | None, "NAME"]
+    """An IBM device, a fake_* snapshot, or MODULE:CLASS of a pytket backend."""
+    device_option: Annotated[Mapping[str, Any] | None, "KEY=VALUE"]
+    """Constructor arguments of a pytket backend. They are never stored."""
+    shots: Annotated[Shots | None, "N"]
+    """Shots per circuit evaluation."""
+    tiles: Annotated[PositiveInt | Literal["auto"] | None, "N|auto"]
+    """Copies of a circuit run side by side on the device."""
+    max_shots: Annotated[PositiveInt | None, "N"]
+    """Cap on all shots spent."""
+    max_qpu_seconds: Annotated[Positive | None, "S"]
+    """Cap on all device time spent."""
+    max_jobs: Annotated[PositiveInt | None, "N"]
+    """Cap on all jobs submitted."""
+    mitigate_readout: bool | None
+    """Measure the readout error and correct for it."""
+    dynamical_decoupling: Annotated[Literal["XX", "XpXm", "XY4"] | None, "XX|XpXm|XY4"]
+    """Pulse sequence for idle qubits on an IBM device."""
+    twirling: bool | None
+    """Twirl gates and measurements on an IBM device."""
+    mode: Annotated[Literal["job", "batch", "session"] | None, "job|batch|session"]
+    """IBM's execution mode; job by default."""
+    instance: Annotated[str | None, "NAME"]
+    """The IBM instance to use, by name or CRN."""
+    journal: Annotated[File | None, "FILE"]
+    """Where device jobs are recorded."""
+    precision: Annotated[Literal["float32", "float64"] | None, "float32|float64"]
+    """Of the qujax backend; JAX's own by default."""
+    scheduler: Annotated[Any, "ADDRESS"]
+    """A Dask scheduler that shares out simulation."""
+    noise_model: Any
+    """An Aer NoiseModel, applied to the gates as written."""
+    seed: Annotated[NonNegativeInt | None, "N"]
+    """Fixes all randomness on a simulator."""
+    profile: Annotated[PathLike | None, "FILE"]
+    """A TOML file of backend options, which the others override."""
 
 
-class ModelOptions(Options):
+class PredictKeywords(BackendKeywords, total=False):
+    """For predicting."""
+
+    extra_shots: Annotated[Annotated[int, Field(ge=0, le=MAX_SHOTS)] | None, "N"]
+    """Up to this many more shots for each predicted row that is too close to call."""
+
+
+class ScoringKeywords(TypedDict, total=False):
+    """For the scores of a run."""
+
+    eval_shots: Annotated[Shots | None, "N"]
+    """Shots per row when a run validates and scores its model."""
+
+
+class ProfileKeywords(PredictKeywords, ScoringKeywords):
+    """What a profile, or a backend that is kept open, may hold for the calls that use it."""
+
+
+class ReadoutKeywords(TypedDict, total=False):
+    """What is measured of your own circuit."""
+
+    readout: Annotated[Sequence[int | Qubit] | int | Qubit | None, SkipValidation, "QUBITS"]
+    """Qubits to read, such as 0,2, most significant first; the measured bits by default."""
+    postselect: Annotated[Mapping[Any, int] | None, SkipValidation, "QUBIT=BIT,..."]
+    """Qubits to post-select, and the bit that each must read."""
+
+
+class RunKeywords(BackendKeywords, ReadoutKeywords):
+    """For executing a circuit."""
+
+
+class ModelKeywords(ReadoutKeywords, total=False):
     """What is trained. These are stored in the model."""
 
-    qubits: Qubits | None = _option(None, "Qubits of the re-uploading circuit.", "N")
-    layers: PositiveInt | None = _option(None, "Layers of the circuit or the ansatz.", "N")
-    circuit: Any = _option(None, "Your own circuit, as pytket JSON or OpenQASM.", "FILE")
-    readout: Any = _option(None, "Qubits of your circuit to read, such as 0,2.", "QUBITS")
-    postselect: Any = _option(None, "Qubits of your circuit to post-select.", "QUBIT=BIT,...")
-    scale: bool | None = _option(
-        None, "Standardise the features; on for tables, off with --circuit."
-    )
-    angles: Callable[..., Any] | None = _option(
-        None, "A JAX function from (weights, one row) to the values of the circuit's symbols."
-    )
-    ansatz: Any = _option(
-        None, "For sentences: iqp (the default), another of lambeq's, or spider.", "NAME"
-    )
-    reader: str | None = _option(
-        None, "pregroup, spacy, spiders, cups, stairs or bobcat; chosen by the text.", "NAME"
-    )
-    reader_model: str | None = _option(None, "spaCy's model, or Bobcat's model folder.", "NAME")
-    lexicon: Path | None = _option(None, "A word and its tag or type on each line.", "FILE")
-    noun_qubits: NonNegativeInt | None = _option(None, "Qubits per noun wire.", "N")
-    sentence_qubits: Qubits | None = _option(None, "Qubits per sentence wire.", "N")
-    keep_cups: bool = _option(False, "Keep the diagram's cups, which costs qubits and shots.")
+    qubits: Annotated[Qubits | None, "N"]
+    """Qubits of the re-uploading circuit."""
+    layers: Annotated[PositiveInt | None, "N"]
+    """Layers of the circuit or the ansatz."""
+    circuit: Annotated[Circuit | PathLike | None, SkipValidation, "FILE"]
+    """Your own circuit: pytket's, or a file of pytket JSON or OpenQASM."""
+    scale: bool | None
+    """Standardise the features; on for tables, off with your own circuit."""
+    angles: Callable[..., Any] | None
+    """A JAX function from (weights, one row) to the values of the circuit's symbols."""
+    ansatz: Annotated[Any, "NAME"]
+    """For sentences: iqp (the default), another of lambeq's, or spider."""
+    reader: Annotated[str | None, "NAME"]
+    """pregroup, spacy, spiders, cups, stairs or bobcat; chosen by the text."""
+    reader_model: Annotated[str | None, "NAME"]
+    """spaCy's model, or Bobcat's model folder."""
+    lexicon: Annotated[File | None, "FILE"]
+    """A word and its tag or type on each line."""
+    noun_qubits: Annotated[NonNegativeInt | None, "N"]
+    """Qubits per noun wire."""
+    sentence_qubits: Annotated[Qubits | None, "N"]
+    """Qubits per sentence wire."""
+    keep_cups: bool | None
+    """Keep the diagram's cups, which costs qubits and shots."""
 
 
-class TrainingOptions(Options):
+class CostKeywords(TypedDict, total=False):
+    """What is minimised or reported."""
+
+    cost: Annotated[Any, "NAME"]
+    """hamming (the default), brier or cross-entropy. From Python, also a table or a function."""
+
+
+class SettingKeywords(ScoringKeywords, CostKeywords, total=False):
     """How it is trained. What is left open follows from the model and the budget."""
 
-    optimizer: Any = _option(None, "adam (exact), gd, spsa (shots), spsa-classic or shift.", "NAME")
-    cost: Any = _option(None, "hamming (the default), brier or cross-entropy.", "NAME")
-    steps: NonNegativeInt | None = _option(None, "Training steps.", "N")
-    batch_size: PositiveInt | None = _option(None, "Rows per step.", "N")
-    learning_rate: Positive | None = _option(None, "The optimiser's first step size.", "RATE")
-    perturbation: Annotated[float, Field(gt=0, le=0.5)] | None = _option(
-        None, "SPSA's probe distance, in half-turns.", "SIZE"
-    )
-    directions: Annotated[int, Field(gt=0, le=10_000)] | None = _option(
-        None, "Directions for each row of an spsa step.", "N"
-    )
-    holdout: Annotated[float, Field(ge=0, lt=1)] | None = _option(
-        None, "Share of rows kept for testing when there is no --test; 0.2 of a table.", "SHARE"
-    )
-    patience: PositiveInt | None = _option(
-        None, "Stop after this many steps without a better validation cost.", "N"
-    )
+    optimizer: Annotated[Any, "NAME"]
+    """adam (exact), gd, spsa (shots), spsa-classic or shift. From Python, also one of optax's."""
+    steps: Annotated[NonNegativeInt | None, "N"]
+    """Training steps."""
+    batch_size: Annotated[PositiveInt | None, "N"]
+    """Rows per step."""
+    learning_rate: Annotated[Positive | None, "RATE"]
+    """The optimiser's first step size."""
+    perturbation: Annotated[Annotated[float, Field(gt=0, le=0.5)] | None, "SIZE"]
+    """SPSA's probe distance, in half-turns."""
+    directions: Annotated[Annotated[int, Field(gt=0, le=10_000)] | None, "N"]
+    """Angles that each row probes in an spsa step."""
+    patience: Annotated[PositiveInt | None, "N"]
+    """Stop after this many steps without a better validation cost."""
 
 
-class RunOptions(BackendOptions, ModelOptions, TrainingOptions):
-    """Everything that `train` takes."""
+class FitKeywords(BackendKeywords, ModelKeywords, SettingKeywords, total=False):
+    """What a run is started with, and keeps."""
+
+    holdout: Annotated[Annotated[float, Field(ge=0, lt=1)] | None, "SHARE"]
+    """Share of rows kept for testing when there is no test data; 0.2 of a table."""
+
+
+class WatchKeywords(TypedDict, total=False):
+    """For following a run."""
+
+    callback: Callable[[Progress], Any] | None
+    """Called after every step. Returning True ends the run there, with a usable model."""
+    progress: Annotated[bool | None, None]
+    """Show a progress bar, and notes on the data, on standard error."""
+
+
+class ResumeKeywords(FitKeywords, WatchKeywords):
+    """For continuing a run. Only those in `MAY_CHANGE` may differ from the run's own."""
+
+
+class LabelKeywords(TypedDict, total=False):
+    """For labelled files."""
+
+    label: Annotated[str | None, SkipValidation, "COLUMN"]
+    """The label column; the last by default."""
+
+
+class SourceKeywords(LabelKeywords, total=False):
+    """What a run reads and writes, beside its training data."""
+
+    test: Annotated[Any, "FILE"]
+    """Held-out data. From Python, also an (inputs, labels) pair."""
+    validation: Annotated[Any, "FILE"]
+    """Data that picks the best model, and stops early."""
+    init: Annotated[Any, "RUN"]
+    """A trained model to start from. From Python, also the first weights."""
+    out: Annotated[PathLike | bool | None, "DIR"]
+    """The folder to write. The command, and True, make a new one under runs/."""
+
+
+class TrainKeywords(ResumeKeywords, SourceKeywords):
+    """For starting a run."""
+
+
+class EvaluateKeywords(BackendKeywords, LabelKeywords, CostKeywords):
+    """For scoring a model."""
+
+
+class CheckKeywords(BackendKeywords, total=False):
+    """For comparing shots with exact simulation."""
+
+    tolerance: Annotated[Annotated[float, Field(ge=0, le=1)] | None, "P"]
+    """How far a probability may be off, to allow for a device's noise."""
+
+
+class SweepKeywords(TrainKeywords, total=False):
+    """For many runs."""
+
+    seeds: Annotated[PositiveInt | None, "N"]
+    """How many seeds to run, counting up from the seed; 5 by default."""
+    vary: Annotated[Mapping[str, Iterable[Any]] | None, SkipValidation, "NAME=V1,V2"]
+    """Options, and the values to try for each."""
+
+
+class EstimatorKeywords(FitKeywords, PredictKeywords, total=False):
+    """For scikit-learn, whose fits and predictions share one set of parameters."""
 
 
 MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"
 """On resuming."""
-
-
-def _read_profile(path: PathLike) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(read_text(path, MAX_CIRCUIT_BYTES))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
-    values = {name.replace("-", "_"): value for name, value in table.items()}
-    try:
-        BackendOptions(**values)
-    except ValidationError as error:
-        raise InputError(f"{path}: {_explain(error, list(BackendOptions.model_fields))}") from None
-    return values
-
-
-def _explain(error: ValidationError, names: list[str]) -> str:
-    first = error.errors()[0]
-    name = str(first["loc"][0])
-    if first["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(name, names, 1)
-        remedy = f"Did you mean {close[0]!r}?" if close else f"Options: {', '.join(names)}."
-        return f"Unknown option {name!r}. {remedy}"
-    value = "..." if name == "device_option" else repr(first["input"])  # It may be a secret.
-    return f"{name} = {value}: {first['msg'][0].lower()}{first['msg'][1:]}."

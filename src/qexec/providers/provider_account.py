@@ -1,4 +1,4 @@
-"""Keeping up with a provider's bills, which come late or not at all."""
+"""The spending at a provider, kept in a journal, with bills that come late or not at all."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,30 +16,156 @@ _ASKED_EVERY_TIME = 16
 _WAITS = 6
 
 
-class Accountant:
-    def __init__(
-        self, shelf: RequestStore, tracker: JobTracker, reservations: Reservations, limits: Limits
-    ) -> None:
-        self._store, self._tracker, self._reservations = shelf, tracker, reservations
-        self._limits = limits
+class ProviderAccount(Account):
+    """Each job is admitted as it is sent, and a stored one is free."""
+
+    def __init__(self, device: Device, caps: Caps, journal: Path | None) -> None:
+        super().__init__(caps, paid=not device.local)
+        self.device, self.store = device, RequestStore(journal, device.local)
+        self.tracker = JobTracker(device)
+        self.sessions = Reservations(device, self.tracker.pacing)
         self._asked: Counter[str] = Counter()
         self._awaited: set[str] = set()
+        self._interrupted = self._closed = False
+
+    @property
+    def spent(self) -> Usage:
+        return self._charged + billing.spending(self.store.requests)
+
+    @contextmanager
+    def paying(self, setup: Usage, forecast: Callable[[], Usage]) -> Iterator[None]:
+        if setup.shots:  # Calibration is wasted unless the request behind it fits as well.
+            self.admit(setup + forecast())
+        atexit.unregister(self._close_at_exit)
+        if self.paid:
+            atexit.register(self._close_at_exit)
+        self._interrupted = True
+        yield
+        self._interrupted = False
+
+    def answered(self, request: RecordedRequest) -> None:
+        if self.paid:
+            self.store.answered(request)
+        else:
+            self._charged += billing.spending([request])
+            self.store.forget(request)
+
+    def check_may_spend(self) -> None:
+        if self._closed:
+            raise InputError("This backend has been closed. Open a new one.")
+        super().check_may_spend()
+
+    def serve(self, run: str) -> None:
+        self.store.run = run
+
+    def restore(self, spent: Usage | None) -> None:
+        """Keep the journal of a run that is new, or whose checkpoint has spent this much."""
+        self.store.keep_for_run()
+        if not self.store.of_run:
+            self._charged = spent or Usage()
+            return
+        ledger, jobs = (
+            self.store.own,
+            [a for r in self.store.requests for a in r.attempts.values()],
+        )
+        self.tracker.pacing.count_submissions(job.sent_at for job in jobs if job.sent_at)
+        foreign = self.store.run and self.store.run not in ledger.runs
+        if spent is not None and ledger.journal and (foreign or spent.jobs > len(jobs)):
+            raise InputError(
+                f"{ledger.journal.path} is not this run's journal, or is an old copy of it, so "
+                "paid jobs would be sent again. Name the right file with --journal."
+            )
+
+    def begin_run(self) -> None:
+        """Check that a new run may spend, and leave its mark in its journal."""
+        self.check_may_spend()
+        if self.device.charges_per_job and self.caps.max_jobs is None:
+            raise InputError(
+                "This provider charges for each job, and a run makes one for every circuit. "
+                "Set --max-jobs as well; --dry-run shows how many there would be."
+            )
+        if self.store.of_run:
+            self.store.own.hold()
+            self.store.own.write({"event": "run", "run": self.store.run})
+
+    def prepaid(self, keys: Collection[Key]) -> Usage:
+        """The jobs that these requests of a run would fetch, and not send."""
+        stored = (r for r in self.store.requests if any(self.store.is_for(r, k) for k in keys))
+        latest = (attempt for request in stored for attempt in request.latest().values())
+        return sum((each.usage for each in latest if each.state in (*OPEN, "done")), Usage())
+
+    def pending(self) -> str | None:
+        waiting = [(r, attempt) for r in self.store.requests for attempt in r.open_attempts()]
+        if not waiting or self.device.local:
+            return None
+        known = next((attempt for _, attempt in waiting if attempt.job), None)
+        cancelling = known and self.device.how_to_cancel(known.job or "", known.account)
+        names = ", ".join(
+            attempt.job or f"perhaps one tagged {attempt.tag}" for _, attempt in waiting
+        )
+        journals = {str(r.ledger.journal.path) for r, _ in waiting if r.ledger.journal}
+        return (
+            f"Jobs still queued or not yet fetched: {names} (journal: {', '.join(journals)}). "
+            f"{self.remedy} to fetch them at no new cost."
+        ) + (f"\n{cancelling}" if cancelling else "")
+
+    @property
+    def remedy(self) -> str:
+        return "Resume the run" if self.store.of_run else "Repeat the call"
+
+    def wind_up(self) -> None:
+        """No job is expected for now, so stop any session's clock and read the last bills."""
+        self.sessions.release()
+        self._ask(all_of_them=True)
+
+    def end_call(self, finished: bool, last: bool) -> None:
+        """A backend that the user holds may stay open long after an error, or never be closed."""
+        if self._closed:
+            return
+        self.store.run, self._closed = None, last
+        if last:
+            atexit.unregister(self._close_at_exit)
+
+        def settle(delivered: bool) -> None:
+            try:
+                if delivered:
+                    self.store.deliver(retire=last)
+                else:
+                    self.store.take_back()
+                    with suppress(QexecError):
+                        self.sessions.release()
+            finally:
+                if last or not delivered:
+                    self.store.let_go()
+
+        if not finished:
+            settle(False)
+            return
+        with delivering():
+            on_delivery(settle)
+            if last:
+                self.wind_up()
+
+    def _close_at_exit(self) -> None:
+        with suppress(QexecError):
+            self.end_call(not self._interrupted, last=True)
 
     def outlook(self) -> Outlook:
         """After asking again for what is missing."""
-        self._reservations.check_open()
-        self.ask(all_of_them=False)
-        return billing.outlook(self._store.requests, self._limits, self._tracker.pacing.now())
+        self.sessions.check_open()
+        self._ask(all_of_them=False)
+        found = billing.outlook(self.store.requests, self.device.limits, self.tracker.pacing.now())
+        return found._replace(committed=found.committed + self._charged)
 
-    def ask(self, all_of_them: bool) -> None:
+    def _ask(self, all_of_them: bool) -> None:
         """A bill that stays away is asked for ever more rarely, unless `all_of_them`."""
-        for ledger in {request.ledger for request in self._store.requests if request.ledger.held}:
-            self._reservations.note_bills(ledger)
+        for ledger in {request.ledger for request in self.store.requests if request.ledger.held}:
+            self.sessions.note_bills(ledger)
         for request, job in self._unbilled():
             self._asked[job.tag] += 1
             times = self._asked[job.tag]
             due = all_of_them or times <= _ASKED_EVERY_TIME or times.bit_count() == 1
-            if due and not self._tracker.note_bill(request, job):
+            if due and not self.tracker.note_bill(request, job):
                 return
 
     def await_bills(self) -> bool:
@@ -48,19 +174,19 @@ class Accountant:
         Waiting is pointless where no bill has ever come, and is billed itself in a timed session.
         """
         missing = [job for _, job in self._unbilled()]
-        hopeless = self._awaited and billing.spending(self._store.requests).billed_seconds is None
+        hopeless = self._awaited and billing.spending(self.store.requests).billed_seconds is None
         fresh = [job for job in missing if job.tag not in self._awaited]
         self._awaited.update(job.tag for job in fresh)
-        self.ask(all_of_them=True)
-        for waits in range(0 if hopeless or self._limits.timed else _WAITS):
+        self._ask(all_of_them=True)
+        for waits in range(0 if hopeless or self.device.limits.timed else _WAITS):
             if all(job.billed is not None for job in fresh):
                 break
-            self._tracker.pacing.back_off(waits + 1)
-            self.ask(all_of_them=False)
+            self.tracker.pacing.back_off(waits + 1)
+            self._ask(all_of_them=False)
         return any(job.billed is not None for job in missing)
 
     def _unbilled(self) -> Iterator[tuple[RecordedRequest, Attempt]]:
-        for request in self._store.requests:
+        for request in self.store.requests:
             for job in list(request.attempts.values()) if request.ledger.held else ():
                 if job.job and job.seconds and job.billed is None and job.state not in OPEN:
                     yield request, job

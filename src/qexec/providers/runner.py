@@ -46,88 +46,22 @@ Prepare = Callable[[Any], Prepared]
 
 
 class JobRunner:
-    """Opening one, and forecasting, touch neither the disk nor the provider."""
+    """Turns requests into jobs. Forecasting touches neither the disk nor the provider."""
 
-    def __init__(self, device: Device, options: BackendOptions) -> None:
-        self.device = device
-        self._caps = Caps(options.max_shots, options.max_qpu_seconds, options.max_jobs)
-        self._store = RequestStore(options.journal, device.local)
-        self._tracker = JobTracker(device)
-        self._carried = Usage()
-        """Spending that no journal holds."""
-        self._reservations = Reservations(device, self._tracker.pacing)
-        self.accountant = Accountant(self._store, self._tracker, self._reservations, device.limits)
-        self._interrupted = self._closed = False
-
-    @property
-    def spent(self) -> Usage:
-        return self._carried + spending(self._store.requests)
-
-    def outlook(self) -> Outlook:
-        outlook = self.accountant.outlook()
-        return outlook._replace(committed=outlook.committed + self._carried)
-
-    def serve(self, run: str | None) -> None:
-        """From here on, requests are those of the run with this id."""
-        self._store.run = run
-
-    def restore(self, spent: Usage | None) -> None:
-        """Keep the journal of a run that is new, or whose checkpoint has spent this much."""
-        self._store.keep_for_run()
-        if not self._store.of_run:
-            self._carried = spent or Usage()
-            return
-        ledger, jobs = (
-            self._store.own,
-            [a for r in self._store.requests for a in r.attempts.values()],
-        )
-        self._tracker.pacing.count_submissions(job.sent_at for job in jobs if job.sent_at)
-        foreign = self._store.run and self._store.run not in ledger.runs
-        if spent is not None and ledger.journal and (foreign or spent.jobs > len(jobs)):
-            raise InputError(
-                f"{ledger.journal.path} is not this run's journal, or is an old copy of it, so "
-                "paid jobs would be sent again. Name the right file with --journal."
-            )
-
-    def begin_run(self) -> None:
-        """Check that a new run may spend, and leave its mark in its journal."""
-        self.check_may_spend()
-        if self.device.charges_per_job and self._caps.max_jobs is None:
-            raise InputError(
-                "This provider charges for each job, and a run makes one for every circuit. "
-                "Set --max-jobs as well; --dry-run shows how many there would be."
-            )
-        if self._store.of_run:
-            self._store.own.hold()
-            self._store.own.write({"event": "run", "run": self._store.run})
-
-    def prepaid(self, keys: Collection[Key]) -> Usage:
-        """The jobs that these requests of a run would fetch, and not send."""
-        stored = (r for r in self._store.requests if any(self._store.is_for(r, k) for k in keys))
-        latest = (attempt for request in stored for attempt in request.latest().values())
-        return sum((each.usage for each in latest if each.state in (*OPEN, "done")), Usage())
+    def __init__(self, account: ProviderAccount) -> None:
+        self._account, self._device = account, account.device
+        self._store, self._tracker, self._reservations = account.store, account.tracker, account.sessions
 
     def forecast(self, pubs: Sequence[Pub], shots: int) -> Usage:
-        return chunking.forecast(pubs, shots, self.device.limits)
+        return chunking.forecast(pubs, shots, self._device.limits)
 
     def sample(
         self, subject: Subject, shots: int, key: Key, prepare: Prepare
     ) -> tuple[list[Bits], Any]:
         """One array per pub, and the note of the layout that they were sent with."""
-        self.check_may_spend()
-        atexit.unregister(self._close_at_exit)
-        if not self.device.local:
-            atexit.register(self._close_at_exit)
-        self._interrupted = True
-        try:
-            request = self._fulfil(self._fingerprints(subject, shots, key), shots, key, prepare)
-        except UnusableShotsError:
-            raise  # The run goes on, so its session stays open.
-        except BaseException:
-            self._stand_down()
-            raise
-        self._interrupted = False
-        self._hand_over(request)
+        self._account.check_may_spend()
+        request = self._fulfil(self._fingerprints(subject, shots, key), shots, key, prepare)
+        self._account.answered(request)
         return _joined(request), request.note
 
     def _fulfil(
@@ -158,9 +92,9 @@ class JobRunner:
     def _collect(self, stored: RecordedRequest, marks: Mapping[int, Fingerprint]) -> None:
         """Bring a stored request's jobs to their end, so that they are charged whatever follows."""
         self._store.use(stored)
-        if elsewhere := {each.account for each in stored.open_attempts()} - {self.device.account}:
+        if elsewhere := {each.account for each in stored.open_attempts()} - {self._device.account}:
             raise InputError(
-                f"The unfinished jobs are in {elsewhere.pop()!r}, not {self.device.account!r}. "
+                f"The unfinished jobs are in {elsewhere.pop()!r}, not {self._device.account!r}. "
                 "Name that one with --instance to fetch them."
             )
         self._tracker.collect(stored)
@@ -172,134 +106,47 @@ class JobRunner:
                 "It is charged and its shots stay in the journal, but they cannot be used."
             )
 
-    def pending(self) -> str | None:
-        waiting = [(r, attempt) for r in self._store.requests for attempt in r.open_attempts()]
-        if not waiting or self.device.local:
-            return None
-        known = next((attempt for _, attempt in waiting if attempt.job), None)
-        cancelling = known and self.device.how_to_cancel(known.job or "", known.account)
-        names = ", ".join(
-            attempt.job or f"perhaps one tagged {attempt.tag}" for _, attempt in waiting
-        )
-        journals = {str(r.ledger.journal.path) for r, _ in waiting if r.ledger.journal}
-        return (
-            f"Jobs still queued or not yet fetched: {names} (journal: {', '.join(journals)}). "
-            f"{self._remedy} to fetch them at no new cost."
-        ) + (f"\n{cancelling}" if cancelling else "")
-
-    @property
-    def _remedy(self) -> str:
-        return "Resume the run" if self._store.of_run else "Repeat the call"
-
-    def wind_up(self) -> None:
-        """No job is expected for now, so stop any session's clock and read the last bills."""
-        self._reservations.release()
-        self.accountant.ask(all_of_them=True)
-
-    def end_call(self, finished: bool) -> None:
-        """For a backend that stays open: whether the call has its results."""
-        self._store.run = None
-
-        def settle(delivered: bool) -> None:
-            if delivered:
-                self._store.deliver(retire=False)
-            else:
-                self._store.take_back()
-                self._stand_down()
-
-        on_delivery(settle) if finished else settle(False)
-
-    def close(self, finished: bool) -> None:
-        if self._closed:
-            return
-        self._closed = True
-        atexit.unregister(self._close_at_exit)
-
-        def settle(delivered: bool) -> None:
-            try:
-                if delivered:
-                    self._store.deliver(retire=True)
-            finally:
-                self._store.let_go()
-
-        try:
-            self.wind_up() if finished else self._reservations.release()
-        except BaseException:
-            settle(False)
-            raise
-        on_delivery(settle) if finished else settle(False)
-
-    def _stand_down(self) -> None:
-        """A backend that the user holds may stay open long after an error, or never be closed."""
-        with suppress(QexecError):
-            self._reservations.release()
-        if not self._store.of_run:
-            self._store.let_go()
-
-    def _close_at_exit(self) -> None:
-        """For a backend that the user never closes."""
-        with suppress(QexecError):
-            self.close(finished=not self._interrupted)
-
-    def check_may_spend(self) -> None:
-        if self._closed:
-            raise InputError("This backend has been closed. Open a new one.")
-        if not (self.device.local or self._caps.max_shots or self._caps.max_qpu_seconds):
-            raise InputError(
-                "A real device never runs without a cap. Set --max-qpu-seconds or --max-shots; "
-                "--dry-run shows what this would spend."
-            )
-
     def _check(self, pubs: Sequence[Pub]) -> None:
         for pub in pubs:
             if not np.isfinite(pub.values).all():
                 raise InputError("An angle is NaN or infinite. Nothing was submitted.")
-            if pub.seconds_per_shot is None and not (self.device.local or self._caps.max_shots):
+            if pub.seconds_per_shot is None and not (self._device.local or self._account.caps.max_shots):
                 raise InputError("This device gives no timings, so it needs --max-shots as a cap.")
-            self.device.check(pub.circuit)
+            self._device.check(pub.circuit)
 
     def _fingerprints(self, subject: Subject, shots: int, key: Key) -> dict[int, Fingerprint]:
         """A call's seed is left out, since repeating the call draws a new one."""
         # A resumed run begins with another batch than it first did, and keeps its calibration.
-        if self.device.local or (subject.calibration and self._store.run is not None):
+        if self._device.local or (subject.calibration and self._store.run is not None):
             subject = subject._replace(batch=None)
         seed = int(key.seed) if self._store.of_run else None
-        context = self.device.name, int(shots), seed, key.purpose, int(key.step)
+        context = self._device.name, int(shots), seed, key.purpose, int(key.step)
         return fingerprints(subject, context)
 
     def _add(self, mark: Fingerprint, prepared: Prepared, shots: int, key: Key) -> RecordedRequest:
         pubs, name, ledger = prepared.pubs, secrets.token_hex(8), self._store.own
         self._check(pubs)
         cost = self.forecast(pubs, shots)
-        unbounded = self.device.charges_per_job and self._caps.max_jobs is None
-        if unbounded and self._store.run is None and self.spent.jobs + cost.jobs > _FEW_JOBS:
+        unbounded = self._device.charges_per_job and self._account.caps.max_jobs is None
+        if unbounded and self._store.run is None and self._account.spent.jobs + cost.jobs > _FEW_JOBS:
             raise InputError(
-                f"This makes {self.spent.jobs + cost.jobs:,} jobs, and the provider charges for "
+                f"This makes {self._account.spent.jobs + cost.jobs:,} jobs, and the provider charges for "
                 "each. Allow them with --max-jobs."
             )
-        self._admit(cost)  # Here too, so that a refused request leaves no record.
-        if earlier := self.pending():
+        self._account.admit(cost)  # Here too, so that a refused request leaves no record.
+        if earlier := self._account.pending():
             say(f"This request differs from an unfinished one, which is left as it is. {earlier}")
         ledger.hold()
         ledger.write(
-            {"event": "request", "request": name, "device": self.device.name}
+            {"event": "request", "request": name, "device": self._device.name}
             | {"of_run": self._store.of_run, "run": self._store.run or ""}
             | {"purpose": key.purpose, "step": int(key.step), "note": prepared.note}
             | {"identity": CURRENT_FORM, "digest": mark.digest, "sketch": encode(mark.sketch)}
             | {"sets": [len(pub.values) for pub in pubs]}
-            | {"chunks": chunking.split(pubs, int(shots), self.device.limits)}
+            | {"chunks": chunking.split(pubs, int(shots), self._device.limits)}
         )
         self._store.use(ledger.requests[name])
         return ledger.requests[name]
-
-    def _admit(self, more: Usage) -> float | None:
-        """Stop unless `more` fits at the rate of the bills. Gives the seconds that are left."""
-        outlook = self.outlook()
-        if self._caps.excess(outlook.after(more)) and self.accountant.await_bills():
-            outlook = self.outlook()
-        self._caps.check(outlook.after(more))
-        cap = self._caps.max_qpu_seconds
-        return None if cap is None else cap - (outlook.committed.qpu_seconds or 0.0)
 
     def _complete(self, request: RecordedRequest, pubs: Sequence[Pub], key: Key) -> None:
         for _ in range(_ATTEMPTS):
@@ -308,23 +155,23 @@ class JobRunner:
             if not request.unfinished():
                 return
             failed = [each for each in request.latest().values() if each.state == "failed"]
-            if self.device.local or any(attempt.overran for attempt in failed):
+            if self._device.local or any(attempt.overran for attempt in failed):
                 break
             for attempt in failed:
                 say(f"Job {attempt.job} failed: {attempt.reason}")
         if not failed:
-            raise ExecutionError(f"Each session ended before it took a job. {self._remedy} later.")
+            raise ExecutionError(f"Each session ended before it took a job. {self._account.remedy} later.")
         worst = max(failed, key=lambda attempt: attempt.overran)
-        remedy = f"{self._remedy} to try again" + ", under a higher cap" * worst.overran
+        remedy = f"{self._account.remedy} to try again" + ", under a higher cap" * worst.overran
         raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")
 
     def _submit(self, request: RecordedRequest, pubs: Sequence[Pub], key: Key) -> None:
         """All at once, so that they queue together, and only if all fit under the cap."""
         self._check(pubs)
-        limits = self.device.limits
+        limits = self._device.limits
         costs = {at: request.chunks[at].usage(pubs, limits) for at in request.unfinished()}
         total = sum(costs.values(), Usage())
-        left = self._admit(total)
+        left = self._account.admit(total)
         reservation = self._reservations.current(request.ledger, left)
         for at, cost in costs.items():
             failed = [a for a in request.attempts.values() if (a.chunk, a.state) == (at, "failed")]
@@ -341,13 +188,6 @@ class JobRunner:
                 if refused and self._reservations.check_open():
                     return  # The session had ended. The rest goes into a new one.
                 raise
-
-    def _hand_over(self, request: RecordedRequest) -> None:
-        if self.device.local:
-            self._carried += spending([request])
-            self._store.forget(request)
-        else:
-            self._store.answered(request)
 
 
 def _time_limit(job: Usage, total: Usage, left: float | None, overruns: int) -> int | None:

@@ -23,41 +23,49 @@ class _Service(QiskitRuntimeService):  # type: ignore[misc]
         return super()._discover_backends_from_instance(instance)
 
 
-def connect(options: BackendOptions) -> Any:
-    """IBM's `BackendV2` for `options.device`, with its calibration loaded. Submits nothing."""
-    if not options.device:
-        raise InputError("Name the IBM device with --device, such as ibm_kingston.")
+def connect(device: str, instance_name: str | None) -> Any:
+    """IBM's `BackendV2` for a device, with its calibration loaded. Submits nothing."""
     account = _account()
-    named = _named_instance(options, account)
+    named = _named_instance(instance_name, account)
     offered: list[str] = []
     for instance in _candidates(account, named):
         service, devices = _asking(account, _open, instance["crn"])
-        if options.device in devices:
-            return _asking(account, _load, service, options.device)
+        if device in devices:
+            return _asking(account, _load, service, device)
         offered += devices
     where = f"The instance {named!r}" if named else "No free instance of this IBM account"
     raise InputError(
-        f"{where} {'does not offer' if named else 'offers'} {options.device!r}. "
+        f"{where} {'does not offer' if named else 'offers'} {device!r}. "
         f"Choose from {listing(sorted(set(offered))) or 'none'}, "
         "or name another instance with --instance; a paid one is never used unasked."
     )
 
 
-def check_instance(backend: Any, options: BackendOptions) -> None:
-    """For a backend that the user connected: IBM's client may have chosen a paid instance."""
+def connection_of(ibmq_backend: Any, instance_name: str | None) -> Any:
+    """IBM's `BackendV2` inside pytket's `IBMQBackend`, unless it chose a paid instance unasked.
+
+    `IBMQBackend` itself would force a Session, never close it, and repeat submissions.
+    """
+    if ibmq_backend._sampler_options != type(ibmq_backend._sampler_options)():
+        raise InputError(
+            "qexec cannot forecast the cost of an IBMQBackend's sampler_options. "
+            "Leave them out, and pass twirling= or dynamical_decoupling= to qexec."
+        )
+    backend = ibmq_backend._backend
     account = backend.service._account
     with calling("list the IBM instances", account.token):
         instance = next(i for i in backend.service.instances() if i["crn"] == backend._instance)
-    named = _named_instance(options, account)
+    named = _named_instance(instance_name, account)
     if not (named in (instance["crn"], instance["name"]) if named else _is_free(instance)):
         raise InputError(
             f"This backend would run on the instance {instance['name']!r}, which you did not name. "
             "Pass instance= to QiskitRuntimeService, or to qexec, to use it."
         )
+    return backend
 
 
-def _named_instance(options: BackendOptions, account: Any) -> str | None:
-    named = options.instance or account.instance
+def _named_instance(given: str | None, account: Any) -> str | None:
+    named = given or account.instance
     return None if named == "auto" else named
 
 

@@ -37,12 +37,12 @@ _RAN_TOO_LONG = 1305
 
 
 class IbmDevice(Device):
-    def __init__(self, backend: Any, options: BackendOptions) -> None:
-        extras = [options.dynamical_decoupling, "twirled" if options.twirling else None]
+    def __init__(self, backend: Any, style: JobStyle) -> None:
+        extras = [style.dynamical_decoupling, "twirled" if style.twirling else None]
         self.name = " ".join(filter(None, [backend.name, *extras]))
         self.account = backend._instance
-        self.limits = ibm_limits(options)
-        self._backend, self._options = backend, options
+        self.limits = ibm_limits(style)
+        self._backend, self._style = backend, style
         self._client = backend.service._get_api_client(backend._instance)
         tame(self._client)
         tame(backend._api_client)
@@ -64,7 +64,7 @@ class IbmDevice(Device):
         except ValueError:
             return "It uses a qubit or a coupling that is marked as faulty."
         dynamic = circuit.has_control_flow_op()
-        if dynamic and (self._options.dynamical_decoupling or self._options.twirling):
+        if dynamic and (self._style.dynamical_decoupling or self._style.twirling):
             return "Conditional gates rule out --dynamical-decoupling and --twirling."
         if len(circuit.cregs) != 1:
             return "It needs exactly one classical register."
@@ -72,7 +72,7 @@ class IbmDevice(Device):
 
     def _pulse_problem(self, circuit: Any) -> str:
         """The client twirls and decouples while it submits, where a failure would look remote."""
-        if self._options.dynamical_decoupling or self._options.twirling:
+        if self._style.dynamical_decoupling or self._style.twirling:
             options = SamplerOptions(**self._pulse_options())
             try:
                 prepare(
@@ -110,9 +110,9 @@ class IbmDevice(Device):
         }
 
     def _pulse_options(self) -> dict[str, Any]:
-        twirl = self._options.twirling
+        twirl = self._style.twirling
         options: dict[str, Any] = {"twirling": {"enable_gates": twirl, "enable_measure": twirl}}
-        if sequence := self._options.dynamical_decoupling:
+        if sequence := self._style.dynamical_decoupling:
             options["dynamical_decoupling"] = {"enable": True, "sequence_type": sequence}
         return options
 
@@ -179,7 +179,7 @@ class IbmDevice(Device):
             return seconds if settled else None
 
     def reserve(self, max_seconds: float | None) -> str | None:
-        mode = self._options.mode
+        mode = self._style.mode
         if mode == "job":
             return None
         if mode == "session" and max_seconds is None:

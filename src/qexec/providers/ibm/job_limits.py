@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from qexec.options.keywords import BackendOptions
+from qexec.style.keywords import BackendOptions
 from qexec.providers.device import Limits
 
 MAX_JOB_SECONDS = 3 * 3600
@@ -19,18 +19,26 @@ _INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 
 _OTHER_GATE, _INITIALISATION = 5, 50
 
 
-def ibm_limits(options: BackendOptions) -> Limits:
+class JobStyle(NamedTuple):
+    """How IBM is asked to run jobs."""
+
+    mode: str = "job"
+    twirling: bool = False
+    dynamical_decoupling: str | None = None
+
+
+def ibm_limits(style: JobStyle) -> Limits:
     def load(circuit: Any, shots: int) -> tuple[float, float]:
-        variants = _twirled(shots)[0] if options.twirling else 1
+        variants = _twirled(shots)[0] if style.twirling else 1
         return circuit.num_parameters, variants * instructions(circuit)
 
-    timed = options.mode == "session"
+    timed = style.mode == "session"
     return Limits(
         executions=10_000_000,
         seconds=MAX_JOB_SECONDS / 2,  # Leaves room for an estimate that is too low.
         room=(_MAX_VALUES, MAX_INSTRUCTIONS),
         load=load,
-        executed_shots=(lambda shots: math.prod(_twirled(shots))) if options.twirling else int,
+        executed_shots=(lambda shots: math.prod(_twirled(shots))) if style.twirling else int,
         overhead_seconds=JOB_OVERHEAD_SECONDS + _TURNAROUND_SECONDS * timed,
         margin=_MARGIN,
         jobs_per_minute=5,

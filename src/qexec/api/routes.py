@@ -1,0 +1,159 @@
+"""From options to a backend. An option that would have no effect there is refused."""
+
+import difflib
+from enum import Enum
+
+from qexec.backends.contract import Backend
+from qexec.errors import InputError, warn
+from qexec.options.keywords import BackendOptions
+from qexec.support.imports import import_in_turn
+
+NAMES = ("qujax", "aer", "ibmq", "pytket")
+
+
+class _Route(Enum):
+    """Each value is how a message names the route."""
+
+    EXACT = "exact qujax"
+    SAMPLED = "qujax"
+    AER = "aer without a device"
+    NOISE_MODEL = "aer with a noise_model"
+    SNAPSHOT = "an emulated snapshot"
+    LIVE_EMULATION = "an emulated device"
+    REHEARSAL = "ibmq"
+    IBM = "a real IBM device"
+    PYTKET = "a pytket backend"
+    PYTKET_IBM = "pytket's IBMQBackend"
+    OWN = "your own backend"
+    OWN_EXACT = "your own exact backend"
+
+
+_ALL = set(_Route)
+_IBMQ = {_Route.REHEARSAL, _Route.IBM, _Route.PYTKET_IBM}
+_CHIPS = _IBMQ | {_Route.SNAPSHOT, _Route.LIVE_EMULATION}
+_JOURNALLED = {_Route.IBM, _Route.PYTKET, _Route.PYTKET_IBM}
+_ON_A_DEVICE = "--backend aer or ibmq, and a --device"
+_ON_SHOTS = _ALL - {_Route.EXACT, _Route.OWN_EXACT}, "--shots, or another backend"
+# The routes on which each option acts, and what to tell a user on any other.
+_APPLIES: dict[str, tuple[set[_Route], str]] = {
+    "noise_model": ({_Route.NOISE_MODEL}, "--backend aer, and no --device"),
+    "device": (_CHIPS | {_Route.PYTKET}, "--backend aer, ibmq or pytket"),
+    "device_option": ({_Route.PYTKET}, "--backend pytket, and a --device"),
+    "shots": _ON_SHOTS,
+    "eval_shots": _ON_SHOTS,
+    "extra_shots": _ON_SHOTS,
+    "tiles": (_CHIPS, _ON_A_DEVICE),
+    "max_qpu_seconds": (_CHIPS | {_Route.OWN}, f"the timings of {_ON_A_DEVICE}; --max-shots works anywhere"),
+    "mitigate_readout": (_CHIPS | {_Route.NOISE_MODEL}, f"{_ON_A_DEVICE} or a noise_model"),
+    "dynamical_decoupling": (_IBMQ, "--backend ibmq"),
+    "twirling": (_IBMQ, "--backend ibmq"),
+    "mode": (_IBMQ, "--backend ibmq"),
+    "instance": (_IBMQ | {_Route.LIVE_EMULATION}, "an ibm_* device"),
+    "journal": (_IBMQ | {_Route.PYTKET}, "--backend ibmq or pytket"),
+    "precision": ({_Route.EXACT, _Route.SAMPLED}, "--backend qujax"),
+    "scheduler": (
+        _ALL - _JOURNALLED - {_Route.OWN, _Route.OWN_EXACT},
+        "one of qexec's simulators",
+    ),
+}
+
+
+_USUAL = {"tiles": 1, "mode": "job"}
+_DEFAULTS_FOR_CALLS = "shots", "eval_shots", "extra_shots", "seed"
+
+
+def open_backend(options: ProfileKeywords) -> OpenBackend:
+    """Spends nothing and writes nothing. Only the chosen backend's libraries are loaded."""
+    route, given = _route(options), cast(dict[str, Any], options)
+    for name, (routes, needs) in _APPLIES.items():
+        if given.get(name) and given[name] != _USUAL.get(name) and route not in routes:
+            raise InputError(f"{flag(name)} has no effect on {route.value}. It needs {needs}.")
+    caps = Caps(options.get("max_shots"), options.get("max_qpu_seconds"), options.get("max_jobs"))
+    float64 = options.get("precision") == "float64" if "precision" in options else None
+    backend = core = _build(route, given, caps, float64)
+    account = core.account if route in _JOURNALLED else Account(caps, core.paid)
+    cluster, calibration = Cluster(options.get("scheduler")), Usage()
+    if "scheduler" in options:
+        backend = OnCluster(core, cluster)
+    if options.get("mitigate_readout"):
+        backend, calibration = Mitigated(backend, core), core.calibration_cost()
+    defaults = {name: given[name] for name in _DEFAULTS_FOR_CALLS if name in given}
+    return OpenBackend(backend, account, cluster, calibration, float64, defaults)
+
+
+def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | None) -> Any:
+    backend, device, journal = given.get("backend"), given.get("device"), given.get("journal")
+    if route in (_Route.OWN, _Route.OWN_EXACT):
+        return backend
+    if route in (_Route.EXACT, _Route.SAMPLED):
+        return _load("backends.qujax").QujaxBackend(route is _Route.EXACT, float64)
+    if route is _Route.AER:
+        return _load("backends.aer").AerBackend()
+    if route is _Route.NOISE_MODEL:
+        return _load("backends.noise_model").NoiseModelBackend(given["noise_model"])
+    if route is _Route.PYTKET:
+        arguments = _load("providers.extensions.arguments").Arguments(given.get("device_option"))
+        if isinstance(backend, str):
+            backend = _load("providers.extensions.named").build(device, arguments)
+        return _load("backends.pytket").ExtensionBackend(backend, arguments, caps, journal)
+    tiles = None if given.get("tiles") == "auto" else given.get("tiles", 1)
+    style = JobStyle(**{name: given[name] for name in JobStyle._fields if name in given})
+    if route in (_Route.SNAPSHOT, _Route.REHEARSAL):
+        chip = _load("hardware.chip").snapshot(device)
+        if route is _Route.REHEARSAL:
+            warn(f"{chip.name} is a snapshot, so this is a rehearsal on the emulator, not on IBM.")
+        return _load("backends.emulator").Emulator(backend, chip, tiles, style)
+    connection = _load("providers.ibm.connection")
+    if route is _Route.PYTKET_IBM:
+        live = connection.connection_of(backend, given.get("instance"))
+    else:
+        live = connection.connect(device, given.get("instance"))
+    if route is _Route.LIVE_EMULATION:
+        chip = _load("hardware.chip").chip_of(live)
+        return _load("backends.emulator").Emulator(backend, chip, tiles, style)
+    return _load("backends.ibmq").IbmBackend(live, tiles, style, caps, journal)
+
+
+def _load(module: str) -> Any:
+    return import_in_turn(f"qexec.{module}")
+
+
+def _route(options: ProfileKeywords) -> _Route:
+    backend, device = options.get("backend", "qujax"), options.get("device")
+    if isinstance(backend, Backend):
+        return _Route.OWN_EXACT if backend.exact else _Route.OWN
+    if not isinstance(backend, str):
+        return _instance_route(options)
+    if backend not in NAMES:
+        close = difflib.get_close_matches(backend.lower(), NAMES, 1)
+        remedy = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(NAMES)}."
+        raise InputError(f"Unknown backend {backend!r}. {remedy}")
+    if backend == "qujax":
+        return _Route.EXACT if "shots" not in options else _Route.SAMPLED
+    if backend == "pytket":
+        return _Route.PYTKET
+    if device is None:
+        if backend == "ibmq":
+            raise InputError(
+                "ibmq needs a --device: ibm_kingston, say, or fake_kingston to rehearse."
+            )
+        return _Route.AER if "noise_model" not in options else _Route.NOISE_MODEL
+    live = device.startswith("ibm")
+    if backend == "ibmq":
+        return _Route.IBM if live else _Route.REHEARSAL
+    return _Route.LIVE_EMULATION if live else _Route.SNAPSHOT
+
+
+def _instance_route(options: ProfileKeywords) -> _Route:
+    kind = type(options["backend"])
+    if not issubclass(kind, import_in_turn("pytket.backends.backend").Backend):
+        raise InputError(
+            f"A backend is one of {', '.join(NAMES)}, or an instance of qexec.Backend or of a "
+            f"pytket Backend, not {kind.__name__}."
+        )
+    if fixed := options.keys() & {"device", "device_option"}:
+        raise InputError(
+            f"{flag(min(fixed))} cannot change a pytket backend that already exists. Leave it out."
+        )
+    is_ibmq = _load("providers.extensions.known").is_ibmq_class(kind)
+    return _Route.PYTKET_IBM if is_ibmq else _Route.PYTKET
