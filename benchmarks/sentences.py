@@ -17,8 +17,8 @@ from pytket.extensions.qiskit import AerBackend
 from timing import compare, duration, header, row, seconds, warm_seconds
 
 import qexec
+from qexec.api.classifier import load
 from qexec.datasets.lexicon import read_lexicon
-from qexec.datasets.loading import load
 from qexec.models.inference import measure
 from qexec.support.randomness import Key
 

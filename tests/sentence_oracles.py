@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from qexec.backends.routes import open_backend
+from qexec.api.routes import open_backend
 from qexec.datasets.dataset import Dataset
 from qexec.models.text_builder import build_text_model
 from qexec.options.keywords import BackendOptions, ModelOptions

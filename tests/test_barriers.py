@@ -13,8 +13,8 @@ from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
+from qexec.api.routes import open_backend
 from qexec.backends import emulator
-from qexec.backends.routes import open_backend
 from qexec.circuits.convert import to_pytket
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify, simplify_for_device
@@ -23,7 +23,7 @@ from qexec.errors import InputError
 from qexec.hardware.chip import Chip, snapshot, snapshots
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import tiled_circuit
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.options.keywords import BackendOptions
 from qexec.support.randomness import Key
 

@@ -20,8 +20,8 @@ from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
+from qexec.api.routes import open_backend
 from qexec.backends import emulator
-from qexec.backends.routes import open_backend
 from qexec.budget.usage import Usage
 from qexec.circuits import memo
 from qexec.circuits.angles import AngleMap
@@ -33,8 +33,8 @@ from qexec.hardware import channels, density
 from qexec.hardware.chip import snapshot, snapshots
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import tiled_circuit
+from qexec.measurements.request import Batch
 from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.measurements.tally import Batch
 from qexec.options.keywords import BackendOptions
 from qexec.support.randomness import Key
 

@@ -8,12 +8,12 @@ from standin import programs
 from sympy import Symbol
 
 import qexec
-from qexec.backends.routes import open_backend
+from qexec.api.routes import open_backend
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
+from qexec.measurements.request import Batch
 from qexec.measurements.samples import CALIBRATION_SHOTS
-from qexec.measurements.tally import Batch
 from qexec.options.keywords import BackendOptions
 from qexec.support.randomness import Key
 

@@ -12,7 +12,7 @@ from sympy import Symbol, acos, sin, symbols
 
 import qexec
 from qexec.circuits.normalise import normalise
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.support.randomness import Key
 
 SHOTS = 2000

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qexec.datasets.builtin import builtin, true_circles
+from qexec.api.classifier import load
+from qexec.datasets import builtin
+from qexec.datasets.builtin import true_circles
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import class_indices, find_classes
-from qexec.datasets.loading import load
 from qexec.datasets.splitting import hold_out
 from qexec.errors import InputError
 

@@ -20,7 +20,7 @@ from standin.service import FREE, PAID, TOKEN
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template
 from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, UnusableShotsError
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.options.keywords import BackendOptions
 from qexec.providers.device import Pub
 from qexec.providers.ibm.connection import connect

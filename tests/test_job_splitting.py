@@ -11,7 +11,7 @@ from sympy import Symbol
 import qexec
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template, Wait
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.options.keywords import BackendOptions
 from qexec.providers.chunking import forecast, split
 from qexec.providers.device import Limits, Pub

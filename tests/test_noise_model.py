@@ -22,10 +22,10 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from sympy import Symbol
 
 import qexec
-from qexec.backends.routes import open_backend
+from qexec.api.routes import open_backend
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError, QexecWarning
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.options.keywords import BackendOptions
 from qexec.support.randomness import Key
 

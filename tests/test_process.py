@@ -20,7 +20,7 @@ import qexec
 from qexec.backends import aer
 from qexec.circuits import memo
 from qexec.circuits.template import Gate, Template
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.simulation import program
 from qexec.support.randomness import Key
 

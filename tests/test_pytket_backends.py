@@ -25,7 +25,7 @@ import qexec
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.cli.main import qexec as cli
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.providers.extensions.arguments import Arguments
 from qexec.providers.extensions.pytket_device import PytketDevice
 from qexec.providers.request_store import default_folder

@@ -7,7 +7,7 @@ from pytket import Circuit
 from qiskit_aer.noise import NoiseModel
 
 import qexec
-from qexec.backends.routes import _APPLIES, open_backend
+from qexec.api.routes import _APPLIES, open_backend
 from qexec.errors import InputError, QexecWarning
 from qexec.options.keywords import BackendOptions
 

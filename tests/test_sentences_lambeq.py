@@ -25,7 +25,7 @@ from sentence_oracles import (
 import qexec
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecWarning
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.support.arrays import pad_to
 from qexec.text.ansatz import ANSATZ_CLASSES
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from qexec.api.classifier import load
 from qexec.datasets import records, sheet
 from qexec.datasets.columns import Columns
 from qexec.datasets.labels import find_classes
 from qexec.datasets.lexicon import read_lexicon
-from qexec.datasets.loading import load
 from qexec.datasets.values import read_values
 from qexec.errors import InputError, QexecWarning
 

@@ -15,7 +15,7 @@ from sympy import Symbol
 import qexec
 from qexec.circuits.normalise import normalise
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.providers.extensions.arguments import Arguments
 from qexec.providers.extensions.pytket_device import PytketDevice
 from qexec.support.randomness import Key

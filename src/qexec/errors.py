@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from qexec.support.imports import import_in_turn
+from qexec.support.wording import in_callers_terms
 
 
 class QexecError(Exception):

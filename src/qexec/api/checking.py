@@ -1,29 +1,37 @@
 """`qexec check`: do shots agree with exact simulation?"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Unpack, cast, overload
 
 import numpy as np
 
-from qexec.api.classifier import Classifier, load_classifier
+from qexec.api.classifier import Classifier, load
 from qexec.api.results import Prediction
+from qexec.api.runs import Run
 from qexec.budget.forecast import Forecast
 from qexec.errors import InputError
 from qexec.objectives.intervals import intervals, survival_intervals
-from qexec.options.keywords import BackendOptions
+from qexec.options.describing import documented
+from qexec.options.keywords import CheckKeywords, PredictKeywords
+from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats, Ints
+from qexec.support.facts import shown_briefly
 from qexec.support.files import PathLike
-from qexec.training.loop import Run
 
 # How often a right backend fails the check, however many rows there are.
 _FALSE_ALARMS = 1e-3
 _ROUNDING = 1e-5
 
 
+@shown_briefly(lambda found: found.facts)
 @dataclass(frozen=True)
 class Agreement:
+    """How a backend's shots compare with exact simulation."""
+
     agrees: bool
+    """Whether all lies within shot error. A right backend fails one check in a thousand."""
     rows: int
+    """How many were compared."""
     differing_rows: list[int]
     """Positions of the rows whose probabilities or survival lie outside shot error."""
     largest_difference: float
@@ -33,39 +41,67 @@ class Agreement:
     biased: bool
     """Whether that mean lies outside shot error, which it can when no single row does."""
     empty_rows: int
+    """Those in which no shot survived."""
     jobs: int
+    """Spent by this call, as are the shots and seconds. See `Usage`."""
     shots: int
     qpu_seconds: float | None
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures worth printing."""
+        return vars(self) | {"differing_rows": len(self.differing_rows)}
 
+
+@overload
 def check(
     run: PathLike | Run | Classifier,
     data: Any,
     *,
-    tolerance: float = 0.0,
+    dry_run: Literal[False] = False,
+    **keywords: Unpack[CheckKeywords],
+) -> Agreement: ...
+@overload
+def check(
+    run: PathLike | Run | Classifier,
+    data: Any,
+    *,
+    dry_run: Literal[True],
+    **keywords: Unpack[CheckKeywords],
+) -> Forecast: ...
+@overload
+def check(
+    run: PathLike | Run | Classifier, data: Any, *, dry_run: bool, **keywords: Unpack[CheckKeywords]
+) -> Agreement | Forecast: ...
+@documented(CheckKeywords)
+def check(
+    run: PathLike | Run | Classifier,
+    data: Any,
+    *,
     dry_run: bool = False,
-    **options: Any,
+    **keywords: Unpack[CheckKeywords],
 ) -> Agreement | Forecast:
-    """Run the same weights exactly and on a shot backend, which is `aer` by default."""
+    """Compare a shot backend, `aer` by default, with exact simulation of the same weights.
+
+    Args:
+        run: A run folder, a model file, a `Run` or a `Classifier`.
+        data: A file, or rows or sentences in memory.
+    """
     run = run.model if isinstance(run, Run) else run
-    classifier = run if isinstance(run, Classifier) else load_classifier(run)
-    chosen = {"backend": "aer"} | BackendOptions.parse(**options).given()
-    if options.get("eval_shots") is None:
-        chosen.pop("eval_shots", None)  # A profile may hold it for training.
-    if options.get("extra_shots"):
-        raise InputError("extra_shots has no effect on a check. It is for predictions.")
-    if not 0 <= tolerance <= 1:
-        raise InputError(f"--tolerance is a probability from 0 to 1, not {tolerance}.")
-    if chosen["backend"] == "qujax" and "shots" not in chosen:
+    classifier, given = (
+        run if isinstance(run, Classifier) else load(run),
+        parse_keywords(CheckKeywords, keywords),
+    )
+    options = only(PredictKeywords, {"backend": "aer", **given, "extra_shots": 0})
+    if options["backend"] == "qujax" and "shots" not in options:
         raise InputError("Exact simulation would be compared with itself. Add --shots.")
     dataset = classifier.read(data, labelled=False)
     # Exact first: if that is refused, no shot has been spent.
     exact = classifier.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
-    sampled = classifier.infer(dataset, dry_run=dry_run, **chosen | {"extra_shots": 0})
-    if isinstance(sampled, Forecast):
-        return sampled
-    assert isinstance(exact, Prediction)
-    return _compare(exact, sampled, tolerance + _ROUNDING)
+    sampled = classifier.infer(dataset, dry_run=dry_run, **options)
+    if isinstance(exact, Forecast) or isinstance(sampled, Forecast):
+        return cast(Forecast, sampled)
+    return _compare(exact, sampled, (given.get("tolerance") or 0) + _ROUNDING)
 
 
 def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreement:

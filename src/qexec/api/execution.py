@@ -1,28 +1,31 @@
 """`qexec.run`: one pytket circuit, for many rows of symbol values."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Unpack, overload
 
 import numpy as np
 from pytket.circuit import Circuit
 
-from qexec.backends.open_backend import shots_for, using
-from qexec.budget.forecast import Forecast, forecast_once
-from qexec.circuits.normalise import Normalised, QubitLike
-from qexec.circuits.recent import Recalled, recall
-from qexec.datasets.in_memory import unmasked
-from qexec.errors import InputError, listing
-from qexec.measurements.tally import Batch, Tally, warn_of_empty_rows
-from qexec.options.keywords import BackendOptions
+from qexec.api.opening import backend_for
+from qexec.api.symbol_values import batch_of
+from qexec.budget.forecast import Forecast
+from qexec.circuits.normalise import Normalised
+from qexec.circuits.recent import recall
+from qexec.measurements.request import Request, Workload
+from qexec.measurements.tally import Tally, warn_of_empty_rows
+from qexec.options.describing import documented
+from qexec.options.keywords import RunKeywords
+from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Array, is_traced, namespace
-from qexec.support.limits import MAX_ROWS, check_limit, check_memory
-from qexec.support.randomness import Key, seed_or_fresh
+from qexec.support.facts import shown_briefly
+from qexec.support.limits import check_memory
+from qexec.support.randomness import Key
 
-_FOR_CLASSIFIERS = {"extra_shots": "a classifier's predictions", "eval_shots": "train's scores"}
 
-
+@shown_briefly(lambda result: result.facts)
 class Result(NamedTuple):
+    """What a circuit gave, row by row."""
+
     probabilities: Array
     """(rows, outcomes), conditional on post-selection. The first readout is the highest bit."""
     survival: Array
@@ -30,138 +33,80 @@ class Result(NamedTuple):
     counts: Array | None
     """(rows, outcomes) surviving shots; `None` when exact."""
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures worth printing."""
+        facts = dict(zip(("rows", "outcomes"), np.shape(self.probabilities), strict=False))
+        if is_traced(self):
+            return facts
+        first = np.array2string(
+            self.probabilities[0], precision=4, threshold=8, suppress_small=True
+        )
+        kept = None if self.counts is None else round(self.counts.sum())
+        return facts | {
+            "first_row": first,
+            "survival": float(self.survival.mean()),
+            "kept_shots": kept,
+        }
 
+
+@overload
 def run(
     circuit: Circuit,
     values: Mapping[Any, Any] | None = None,
     *,
-    readout: Sequence[QubitLike] | None = None,
-    postselect: Mapping[QubitLike, int] | None = None,
+    dry_run: Literal[False] = False,
+    **keywords: Unpack[RunKeywords],
+) -> Result: ...
+@overload
+def run(
+    circuit: Circuit,
+    values: Mapping[Any, Any] | None = None,
+    *,
+    dry_run: Literal[True],
+    **keywords: Unpack[RunKeywords],
+) -> Forecast: ...
+@overload
+def run(
+    circuit: Circuit,
+    values: Mapping[Any, Any] | None = None,
+    *,
+    dry_run: bool,
+    **keywords: Unpack[RunKeywords],
+) -> Result | Forecast: ...
+@documented(RunKeywords)
+def run(
+    circuit: Circuit,
+    values: Mapping[Any, Any] | None = None,
+    *,
     dry_run: bool = False,
-    **options: Any,
+    **keywords: Unpack[RunKeywords],
 ) -> Result | Forecast:
-    """Execute `circuit` once for each row of `values`.
+    """Execute a circuit once for each row of values. When exact, JAX can differentiate this.
 
-    `values` maps each symbol, or its name, to one value per row, or to one number for all rows.
-    A tuple of symbols may map to a (rows, symbols) array. `options` are the backend options.
+    Args:
+        circuit: A pytket circuit, with or without symbols.
+        values: Maps each symbol, or its name, to one value per row, or to one number for all rows.
+            A tuple of symbols may map to a (rows, symbols) array. Angles are in half-turns.
     """
-    chosen = BackendOptions.parse(**options)
-    for name, use in _FOR_CLASSIFIERS.items():
-        if options.get(name):
-            raise InputError(f"{name} has no effect here. It is for {use}. Use shots.")
-    recalled = recall(circuit, readout, postselect)
-    normal, batch = recalled.normal, _batch(recalled, values if values is not None else {})
+    options = parse_keywords(RunKeywords, keywords)
+    recalled = recall(circuit, options.get("readout"), options.get("postselect"))
+    normal, batch = recalled.normal, batch_of(recalled, values if values is not None else {})
     rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
-    callers_precision = _present_precision(batch)
-    with using(chosen) as backend, callers_precision:
-        backend.check(batch.templates)
-        shots = shots_for(backend, chosen)
+    # JAX differentiates after the call returns, so a trace must keep the precision it has.
+    with backend_for(options, traced=is_traced(batch.angles)) as backend:
+        backend.backend.check(batch.templates)
+        shots = backend.shots(options.get("shots"))
         if dry_run:
-            return forecast_once(backend, normal.template, rows, shots)
+            workload = Workload(batch.templates, np.array([rows]), shots)
+            return backend.report(backend.setup + backend.forecast(workload), workload)
         what = f"A result of {rows:,} rows and {outcomes:,} outcomes"
         check_memory(24 * rows * outcomes, what, "Read fewer qubits, or run fewer rows.")
-        tally = _as_requested(
-            normal, backend.run(batch, shots, Key(seed_or_fresh(chosen.seed), "run")).physical
-        )
+        request = Request(batch, shots, Key(backend.seed(options.get("seed")), "run"))
+        tally = _as_requested(normal, backend.measure(request).physical)
     if not is_traced(tally):
         warn_of_empty_rows(tally.empty)
     return Result(tally.probabilities, tally.survival, None if backend.exact else tally.counts)
-
-
-def _present_precision(batch: Batch) -> AbstractContextManager[Any]:
-    """JAX differentiates after the call returns, so a trace must keep the precision it has."""
-    if not is_traced(batch.angles):
-        return nullcontext()
-    import jax
-
-    return _precision(bool(jax.enable_x64.value))
-
-
-@contextmanager
-def _precision(float64: bool) -> Iterator[None]:
-    import jax
-
-    with jax.enable_x64(float64):
-        yield
-
-
-def _batch(recalled: Recalled, values: Mapping[Any, Any]) -> Batch:
-    normal = recalled.normal
-    per_row, shared = _columns(values)
-    row_names, shared_names = (
-        tuple(n for names in part for n in names) for part in (per_row, shared)
-    )
-    _check_names(row_names + shared_names, normal.symbols)
-    lengths = {names[0]: len(array) for names, array in per_row.items()}
-    rows = next(iter(lengths.values()), 1)
-    if odd := [name for name, length in lengths.items() if length != rows]:
-        raise InputError(
-            f"Symbol {next(iter(lengths))!r} has {rows} values, but {odd[0]!r} has "
-            f"{lengths[odd[0]]}. Give each symbol one value per row, or one number for all."
-        )
-    if not rows:
-        raise InputError("The values hold no rows.")
-    check_limit(rows, MAX_ROWS, "rows")
-    formulas = recalled.formulas(row_names, shared_names)
-    table, shapes = _joined(per_row, (rows, 0)), np.zeros(rows, np.int32)
-    if is_traced(table) and formulas.columns:
-        return Batch((normal.template,), shapes, table, formulas.columns)
-    return Batch((normal.template,), shapes, formulas(table, _joined(shared, (0,))))
-
-
-_Columns = dict[tuple[str, ...], Array]
-
-
-def _columns(values: Mapping[Any, Any]) -> tuple[_Columns, _Columns]:
-    """The (rows, symbols) arrays and the (symbols,) arrays, each under its symbols' names."""
-    if not hasattr(values, "items"):
-        raise InputError(
-            f"values must map each symbol to its values, not be a {type(values).__name__}."
-        )
-    per_row: _Columns = {}
-    shared: _Columns = {}
-    for symbols, given in values.items():
-        several = isinstance(symbols, tuple)
-        names = tuple(str(getattr(s, "name", s)) for s in (symbols if several else [symbols]))
-        array = _numbers(given, names)
-        array = array if several else array[..., None]
-        if array.ndim not in (1, 2) or array.shape[-1] != len(names):
-            raise InputError(f"The values of {listing(names)} have the shape {np.shape(given)}.")
-        if names in per_row or names in shared:
-            raise InputError(f"Values for {listing(names)} are given twice.")
-        (per_row if array.ndim == 2 else shared)[names] = array
-    return per_row, shared
-
-
-def _numbers(given: Any, names: tuple[str, ...]) -> Array:
-    if is_traced(given):
-        return namespace(given).asarray(given)
-    array = np.array(None)
-    with suppress(TypeError, ValueError):
-        array = np.asarray(unmasked(given))
-        array = array.astype(float) if array.dtype == object else array
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"The values of {listing(names)} must be real numbers, one per row.")
-    if not np.isfinite(array).all():
-        row = f" in row {np.argwhere(~np.isfinite(array))[0, 0]}" if array.ndim else ""
-        raise InputError(f"A value of {listing(names)}{row} is NaN or infinite.")
-    return array.astype(float, copy=False)
-
-
-def _check_names(given: tuple[str, ...], symbols: tuple[str, ...]) -> None:
-    if missing := sorted(set(symbols) - set(given)):
-        raise InputError(f"No values for the symbols {listing(missing)}.")
-    if unknown := sorted(set(given) - set(symbols)):
-        raise InputError(
-            f"The circuit has no symbol {listing(unknown)}. It has {listing(symbols) or 'none'}."
-        )
-    if len(given) > len(symbols):
-        raise InputError(f"Values for {max(given, key=given.count)!r} are given twice.")
-
-
-def _joined(columns: _Columns, empty: tuple[int, ...]) -> Array:
-    arrays = list(columns.values()) or [np.zeros(empty)]
-    return arrays[0] if len(arrays) == 1 else namespace(arrays).concatenate(arrays, axis=-1)
 
 
 def _as_requested(normal: Normalised, tally: Tally) -> Tally:

@@ -1,7 +1,7 @@
 """`qexec.backend`, and the backend of one call."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Unpack
 
 from qexec.api.routes import open_backend
@@ -10,7 +10,7 @@ from qexec.backends.open_backend import OpenBackend
 from qexec.errors import InputError
 from qexec.options.describing import documented
 from qexec.options.keywords import ProfileKeywords
-from qexec.options.parsing import flag, only, parse
+from qexec.options.parsing import flag, only, parse_keywords
 from qexec.providers.delivery import delivering
 
 # These apply to one call. All others were fixed when a backend was opened.
@@ -24,11 +24,11 @@ def backend(name: Any = None, /, **keywords: Unpack[ProfileKeywords]) -> OpenBac
     Args:
         name: The same as `backend`, given first.
     """
-    return open_backend(parse(ProfileKeywords, {"backend": name, **keywords}))
+    return open_backend(parse_keywords(ProfileKeywords, {"backend": name, **keywords}))
 
 
 @contextmanager
-def backend_for(keywords: Mapping[str, Any]) -> Iterator[OpenBackend]:
+def backend_for(keywords: Mapping[str, Any], traced: bool = False) -> Iterator[OpenBackend]:
     """Open and close the named backend, or borrow the user's open one."""
     options = only(ProfileKeywords, keywords)
     if not isinstance(held := options.get("backend"), OpenBackend):
@@ -41,7 +41,7 @@ def backend_for(keywords: Mapping[str, Any]) -> Iterator[OpenBackend]:
         )
     else:
         lease = held.lent()
-    with delivering(), lease, held.precision():
+    with delivering(), lease, nullcontext() if traced else held.precision():
         for name in ("shots", "eval_shots"):
             asked, least = keywords.get(name, held.defaults.get(name)), held.backend.least_shots
             if asked and asked < least:

@@ -1,7 +1,6 @@
 """Keeping a run and its paid jobs together, so that none is sent twice."""
 
 import os
-import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +9,8 @@ import numpy as np
 from qexec.api.classifier import Classifier
 from qexec.errors import InputError
 from qexec.formats.run_files import RunFile
+from qexec.support.files import PathLike
+from qexec.support.wording import call_text
 from qexec.training.problem import Split
 from qexec.training.run_folder import RunFolder
 
@@ -20,11 +21,13 @@ _OF_SPENDING = {
 }  # fmt: skip
 
 
-def relative_journal(folder: RunFolder, journal: Path | None) -> str | None:
+def own_journal(folder: RunFolder) -> Path:
+    return folder.path / "journal.jsonl"
+
+
+def relative_journal(folder: RunFolder, journal: PathLike | None) -> str | None:
     with suppress(ValueError):  # On Windows, no path leads to another drive.
-        return (
-            None if journal is None else os.path.relpath(journal.resolve(), folder.path.resolve())
-        )
+        return os.path.relpath(Path(journal).resolve(), folder.path.resolve()) if journal else None
     return None
 
 
@@ -50,13 +53,15 @@ def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: 
             stored = other.read_run()
             alike = other.results() is None and _purpose(stored) == _purpose(new)
             alike = alike and _has_jobs(other, stored)
-            if alike and _same_rows(other.read_splits(classifier)["train"], train):
+            if alike and _same_rows(
+                other.read_splits(range(len(classifier.classes)))["train"], train
+            ):
                 break
     else:
         return
     raise InputError(
         f"{other.path} is the same run, unfinished and with paid jobs. Continue it with "
-        f"qexec resume {shlex.quote(str(other.path))}, or pass --out to start another."
+        f"{call_text('resume', other.path)}, or pass --out to start another."
     )
 
 
@@ -66,7 +71,7 @@ def _purpose(run: RunFile) -> dict[str, object]:
 
 
 def _has_jobs(folder: RunFolder, stored: RunFile) -> bool:
-    journal = found_journal(folder, stored) if "journal" in stored.options else folder.journal
+    journal = found_journal(folder, stored) if "journal" in stored.options else own_journal(folder)
     sent = journal.is_file() and b'"event":"intent"' in journal.read_bytes()
     return sent or folder.read_checkpoint().spent.jobs > 0
 
@@ -74,4 +79,4 @@ def _has_jobs(folder: RunFolder, stored: RunFile) -> bool:
 def _same_rows(a: Split, b: Split) -> bool:
     ours, theirs = a.encoded.rows.data, b.encoded.rows.data
     shared = (np.array_equal(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
-    return np.array_equal(a.labels, b.labels) and all(shared)
+    return np.array_equal(a.targets, b.targets) and all(shared)

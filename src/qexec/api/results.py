@@ -1,36 +1,47 @@
 """What predicting and scoring give back."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from qexec.budget.usage import Usage
 from qexec.datasets.dataset import Label
+from qexec.errors import listing
 from qexec.measurements.tally import Tally
-from qexec.objectives.costs import Cost
 from qexec.objectives.decoding import Decoding
 from qexec.objectives.intervals import intervals
+from qexec.objectives.objective import Objective
 from qexec.support.arrays import Floats, Ints
+from qexec.support.facts import shown_briefly
 
 COUNTED_AS_WRONG = "They count as wrong."
 """What a score does with rows in which nothing survived."""
 
 
+@shown_briefly(
+    lambda it: {"rows": len(it.miss), "labels": listing(it.labels.tolist())} | it.spent.facts
+)
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """What a model says of each row, and how sure that is."""
+
     classes: tuple[Label, ...]
+    """The labels, in the order of the columns."""
+    survival: Floats
+    """Each row's share that passed post-selection."""
+    spent: Usage
+    """By this call."""
     tally: Tally
     """By outcome."""
     decoding: Decoding
     miss: Floats
     """How often each row's interval may miss. Below 5% where extra shots took several looks."""
-    spent: Usage
-    classical: bool = False
 
     @cached_property
     def probabilities(self) -> Floats:
+        """(rows, classes), conditional on post-selection."""
         return self.decoding.probabilities(self.tally)
 
     @property
@@ -45,10 +56,6 @@ class Prediction:
         return np.array(self.classes, object if mixed else None)[self.probabilities.argmax(1)]
 
     @property
-    def survival(self) -> Floats:
-        return np.ones(len(self.miss)) if self.classical else np.asarray(self.tally.survival, float)
-
-    @property
     def kept(self) -> Ints | None:
         """Each row's surviving shots; `None` when exact."""
         shots = self.tally.shots
@@ -60,42 +67,58 @@ class Prediction:
         return None if self.tally.shots is None else intervals(self.tally, self.decoding, self.miss)
 
 
+@shown_briefly(lambda scores: scores.facts)
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's scores on labelled rows."""
+
     backend: str
+    """The backend's name."""
     rows: int
+    """How many were scored."""
     accuracy: float
     """Of all rows. An empty one has no answer, and counts as wrong."""
     cost: float
+    """The mean over rows."""
     majority_accuracy: float
     """What always guessing these rows' commonest class would score."""
     survival: float
+    """The mean share that passed post-selection."""
     empty_rows: int
+    """Those in which nothing survived."""
     confusion: list[list[int]]
     """Rows are true classes, and columns predicted ones. Empty rows are in no column."""
     jobs: int
+    """Spent by this call, as are the shots and seconds. See `Usage`."""
     shots: int
     qpu_seconds: float | None
     billed_seconds: float | None
 
-    @classmethod
-    def of(
-        cls, backend: str, tally: Tally, labels: Ints, decoding: Decoding, cost: Cost, spent: Usage
-    ) -> Self:
-        n_classes, answered = decoding.n_classes, ~np.asarray(tally.empty)
-        chosen = decoding.probabilities(tally).argmax(1)
-        pairs = np.bincount((labels * n_classes + chosen)[answered], minlength=n_classes**2)
-        return cls(
-            backend,
-            len(labels),
-            float(np.mean((chosen == labels) & answered)),
-            float(np.mean(np.asarray(cost.of_rows(tally, labels), float))),
-            float(np.bincount(labels).max() / len(labels)),
-            float(np.mean(tally.survival, dtype=float)),
-            int(tally.empty.sum()),
-            pairs.reshape(n_classes, n_classes).tolist(),
-            spent.jobs,
-            spent.shots,
-            spent.qpu_seconds,
-            spent.billed_seconds,
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures worth printing."""
+        facts, usual = vars(self), {"survival": 1, "empty_rows": 0, "jobs": 0, "shots": 0}
+        return (
+            facts
+            | {k: None for k, v in usual.items() if round(facts[k], 4) == v}
+            | {"confusion": None}
         )
+
+
+def evaluation(
+    tally: Tally, labels: Ints, backend: str, decoding: Decoding, objective: Objective, spent: Usage
+) -> Evaluation:
+    n_classes, answered = decoding.n_classes, ~np.asarray(tally.empty)
+    chosen = decoding.probabilities(tally).argmax(1)
+    pairs = np.bincount((labels * n_classes + chosen)[answered], minlength=n_classes**2)
+    return Evaluation(
+        backend,
+        len(labels),
+        float(np.mean((chosen == labels) & answered)),
+        float(np.mean(np.asarray(objective.costs(tally, labels), float))),
+        float(np.bincount(labels).max() / len(labels)),
+        float(np.mean(tally.survival, dtype=float)),
+        int(tally.empty.sum()),
+        pairs.reshape(n_classes, n_classes).tolist(),
+        *astuple(spent)[:4],
+    )

@@ -2,10 +2,20 @@
 
 import difflib
 from enum import Enum
+from typing import Any, cast
 
+from qexec.backends.cluster import Cluster
 from qexec.backends.contract import Backend
+from qexec.backends.mitigation import Mitigated
+from qexec.backends.open_backend import OpenBackend
+from qexec.backends.simulator import OnCluster
+from qexec.budget.account import Account
+from qexec.budget.caps import Caps
+from qexec.budget.usage import Usage
 from qexec.errors import InputError, warn
-from qexec.options.keywords import BackendOptions
+from qexec.options.keywords import ProfileKeywords
+from qexec.options.parsing import flag
+from qexec.providers.ibm.job_limits import JobStyle
 from qexec.support.imports import import_in_turn
 
 NAMES = ("qujax", "aer", "ibmq", "pytket")
@@ -43,7 +53,10 @@ _APPLIES: dict[str, tuple[set[_Route], str]] = {
     "eval_shots": _ON_SHOTS,
     "extra_shots": _ON_SHOTS,
     "tiles": (_CHIPS, _ON_A_DEVICE),
-    "max_qpu_seconds": (_CHIPS | {_Route.OWN}, f"the timings of {_ON_A_DEVICE}; --max-shots works anywhere"),
+    "max_qpu_seconds": (
+        _CHIPS | {_Route.OWN},
+        f"the timings of {_ON_A_DEVICE}; --max-shots works anywhere",
+    ),
     "mitigate_readout": (_CHIPS | {_Route.NOISE_MODEL}, f"{_ON_A_DEVICE} or a noise_model"),
     "dynamical_decoupling": (_IBMQ, "--backend ibmq"),
     "twirling": (_IBMQ, "--backend ibmq"),
@@ -68,7 +81,7 @@ def open_backend(options: ProfileKeywords) -> OpenBackend:
     for name, (routes, needs) in _APPLIES.items():
         if given.get(name) and given[name] != _USUAL.get(name) and route not in routes:
             raise InputError(f"{flag(name)} has no effect on {route.value}. It needs {needs}.")
-    caps = Caps(options.get("max_shots"), options.get("max_qpu_seconds"), options.get("max_jobs"))
+    caps = Caps.of(options)
     float64 = options.get("precision") == "float64" if "precision" in options else None
     backend = core = _build(route, given, caps, float64)
     account = core.account if route in _JOURNALLED else Account(caps, core.paid)

@@ -1,70 +1,123 @@
-"""What starting and resuming share: from options and data to a problem on an open backend."""
+"""Taking a run to its end, and what that gives."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from qexec.api.classifier import Classifier
-from qexec.backends.contract import Backend
-from qexec.backends.open_backend import using
+from qexec.api.results import COUNTED_AS_WRONG, Evaluation, evaluation
 from qexec.budget.usage import Usage
-from qexec.datasets.dataset import Dataset
-from qexec.errors import warn
-from qexec.models.inference import check_runs
-from qexec.objectives.costs import choose_cost
-from qexec.options.keywords import BackendOptions, RunOptions
-from qexec.training.differentiation import Estimator
-from qexec.training.fitting import Fitter
-from qexec.training.plan import Plan
-from qexec.training.problem import Problem, Split
-from qexec.training.run_folder import RunFolder
+from qexec.errors import BudgetError, warn
+from qexec.formats.run_files import ResultsFile
+from qexec.measurements.tally import warn_of_empty_rows
+from qexec.models.model import QuantumModel
+from qexec.options.keywords import WatchKeywords
+from qexec.support.arrays import Floats
+from qexec.support.display import NO_LOSS
+from qexec.support.facts import shown_briefly
+from qexec.training.loop import Trainer
+from qexec.training.state import Progress
+
+_MOST_SURVIVALS = 2000
+_SPENDING = "jobs", "shots", "training_shots", "qpu_seconds", "billed_seconds", "unbilled_seconds"
 
 
-def may_be_remote(options: BackendOptions) -> bool:
-    backend = options.backend
-    return backend.paid if isinstance(backend, Backend) else backend not in ("qujax", "aer")
+@shown_briefly(lambda run: run.facts)
+class Run(NamedTuple):
+    """A finished training run."""
+
+    model: Classifier
+    """With the weights that validated best or, with no validation, the last ones."""
+    summary: dict[str, Any]
+    """What `qexec train --json` prints: scores, spending and settings."""
+    history: list[Progress]
+    """Each step."""
+    path: Path | None
+    """The run folder, if one was written."""
+
+    @property
+    def parameters(self) -> Any:
+        """The trained weights by symbol name, as in `Classifier.parameters`."""
+        return self.model.parameters
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures worth printing."""
+        summary = self.summary
+        names = "run", "backend", "steps", "best_step", "cost", "train_accuracy", "test_accuracy"
+        facts = {name: summary[name] for name in names}
+        facts["majority_class"] = summary["majority_accuracy"]
+        if summary["status"] != "finished":
+            facts["steps"] = f"{summary['steps']} ({summary['status']})"
+        if (summary["survival"] or 1) < NO_LOSS or summary["empty_rows"]:
+            facts |= {name: summary[name] for name in ("survival", "empty_rows")}
+        facts["scored_rows"] = summary["settings"].get("scored_rows")
+        return facts | {name: summary[name] or None for name in (*_SPENDING, "seconds")}
 
 
-@contextmanager
-def open_problem(
-    classifier: Classifier,
-    splits: Mapping[str, Split],
-    options: RunOptions,
-    folder: RunFolder | None,
-    run: str,
-    before: Usage | None,
-    sources: Sequence[Dataset] = (),
-) -> Iterator[tuple[Problem, Callable[[], Usage]]]:
-    """Also gives a function for the run's total spending, of which `before` came earlier.
-
-    `run` is its id, and `before` is `None` if it is new.
-    """
-    given = {k: v for k, v in options.given().items() if k in BackendOptions.model_fields}
-    borrowed = isinstance(options.backend, Backend)
-    if folder is not None and may_be_remote(options) and not borrowed:
-        given.setdefault("journal", folder.journal)
-    with using(BackendOptions(**given)) as backend:
-        backend.serve(run)
-        if not borrowed:
-            backend.restore(before)
-        # A borrowed backend also counts what it has spent on other work.
-        offset = (before or Usage()) - backend.spent if borrowed else Usage()
-        model, train = classifier.model, splits["train"]
-        check_runs(model, [split.encoded for split in splits.values()], backend, sources)
-        named = classifier.cost if options.cost is None else options.cost
-        cost = choose_cost(named, model, train.encoded, classifier.decoding, backend.exact)
-        problem = Problem(model, train, splits.get("validation"), cost, backend, options.seed or 0)
-        yield problem, lambda: backend.spent + offset
-
-
-def fitter_for(estimator: Estimator, splits: Mapping[str, Split], options: RunOptions) -> Fitter:
-    fixed = options.model_fields_set | estimator.problem.backend.options.model_fields_set
-    scored = [splits[name] for name in ("train", "test") if name in splits]
-    return Fitter(estimator, scored, fixed)
+def finish(trainer: Trainer, classifier: Classifier, watching: WatchKeywords, began: float) -> Run:
+    """Take the steps that are left, and score the model on the run's own backend."""
+    problem, folder = trainer.problem, trainer.folder
+    with trainer.saving_on_error():
+        try:
+            status = trainer.train(watching.get("callback"), bool(watching.get("progress")))
+            splits, tally = trainer.score()
+        except BudgetError as error:
+            error.summary = _summary(trainer, "capped", {}, began)
+            raise
+        scoring = problem.backend.name, classifier.decoding, problem.objective
+        parts = slice(len(splits[0].targets)), slice(len(splits[0].targets), None)
+        scores = {
+            name: evaluation(tally.take(rows), split.targets, *scoring, Usage())
+            for name, split, rows in zip(("train", "test"), splits, parts, strict=False)
+        }
+        summary = _summary(trainer, status, scores, began)
+        if folder is not None:
+            confusion = {name: score.confusion for name, score in scores.items()}
+            survival = [] if summary["survival"] is None else _quantiles(tally.survival)
+            folder.write_results(
+                ResultsFile(summary=summary, confusion=confusion, survival=survival)
+            )
+            trainer.save()  # After the results, or a kill between them would pay for scoring twice.
+    warn_of_empty_rows(tally.empty, COUNTED_AS_WRONG)
+    if skipped := sum(progress.cost is None for progress in trainer.history):
+        warn(f"{skipped} steps changed nothing, as they were not finite or had no usable shots.")
+    trained = replace(classifier, weights=trainer.state.result)
+    return Run(trained, summary, trainer.history, folder.path if folder else None)
 
 
-def warn_if_over_cap(fitter: Fitter, plan: Plan, step: int) -> None:
-    backend = fitter.estimator.problem.backend
-    if backend.caps and (
-        excess := backend.caps.excess(backend.spent + fitter.remaining(plan, step).total)
-    ):
-        warn(f"These settings need {excess}. The run will stop at the cap, and can be resumed.")
+def _summary(
+    trainer: Trainer, status: str, scores: dict[str, Evaluation], began: float
+) -> dict[str, Any]:
+    train, test = scores.get("train"), scores.get("test")
+    problem, state = trainer.problem, trainer.state
+    return {
+        "status": status,
+        "run": trainer.folder and str(trainer.folder.path),
+        "backend": problem.backend.name,
+        "steps": state.step,
+        "best_step": state.best and state.best.step,
+        "cost": train.cost if train and math.isfinite(train.cost) else None,
+        "train_accuracy": train and train.accuracy,
+        "test_accuracy": test and test.accuracy,
+        "majority_accuracy": (scored := test or train) and scored.majority_accuracy,
+        "train_rows": len(problem.train.targets),
+        "test_rows": sum(len(split.targets) for split in trainer.fitter.scored[1:]),
+        "survival": train.survival if train and isinstance(problem.model, QuantumModel) else None,
+        "empty_rows": sum(score.empty_rows for score in scores.values()),
+        **asdict(problem.spent),
+        "training_shots": state.training_shots,
+        "seconds": time.monotonic() - began,
+        "settings": asdict(trainer.plan),
+        "changes": [change._asdict() for change in trainer.changes],
+    }
+
+
+def _quantiles(values: Floats) -> Any:
+    """All the values in order or, if there are many, evenly spaced ones among them."""
+    positions = np.linspace(0, len(values) - 1, min(len(values), _MOST_SURVIVALS))
+    return np.sort(values)[positions.round().astype(int)].tolist()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from qexec.datasets import builtin
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices, find_classes
-from qexec.datasets.loading import load
+from qexec.datasets.loading import load_dataset
 from qexec.datasets.splitting import hold_out
 from qexec.errors import InputError
-from qexec.options.keywords import RunOptions
+from qexec.options.keywords import FitKeywords, SourceKeywords
 from qexec.support.randomness import Key
 
 _HELD_OUT = 0.2
@@ -29,6 +29,10 @@ class Sources(NamedTuple):
     test: Any
     validation: Any
 
+    @classmethod
+    def of(cls, data: Any, labels: Any, given: SourceKeywords) -> Self:
+        return cls(data, labels, given.get("label"), given.get("test"), given.get("validation"))
+
     @property
     def is_builtin(self) -> bool:
         return isinstance(self.data, str) and self.data in builtin.NAMES
@@ -39,25 +43,28 @@ class Sources(NamedTuple):
 
 
 def load_splits(
-    sources: Sources, options: RunOptions, start: Classifier | None, note: Callable[[str], None]
+    sources: Sources, options: FitKeywords, start: Classifier | None, note: Callable[[str], None]
 ) -> tuple[dict[str, Dataset], tuple[Label, ...]]:
     """The `train`, `test` and `validation` splits that exist, and the classes."""
     data, splits = sources.data, {}
     if sources.is_builtin:
-        data, splits["test"] = builtin.builtin(data)
+        data, splits["test"] = builtin.dataset(data)
     known = start.columns if start else None
-    train = load(data, sources.labels, label=sources.label, expected=known)
+    train = load_dataset(data, sources.labels, label=sources.label, expected=known)
     classes = start.classes if start else find_classes(train)
     expected = known or Columns.of(train, classes)
     for name, source in {"test": sources.test, "validation": sources.validation}.items():
         if source is not None:
-            splits[name] = load(source, label=sources.label, expected=expected)
+            splits[name] = load_dataset(source, label=sources.label, expected=expected)
     if "validation" in splits and "test" in splits and _same(splits["validation"], splits["test"]):
         raise InputError("--validation is the test data, which must never choose the model.")
-    if options.holdout and "test" in splits:
+    if options.get("holdout") and "test" in splits:
         raise InputError("--holdout makes test data, and there already is some. Leave it out.")
-    share = _HELD_OUT * (train.kind == "table") if options.holdout is None else options.holdout
-    for name, wanted in {"test": share, "validation": _HELD_OUT * bool(options.patience)}.items():
+    share = options.get("holdout", _HELD_OUT * (train.kind == "table"))
+    for name, wanted in {
+        "test": share,
+        "validation": _HELD_OUT * bool(options.get("patience")),
+    }.items():
         if wanted and name not in splits:
             generator = Key(split_seed(options, start), f"{name} split").generator()
             total = len(train)
@@ -69,9 +76,9 @@ def load_splits(
     return {"train": train} | splits, classes
 
 
-def split_seed(options: RunOptions, start: Classifier | None) -> int:
+def split_seed(options: FitKeywords, start: Classifier | None) -> int:
     inherited = start.split_seed if start else None
-    return (options.seed or 0) if inherited is None else inherited
+    return (options.get("seed") or 0) if inherited is None else inherited
 
 
 def _same(a: Dataset, b: Dataset) -> bool:

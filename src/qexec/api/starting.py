@@ -5,108 +5,113 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from qexec.api.classifier import Classifier, load_classifier
+from qexec.api.classifier import Classifier, load
+from qexec.api.opening import may_be_paid
 from qexec.api.paid_runs import refuse_twin, relative_journal
-from qexec.api.runs import fitter_for, may_be_remote, open_problem, warn_if_over_cap
+from qexec.api.problems import fitter_for, model_saver, open_problem
+from qexec.api.runs import Run, finish
 from qexec.api.splits import Sources, load_splits, sample_for_pictures, split_seed
 from qexec.api.stored_options import options_to_json
-from qexec.budget.forecast import Forecast, circuit_facts
+from qexec.budget.forecast import Forecast
 from qexec.datasets.builtin import builtin_model_options
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices
 from qexec.errors import InputError, listing
 from qexec.formats.run_files import RunFile
-from qexec.models.inference import describe
+from qexec.models.model import QuantumModel
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.registry import build_model, refuse_model_options
-from qexec.options.keywords import RunOptions
+from qexec.options.describing import documented
+from qexec.options.keywords import FitKeywords, TrainKeywords
+from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.display import say
-from qexec.support.files import PathLike
 from qexec.support.forks import check_jax_usable
 from qexec.support.randomness import Key
 from qexec.training.defaults import default_plan
-from qexec.training.differentiation import Prober
-from qexec.training.fitting import Fitter
-from qexec.training.loop import Callback, Run, Session, check_callback
-from qexec.training.optimizers import estimator_for, optimizer_name, update_rule
-from qexec.training.plan import Plan
-from qexec.training.problem import Split, batch_rows
+from qexec.training.loop import Trainer
+from qexec.training.optimizers import optimizer_name, update_rule
+from qexec.training.problem import Split
 from qexec.training.run_folder import RunFolder, stored_plan
 from qexec.training.step import initial_state
 
 
+@overload
 def train(
     data: Any,
     labels: Any = None,
     *,
-    test: Any = None,
-    validation: Any = None,
-    label: str | None = None,
-    init: Any = None,
-    out: PathLike | bool | None = None,
-    callback: Callback | None = None,
-    progress: bool = False,
-    dry_run: bool = False,
-    **options: Any,
+    dry_run: Literal[False] = False,
+    **keywords: Unpack[TrainKeywords],
+) -> Run: ...
+@overload
+def train(
+    data: Any, labels: Any = None, *, dry_run: Literal[True], **keywords: Unpack[TrainKeywords]
+) -> Forecast: ...
+@overload
+def train(
+    data: Any, labels: Any = None, *, dry_run: bool, **keywords: Unpack[TrainKeywords]
+) -> Run | Forecast: ...
+@documented(TrainKeywords)
+def train(
+    data: Any, labels: Any = None, *, dry_run: bool = False, **keywords: Unpack[TrainKeywords]
 ) -> Run | Forecast:
-    """Train on a built-in name, a file, or inputs and `labels`. `options` are those of the command.
+    """Train a classifier, exactly or on shots.
 
-    `init` is a run, a model or weights to start from. `out` is the run folder, or `True` for a
-    new one under `runs`. Without it nothing is written, unless the backend may be a paid one.
+    Without `out` nothing is written, unless the backend may be a paid one.
+
+    Args:
+        data: A table or a file of sentences, a built-in name, or rows or sentences in memory.
+        labels: One for each row in memory.
+
+    Raises:
+        BudgetError: At a cap. `resume` continues the run under a higher one.
     """
     check_jax_usable()
-    check_callback(callback)
-    if options.get("extra_shots"):
-        raise InputError("extra_shots has no effect on training. It is for predictions.")
-    if not isinstance(out, str | os.PathLike | bool | None):
-        raise InputError(f"out= takes a folder's path, not {type(out).__name__}.")
-    began, chosen = time.monotonic(), RunOptions.parse(**options)
-    sources, note = Sources(data, labels, label, test, validation), say if progress else _ignore
-    start = _trained_start(init, chosen)
-    keeps_files = not dry_run and (out not in (None, False) or may_be_remote(chosen))
+    began, given = time.monotonic(), parse_keywords(TrainKeywords, keywords)
+    options, init, out = only(FitKeywords, given), given.get("init"), given.get("out")
+    sources, note = Sources.of(data, labels, given), say if given.get("progress") else _ignore
+    start = _trained_start(init, options)
+    keeps_files = not dry_run and (out not in (None, False) or may_be_paid(options))
     place = None if isinstance(out, bool) else out
     with RunFolder.new(place, sources.name) if keeps_files else nullcontext() as folder:
-        datasets, classes = load_splits(sources, chosen, start, note)
-        classifier = start or _untrained(datasets["train"], classes, chosen, sources, init)
-        cost, seed = _stored_cost(chosen, classifier), split_seed(chosen, start)
+        datasets, classes = load_splits(sources, options, start, note)
+        classifier = start or _untrained(datasets["train"], classes, options, sources, init)
+        cost, seed = _stored_cost(options, classifier), split_seed(options, start)
         classifier = replace(classifier.with_cost(cost), options={}, split_seed=seed)
         if isinstance(model := classifier.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
-        name = secrets.token_hex(8)
-        opened = open_problem(classifier, splits, chosen, folder, name, None, [*datasets.values()])
-        with opened as (problem, spent):
-            optimizer = optimizer_name(chosen.optimizer, problem)
-            estimator = estimator_for(optimizer, problem)
-            fitter = fitter_for(estimator, splits, chosen)
-            plan = fitter.fitted(default_plan(optimizer, estimator, chosen, start is not None))
-            if dry_run:
-                return _forecast(fitter, plan)
-            rule = update_rule(chosen.optimizer, plan)
-            with estimator.precision():
-                state, held = initial_state(classifier.weights, rule), splits.get("test")
-            session = Session(
-                classifier, estimator, rule, plan, held, folder, spent, state, began, fitter
+        name, read = secrets.token_hex(8), [*datasets.values()]
+        with open_problem(classifier, splits, options, folder, name, None, read) as problem:
+            optimizer = optimizer_name(options.get("optimizer"), problem)
+            fitter = fitter_for(optimizer, problem, splits, options)
+            plan = fitter.fitted(
+                default_plan(optimizer, fitter.differentiator, options, bool(start))
             )
-            about = _about(datasets["train"], classes, sources, init) | options_to_json(chosen)
+            if dry_run:
+                return fitter.forecast(plan)
+            rule = update_rule(options.get("optimizer"), plan)
+            with fitter.differentiator.precision():
+                state = initial_state(classifier.weights, rule)
+            trainer = Trainer(fitter, rule, plan, state, folder, model_saver(classifier))
+            about = _about(datasets["train"], classes, sources, init) | options_to_json(options)
             about |= stored_plan(plan, []) | {"id": name}
-            if folder is not None and place is None and problem.backend.paid:
+            if folder is not None and place is None and problem.backend.backend.paid:
                 refuse_twin(folder, RunFile(**about), classifier, splits["train"])
-            problem.backend.begin_run()
-            warn_if_over_cap(fitter, plan, 0)
+            problem.backend.account.begin_run()
             if folder is not None:
                 folder.write_splits(splits)
-                session.save()
+                trainer.save()
                 # Last, because it is what makes the folder a run.
-                relative = relative_journal(folder, chosen.journal)
+                relative = relative_journal(folder, options.get("journal"))
                 folder.write_run(RunFile(**about, relative_journal=relative))
-            return session.finish(callback, progress)
+            return finish(trainer, classifier, given, began)
 
 
 def _about(
@@ -123,10 +128,10 @@ def _ignore(message: str) -> None:
     pass
 
 
-def _trained_start(init: Any, options: RunOptions) -> Classifier | None:
+def _trained_start(init: Any, options: FitKeywords) -> Classifier | None:
     """The model to fine-tune, which brings its own circuit, scaling and vocabulary."""
     if isinstance(init, str | os.PathLike):
-        init = load_classifier(init, angles=options.angles)
+        init = load(init, angles=options.get("angles"))
     init = init.model if isinstance(init, Run) else init
     if not isinstance(init, Classifier):
         return None
@@ -135,13 +140,13 @@ def _trained_start(init: Any, options: RunOptions) -> Classifier | None:
 
 
 def _untrained(
-    train: Dataset, classes: tuple[Label, ...], options: RunOptions, sources: Sources, init: Any
+    train: Dataset, classes: tuple[Label, ...], options: FitKeywords, sources: Sources, init: Any
 ) -> Classifier:
-    if sources.is_builtin and train.kind == "table" and options.circuit is None:
-        options = RunOptions.parse(None, **builtin_model_options(sources.data) | options.given())
+    if sources.is_builtin and train.kind == "table" and options.get("circuit") is None:
+        options = only(FitKeywords, {**builtin_model_options(sources.data), **options})
     model = build_model(train, len(classes), options, init)
-    weights = model.initial_weights(Key(options.seed or 0, "weights").generator())
-    if init is not None and options.angles is None:
+    weights = model.initial_weights(Key(options.get("seed") or 0, "weights").generator())
+    if init is not None and options.get("angles") is None:
         if isinstance(init, Mapping) and isinstance(model, CircuitModel):
             init = _by_symbol(init, model.trained)
         weights = _checked_weights(init, len(weights))
@@ -168,30 +173,23 @@ def _checked_weights(given: Any, size: int) -> Floats:
     return weights.astype(float)
 
 
-def _stored_cost(options: RunOptions, classifier: Classifier) -> Any:
+def _stored_cost(options: FitKeywords, classifier: Classifier) -> Any:
     usual = classifier.model.defaults.get("cost", "hamming")
-    return usual if options.cost is None or callable(options.cost) else options.cost
+    return (
+        usual
+        if options.get("cost") is None or callable(options.get("cost"))
+        else options.get("cost")
+    )
 
 
 def _encode(classifier: Classifier, dataset: Dataset) -> Split:
     model, labels = classifier.model, class_indices(dataset, classifier.classes)
     encoded = model.encode(dataset)
-    if model.kind in ("circuit", "function"):  # Users' expressions may leave their domain.
+    # Users' expressions may leave their domain.
+    if isinstance(model, QuantumModel) and model.kind in ("circuit", "function"):
         for rows in np.array_split(np.arange(len(labels)), len(labels) // 2**16 + 1):
             finite = np.isfinite(model.angles(classifier.weights, encoded.rows.take(rows))).all(1)
             if not finite.all():
                 where = dataset.where(rows[np.argmin(finite)])
                 raise InputError(f"{where} gives the circuit an angle that is NaN or infinite.")
     return Split(encoded, labels)
-
-
-def _forecast(fitter: Fitter, plan: Plan) -> Forecast:
-    estimator, ahead = fitter.estimator, fitter.remaining(plan, 0)
-    _, train, _, _, backend, seed = estimator.problem
-    if isinstance(estimator, Prober):
-        circuits = estimator.circuits(batch_rows(len(train.labels), plan.batch_size, seed, 0), plan)
-        details = circuit_facts(backend, estimator.forms, circuits, plan.shots)
-    else:
-        details = describe([train.encoded], backend, plan.shots)
-    details["settings"] = asdict(plan)
-    return Forecast.of(backend, ahead.total, details, plan.steps, ahead.training.shots)

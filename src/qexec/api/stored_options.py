@@ -1,5 +1,6 @@
 """A run's options as they are stored, and as they come back on resuming."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,20 @@ import numpy as np
 
 from qexec.errors import InputError
 from qexec.formats.run_files import RunFile
-from qexec.options.keywords import MAY_CHANGE, ModelOptions, RunOptions
+from qexec.options.keywords import (
+    MAY_CHANGE,
+    FitKeywords,
+    ModelKeywords,
+    WatchKeywords,
+)
+from qexec.options.parsing import parse_keywords
 
 
-def options_to_json(options: RunOptions) -> dict[str, Any]:
+def options_to_json(options: FitKeywords) -> dict[str, Any]:
     """Python objects are only named. The model file holds the model's options."""
     values, objects = {}, []
-    for name, value in options.given().items():
-        if name in ModelOptions.model_fields and name != "angles":
+    for name, value in options.items():
+        if name in ModelKeywords.__annotations__ and name != "angles":
             continue
         if name == "scheduler":  # Any, or none, gives the same results, and it may be gone later.
             continue
@@ -29,17 +36,21 @@ def options_to_json(options: RunOptions) -> dict[str, Any]:
     return {"options": values, "python_objects": objects}
 
 
-def resumed_options(stored: RunFile, given: dict[str, Any]) -> RunOptions:
-    given = {name: value for name, value in given.items() if value is not None}
+def resumed_options(stored: RunFile, keywords: Mapping[str, Any]) -> FitKeywords:
+    given = {
+        k: v
+        for k, v in keywords.items()
+        if v is not None and k not in WatchKeywords.__annotations__
+    }
     objects, values = stored.python_objects, stored.options
     if "device_option" in objects and "device_option" not in given:
         raise InputError("A --device-option may be a secret, so none is stored. Give them again.")
     if missing := [name for name in objects if name not in given]:
-        keywords = ", ".join(f"{name}=..." for name in missing)
+        needed = ", ".join(f"{name}=..." for name in missing)
         raise InputError(
-            f"This run used Python objects. Resume it with qexec.resume(run, {keywords})."
+            f"This run used Python objects. Resume it with qexec.resume(run, {needed})."
         )
-    options = RunOptions.parse(None, **values | given)
+    options = parse_keywords(FitKeywords, values | given)
     for name, value in given.items():
         if name not in (*MAY_CHANGE, *objects) and value != values.get(name):
             raise InputError(

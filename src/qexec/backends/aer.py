@@ -1,6 +1,7 @@
 """Ideal shots on Aer: one compilation per shape, and an array of angles per call."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,17 @@ from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities, SetStatevector
 
-from qexec.backends.contract import Backend
-from qexec.backends.simulator import share_out
+from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify, slot_map
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, to_measured_qiskit
 from qexec.errors import ExecutionError
-from qexec.measurements.tally import Batch, Tally, gather, sample, surviving
+from qexec.measurements.kinds import Reading
+from qexec.measurements.request import Request
+from qexec.measurements.tally import Tally, gather, sample, surviving
 from qexec.support.arrays import Floats, Ints, pad_to, row_blocks
 from qexec.support.limits import check_memory
-from qexec.support.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 4096

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from qexec.backends.mitigation import MitigatingBackend
+from qexec.backends.contract import Backend
 from qexec.budget.usage import Usage
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import device_slot_map, simplify_for_device
@@ -14,11 +12,10 @@ from qexec.errors import InputError
 from qexec.hardware.chip import Chip
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import TiledCircuit, calibration_pubs, tiled_circuit
+from qexec.measurements.request import Batch, Workload
 from qexec.measurements.samples import CALIBRATION_SHOTS
-from qexec.measurements.tally import Batch
-from qexec.style.keywords import BackendOptions
 from qexec.providers import chunking
-from qexec.providers.ibm.job_limits import ibm_limits
+from qexec.providers.ibm.job_limits import JobStyle, ibm_limits
 from qexec.support.arrays import Floats, Ints
 
 
@@ -72,8 +69,7 @@ class ChipBackend(Backend):
         best = [compile_for(self.chip, template).best for template in workload.templates]
         widest = max(best, key=lambda tile: len(tile.qubits))
         chosen, alone, tiled = (
-            self._tilings(workload, most)
-            for most in (self._most_tiles, 1, self.chip.n_qubits)
+            self._tilings(workload, most) for most in (self._most_tiles, 1, self.chip.n_qubits)
         )
         plain, saved = self._cost(alone, workload.shots), self._cost(tiled, workload.shots)
         return {
@@ -89,9 +85,7 @@ class ChipBackend(Backend):
             ),
         }
 
-    def _tilings(
-        self, workload: Workload, most_tiles: int
-    ) -> list[tuple[TiledCircuit, int]]:
+    def _tilings(self, workload: Workload, most_tiles: int) -> list[tuple[TiledCircuit, int]]:
         return [
             (tiled_circuit(compile_for(self.chip, template), count, most_tiles), count)
             for template, count in zip(workload.templates, workload.rows.tolist(), strict=True)

@@ -1,22 +1,21 @@
 """A device's layout, gates and noise, simulated tile by tile on the active qubits alone."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from qexec.backends.aer import aer_counts
 from qexec.backends.chip_backend import ChipBackend
-from qexec.backends.simulator import share_out
+from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.circuits.memo import memoised
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import to_measured_qiskit
 from qexec.hardware import channels, density
-from qexec.hardware.chip import Chip
 from qexec.hardware.compiler import Tile, compile_for
-from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.measurements.tally import Batch, Tally, gather, sample
-from qexec.options.keywords import BackendOptions
+from qexec.measurements.request import Batch, Request
+from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
+from qexec.measurements.tally import sample
 from qexec.support.arrays import Floats, Ints, row_blocks
 from qexec.support.limits import check_memory
 from qexec.support.randomness import Key

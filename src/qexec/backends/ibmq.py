@@ -1,23 +1,26 @@
 """A real IBM device: one job per request, with every shape in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qexec.backends.chip_backend import ChipBackend
+from qexec.budget.caps import Caps
 from qexec.circuits.template import Template
 from qexec.hardware.calibration_store import CalibrationStore
 from qexec.hardware.chip import Chip, chip_of
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import calibration_pubs, tiled_circuit
-from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.measurements.tally import Batch, Tally, gather
-from qexec.options.keywords import BackendOptions
+from qexec.measurements.kinds import Reading
+from qexec.measurements.request import Batch, Request
+from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.providers.ibm.ibm_device import IbmDevice
+from qexec.providers.ibm.job_limits import JobStyle
 from qexec.providers.identity import Subject
-from qexec.providers.obsolete import Journalled
+from qexec.providers.provider_account import ProviderAccount
 from qexec.providers.runner import JobRunner, Prepared
 from qexec.support.arrays import Floats
 from qexec.support.randomness import Key
@@ -44,14 +47,20 @@ class IbmBackend(ChipBackend):
 
     def run(self, request: Request) -> Reading:
         batch, shots, key, _ = request
-        results, note = self._runner.sample(Subject(batch), shots, key, partial(self._prepare, batch))
+        results, note = self._runner.sample(
+            Subject(batch), shots, key, partial(self._prepare, batch)
+        )
         # Journals of version 1 do not name the qubits.
         read = (note if "read" in note else self._prepare(batch, note).note)["read"]
         parts = []
-        for (template, rows, _), bits, tiles in zip(batch.by_template(), results, read, strict=True):
+        for (template, rows, _), bits, tiles in zip(
+            batch.by_template(), results, read, strict=True
+        ):
             for at, qubits in enumerate(tiles):
                 own = rows[at :: len(tiles)]
-                samples = Samples.of_shots(template, own, bits[: len(own), :, _bits_of(template, at)])
+                samples = Samples.of_shots(
+                    template, own, bits[: len(own), :, _bits_of(template, at)]
+                )
                 parts.append(samples._replace(qubits=qubits))
         return parts
 

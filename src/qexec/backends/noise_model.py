@@ -1,6 +1,7 @@
 """Shots on Aer under a user's own noise model, with no gate merged or dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from qiskit.circuit.library import IGate, XGate
 from qiskit_aer.noise import NoiseModel
 
 from qexec.backends.aer import aer_counts
-from qexec.backends.mitigation import MitigatingBackend
-from qexec.backends.simulator import share_out
+from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.budget.usage import Usage
 from qexec.circuits.angles import Affine, AngleMap
 from qexec.circuits.lowering import Rewritten, gate_angles
@@ -23,10 +23,9 @@ from qexec.circuits.to_qiskit import append_gates, measure_wires, under_conditio
 from qexec.errors import InputError
 from qexec.hardware.noise_check import check_every_error_acts
 from qexec.hardware.noisy_gates import NOISELESS, NoisyGates, is_unitary, steps_of
-from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.measurements.tally import Batch, Tally, gather
-from qexec.options.keywords import BackendOptions
-from qexec.support.arrays import Floats, row_blocks
+from qexec.measurements.request import Batch, Request
+from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
+from qexec.support.arrays import Floats, Ints
 from qexec.support.limits import check_memory
 from qexec.support.randomness import Key
 

@@ -26,7 +26,7 @@ from qexec.support.randomness import Key, seed_or_fresh
 _DEFAULT_SHOTS = 1024
 
 
-@shown_briefly(lambda held: {"backend": held.name} | vars(held.account.caps) | vars(held.spent))
+@shown_briefly(lambda held: {"backend": held.name} | vars(held.account.caps) | held.spent.facts)
 @dataclass(eq=False)
 class OpenBackend:
     """A backend with its caps and its spending. The calls that are given it share both.
@@ -80,9 +80,13 @@ class OpenBackend:
         if workload is not None and workload.templates:
             facts = self.backend.describe(workload)
             facts["expected_survival"] = expected_survival(workload.templates, workload.rows)
-            details = facts | ({} if self.exact else {"shots_per_circuit": workload.shots}) | details
+            details = (
+                facts | ({} if self.exact else {"shots_per_circuit": workload.shots}) | details
+            )
         excess = self.account.caps.excess(total)
-        return Forecast(self.name, 0, total.jobs, total.shots, 0, total.qpu_seconds, excess, details)
+        return Forecast(
+            self.name, 0, total.jobs, total.shots, 0, total.qpu_seconds, excess, details
+        )
 
     def measure(self, request: Request) -> Tally:
         """Run a request under the caps, and read its measurement from the answer."""

@@ -1,32 +1,29 @@
 """Any pytket extension, as a qexec backend."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from pytket.backends.backend import Backend as TketBackend
 
 from qexec.backends.contract import Backend
+from qexec.budget.caps import Caps
 from qexec.budget.usage import Usage
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify, unchanged
 from qexec.circuits.template import Template
 from qexec.errors import InputError
-from qexec.measurements.samples import Observed, to_tally
-from qexec.measurements.tally import Batch, Tally, gather
-from qexec.options.keywords import BackendOptions
+from qexec.measurements.kinds import Reading
+from qexec.measurements.request import Request, Workload
+from qexec.measurements.samples import Samples
 from qexec.providers.device import Pub
 from qexec.providers.extensions.arguments import Arguments
 from qexec.providers.extensions.barriers import has_barriers, with_needed_barriers, without_barriers
-from qexec.providers.extensions.known import is_ibmq_class
-from qexec.providers.extensions.named import build
 from qexec.providers.extensions.pytket_device import PytketDevice
 from qexec.providers.identity import Subject
-from qexec.providers.obsolete import Journalled
+from qexec.providers.provider_account import ProviderAccount
 from qexec.providers.runner import JobRunner, Prepared
-from qexec.support.arrays import Ints
-from qexec.support.randomness import Key
 
 
 class ExtensionBackend(Backend):
@@ -55,7 +52,9 @@ class ExtensionBackend(Backend):
 
     def forecast(self, workload: Workload) -> Usage:
         sizes = zip(workload.templates, workload.rows.tolist(), strict=True)
-        return self._runner.forecast([Pub(t, np.empty((n, 0))) for t, n in sizes if n], workload.shots)
+        return self._runner.forecast(
+            [Pub(t, np.empty((n, 0))) for t, n in sizes if n], workload.shots
+        )
 
     def run(self, request: Request) -> Reading:
         batch, shots, key, _ = request

@@ -1,22 +1,22 @@
 """Exact statetensor simulation in JAX, or shots drawn from its probabilities."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
-from qexec.backends.contract import Backend
 from qexec.backends.rounding import settled, without_rounding_noise
-from qexec.backends.simulator import share_out
+from qexec.backends.simulator import Simulator, Task
 from qexec.circuits.template import Template
 from qexec.errors import InputError
-from qexec.measurements.tally import Batch, Tally, sample
-from qexec.options.keywords import BackendOptions
+from qexec.measurements.kinds import Reading
+from qexec.measurements.request import Batch, Request
+from qexec.measurements.tally import Tally, sample
 from qexec.simulation.program import check_fits, joint_probabilities
-from qexec.support.arrays import Array, Floats, is_traced, pad_to, round_up, row_blocks
+from qexec.support.arrays import Floats, is_traced, pad_to, round_up, row_blocks
 from qexec.support.forks import check_jax_usable
-from qexec.support.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 19
 _MOST_BLOCK_ROWS = 1 << 13
@@ -74,11 +74,15 @@ class QujaxBackend(Simulator):
         return Tally(counts, np.full(len(joint), shots))
 
 
+def reduced(angles: Floats, dtype: type) -> Floats:
+    """Every gate repeats after four half-turns, and what is left of an angle fits in float32."""
+    return np.asarray(angles - 4 * np.rint(angles / 4), dtype)
+
+
 def _block(size: int, batch: Batch, float64: bool) -> Floats:
     check_jax_usable()  # A Dask worker may have been forked.
     templates, shapes, angles, _ = batch
-    # Every gate repeats after four half-turns. Reducing first keeps float32 right for big angles.
-    reduced = (angles - 4 * np.rint(angles / 4)).astype(np.float64 if float64 else np.float32)
+    angles = reduced(angles, np.float64 if float64 else np.float32)
     with jax.enable_x64(float64), jax.core.eval_context():
-        joint = joint_probabilities(templates, pad_to(shapes, size), pad_to(reduced, size))
+        joint = joint_probabilities(templates, pad_to(shapes, size), pad_to(angles, size))
     return np.asarray(joint)[: len(shapes)]

@@ -12,7 +12,7 @@ from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
 from qexec.errors import InputError
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.simulation.program import check_fits
 from qexec.support.arrays import Array, Floats, namespace, pad_to
 

@@ -1,6 +1,11 @@
 """The most that may be spent."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from qexec.budget.usage import Usage
+from qexec.support.wording import in_callers_terms
 
 
 @dataclass(frozen=True)
@@ -8,6 +13,10 @@ class Caps:
     max_shots: int | None = None
     max_qpu_seconds: float | None = None
     max_jobs: int | None = None
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        return cls(*(keywords.get(cap.name) for cap in fields(cls)))
 
     def __bool__(self) -> bool:
         return self != Caps()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from qexec.backends.contract import Backend
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Template
 from qexec.support.arrays import Ints
+from qexec.support.facts import shown_briefly
 
 
 @shown_briefly(lambda forecast: forecast.facts)

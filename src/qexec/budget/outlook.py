@@ -1,6 +1,9 @@
 """What bills say about the cost of the jobs to come."""
 
+from dataclasses import replace
 from typing import NamedTuple
+
+from qexec.budget.usage import Usage
 
 CAUTION = 2.0
 """Until its bill comes, a job counts as this many times its estimate."""
@@ -45,5 +48,3 @@ class Outlook(NamedTuple):
             excess * seconds / bill.estimated,
             per_second * (seconds - usage.jobs * self.overhead_seconds),
         )
-
-

@@ -11,8 +11,11 @@ from typing import TypeVar
 from filelock import FileLock
 from platformdirs import user_state_path
 
-from qexec.budget.usage import CAUTION, Caps, Usage
-from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.budget.account import Account
+from qexec.budget.caps import Caps
+from qexec.budget.outlook import CAUTION
+from qexec.budget.usage import Usage
+from qexec.errors import ExecutionError, InputError
 from qexec.formats.versions import read_stored, reading, write_stored
 
 _Result = TypeVar("_Result")

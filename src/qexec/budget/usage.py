@@ -1,9 +1,7 @@
 """What has been spent, or would be."""
 
-from dataclasses import astuple, dataclass, replace
-from typing import NamedTuple
+from dataclasses import astuple, dataclass
 
-from qexec.errors import BudgetError
 
 @dataclass(frozen=True)
 class Usage:
@@ -19,6 +17,11 @@ class Usage:
     """What the provider has reported so far, if anything."""
     unbilled_seconds: float | None = None
     """The estimate for the jobs whose bills have not come, if there are any."""
+
+    @property
+    def facts(self) -> dict[str, float]:
+        """The figures worth printing."""
+        return {name: value for name, value in vars(self).items() if value}
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -38,5 +41,3 @@ class Usage:
 
 def _add_known(a: float | None, b: float | None) -> float | None:
     return None if a is None and b is None else (a or 0.0) + (b or 0.0)
-
-

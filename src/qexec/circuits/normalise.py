@@ -46,7 +46,7 @@ class Normalised:
 
 def normalise(
     circuit: Circuit,
-    readout: Sequence[QubitLike] | None = None,
+    readout: Sequence[QubitLike] | QubitLike | None = None,
     postselect: Mapping[QubitLike, int] | None = None,
 ) -> Normalised:
     """Flatten a circuit, keeping its gates and barriers as written."""

@@ -1,47 +1,42 @@
-"""Flags, made from the option classes so that each is declared once."""
+"""Flags, made from the keywords so that each is declared once."""
 
 import re
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import click
 
 from qexec.errors import InputError
-from qexec.options.keywords import Options
+from qexec.options.describing import descriptions
+from qexec.options.parsing import flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object.")
-dry_run = click.option("--dry-run", is_flag=True, help="Report what would be spent; run nothing.")
-profile = click.option("--profile", metavar="FILE", help="TOML backend options; flags override it.")
-label = click.option("--label", metavar="COLUMN", help="The label column; the last by default.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Report what would be spent; run nothing.")
+# Their values hold commas themselves.
+_NOT_VARIED = "readout", "postselect"
 
 
-def flags(
-    options: type[Options], only: Collection[str] | None = None, without: Collection[str] = ()
-) -> Callable[[Command], Command]:
-    """Values stay text, or `None` when absent. The option classes check and convert them."""
+def flags(kind: type, only: Collection[str] | None = None) -> Callable[[Command], Command]:
+    """One for each keyword. Values stay text, or `None`, for the library to check and convert."""
 
     def decorate(command: Command) -> Command:
-        for name, field in reversed(options.model_fields.items()):
-            extra: Any = field.json_schema_extra
-            flag = name.replace("_", "-")
-            if name in without or (only is not None and name not in only):
-                continue
-            settings: dict[str, Any]
-            if field.annotation in (bool, bool | None):
-                spelling, settings = f"--{flag}/--no-{flag}", {"default": None}
-            elif name == "device_option":
-                settings = {"metavar": extra["metavar"], "callback": _pairs, "multiple": True}
-                spelling = f"--{flag}"
-            elif extra["metavar"]:
-                parser = _count if extra["metavar"] == "N" else _PARSERS.get(name)
-                spelling, settings = f"--{flag}", {"metavar": extra["metavar"], "callback": parser}
+        command = _dry_run(as_json(command))
+        for name, hint in reversed(get_type_hints(kind, include_extras=True).items()):
+            metavar = getattr(hint, "__metadata__", [None])[-1]
+            spelling, settings = flag(name), dict[str, Any](help=descriptions()[name])
+            if hint == bool | None:
+                spelling, settings["default"] = f"{spelling}/--no-{spelling[2:]}", None
+            elif isinstance(metavar, str):
+                settings |= {"metavar": metavar, "multiple": name in ("device_option", "vary")}
+                settings["callback"] = _count if metavar == "N" else _PARSERS.get(name)
             else:
                 continue
-            command = click.option(spelling, help=field.description, **settings)(command)
+            if only is None or name in only:
+                command = click.option(spelling, **settings)(command)
         return command
 
     return decorate
@@ -86,8 +81,24 @@ def _postselect(context: Any, parameter: Any, text: str | None) -> dict[int, int
     return dict(sorted(pairs))
 
 
-_PARSERS = {"readout": _readout, "postselect": _postselect}
+def _varied(context: Any, parameter: Any, texts: Sequence[str]) -> dict[str, list[str | None]]:
+    varied: dict[str, list[str | None]] = {}
+    for text in texts:
+        option, _, listed = text.partition("=")
+        name, values = option.strip("- ").replace("-", "_"), [v.strip() for v in listed.split(",")]
+        if not name or not all(values):
+            raise InputError(f"--vary takes an option and values, as in layers=2,4, not {text!r}.")
+        if name in varied:
+            raise InputError(f"--vary names {name!r} twice. List all its values in one.")
+        if name in _NOT_VARIED:
+            raise InputError(f"--vary cannot list values of {name}. Use qexec.sweep in Python.")
+        varied[name] = [None if value == "default" else value for value in values]
+    return varied
 
 
-def given(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+_PARSERS = {
+    "readout": _readout,
+    "postselect": _postselect,
+    "device_option": _pairs,
+    "vary": _varied,
+}

@@ -14,12 +14,13 @@ from qexec.errors import BudgetError, InputError, QexecError, QexecWarning
 from qexec.providers.delivery import delivering
 from qexec.support.display import printable, say
 from qexec.support.interrupts import reliable_interrupts
+from qexec.support.wording import on_command_line
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
-            with delivering(), reliable_interrupts():
+            with on_command_line(), delivering(), reliable_interrupts():
                 return super().invoke(context)
         except KeyboardInterrupt as interrupt:  # click would drop the notes on how to resume.
             _fail(interrupt, "Interrupted.", 130)

@@ -5,18 +5,17 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import qexec
 from qexec.errors import ExecutionError
 from qexec.support.display import printable
-
-if TYPE_CHECKING:
-    from qexec.budget.forecast import Forecast
+from qexec.support.facts import as_lines
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _CSV_BLOCK = 1 << 15
@@ -49,33 +48,19 @@ def print_json(content: Mapping[str, Any]) -> None:
 
 
 @_writing()
-def print_facts(facts: Mapping[str, Any]) -> None:
-    """One aligned line for each fact that has a value."""
-    shown = {name.replace("_", " "): value for name, value in facts.items() if value is not None}
-    width = max(map(len, shown))
-    for name, value in shown.items():
-        click.echo(printable(f"{name.replace('qpu', 'QPU'):<{width}}  {_text(value)}"))
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(f"{k.replace('_', ' ')} {_text(v)}" for k, v in value.items() if v)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
-
-
-def print_forecast(forecast: "Forecast", as_json: bool) -> None:
-    facts = asdict(forecast)
-    facts |= facts.pop("details")
-    if as_json:
-        print_json(facts)
-    else:
-        print_facts(
-            {name: value or None for name, value in facts.items()} | {"shots": forecast.shots}
+def print_result(
+    result: Any, as_json: bool, in_full: Callable[[Any], Mapping[str, Any]] = asdict
+) -> None:
+    """A result, or the forecast that a dry run gives in its place."""
+    if not as_json:
+        click.echo(as_lines(result.facts))
+    elif isinstance(result, qexec.Forecast):
+        print_json(
+            {name: value for name, value in vars(result).items() if name != "details"}
+            | result.details
         )
+    else:
+        print_json(in_full(result))
 
 
 @_writing()

@@ -1,38 +1,29 @@
 """The command that trains over many seeds and settings."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import qexec
-from qexec.cli import flags, training
-from qexec.cli.output import print_forecast, print_json
-from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.cli.flags import flags
+from qexec.cli.output import print_json, print_result
+from qexec.errors import BudgetError, ExecutionError
+from qexec.options.keywords import SweepKeywords
 from qexec.support.display import printable
-
-# Their values hold commas themselves.
-_NOT_VARIED = "readout", "postselect"
 
 
 @click.command()
-@click.option("--seeds", type=int, metavar="N", help="Seeds to run, from --seed up; 5 by default.")
-@click.option(
-    "--vary",
-    multiple=True,
-    metavar="NAME=V1,V2",
-    help="An option and its values, where `default` leaves it out. May be repeated.",
-)
-@click.option("--out", metavar="DIR", help="The sweep's folder; one under runs/ by default.")
-def sweep(data: str, vary: Sequence[str], as_json: bool, **options: Any) -> int:
+@click.argument("data")
+@flags(SweepKeywords)
+def sweep(data: str, as_json: bool, **options: Any) -> int:
     """Train with every combination of settings and seeds, on simulators, and compare the runs.
 
-    Takes the options of train. With --scheduler, each run is a Dask task. Repeating the command
+    With --scheduler, each run is a Dask task. Repeating the command
     runs only what is missing.
     """
-    result = qexec.sweep(data, vary=_varied(vary), progress=True, **flags.given(options))
+    result = qexec.sweep(data, progress=True, **options)
     if isinstance(result, qexec.Forecast):
-        print_forecast(result, as_json)
+        print_result(result, as_json)
         return 0
     if as_json:
         print_json(_as_text(result._asdict()))
@@ -42,24 +33,6 @@ def sweep(data: str, vary: Sequence[str], as_json: bool, **options: Any) -> int:
     if result.failed:
         return ExecutionError.exit_status
     return BudgetError.exit_status if result.capped else 0
-
-
-sweep.params += [parameter for parameter in training.train.params if parameter.name != "out"]
-
-
-def _varied(texts: Sequence[str]) -> dict[str, list[str | None]]:
-    varied: dict[str, list[str | None]] = {}
-    for text in texts:
-        flag, _, listed = text.partition("=")
-        name, values = flag.strip("- ").replace("-", "_"), [v.strip() for v in listed.split(",")]
-        if not name or not all(values):
-            raise InputError(f"--vary takes an option and values, as in layers=2,4, not {text!r}.")
-        if name in varied:
-            raise InputError(f"--vary names {name!r} twice. List all its values in one.")
-        if name in _NOT_VARIED:
-            raise InputError(f"--vary cannot list values of {name}. Use qexec.sweep in Python.")
-        varied[name] = [None if value == "default" else value for value in values]
-    return varied
 
 
 def _as_text(value: Any) -> Any:

@@ -1,59 +1,45 @@
 """The commands that run a trained model or a circuit."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 import click
 
 import qexec
-from qexec.cli import flags
-from qexec.cli.output import cell, print_csv, print_facts, print_forecast, print_json
+from qexec.cli.flags import as_json, flags
+from qexec.cli.output import cell, print_csv, print_json, print_result
 from qexec.errors import InputError, listing
-from qexec.options.keywords import BackendOptions, ModelOptions
+from qexec.options.keywords import (
+    CheckKeywords,
+    EvaluateKeywords,
+    PredictKeywords,
+    RunKeywords,
+)
 from qexec.support.display import NO_LOSS
 
 
-def _executing(*without: str) -> Callable[[flags.Command], flags.Command]:
-    def decorate(command: Any) -> Any:
-        command = flags.profile(flags.dry_run(flags.as_json(command)))
-        return flags.flags(BackendOptions, without=["eval_shots", *without])(command)
-
-    return decorate
-
-
 @click.command()
 @click.argument("run")
 @click.argument("data")
-@flags.label
-@click.option("--cost", metavar="NAME", help="The cost to report; the training cost by default.")
-@_executing("extra_shots")
+@flags(EvaluateKeywords)
 def evaluate(run: str, data: str, as_json: bool, **options: Any) -> None:
     """Score a trained model on labelled data."""
-    result = qexec.load(run).evaluate(data, **flags.given(options))
-    if isinstance(result, qexec.Forecast):
-        print_forecast(result, as_json)
-    elif as_json:
-        print_json(asdict(result))
-    else:
-        facts: dict[str, Any] = asdict(result) | {"confusion": None}
-        unremarkable = {"survival": 1, "empty_rows": 0, "jobs": 0, "shots": 0}
-        print_facts(facts | {k: None for k, v in unremarkable.items() if round(facts[k], 4) == v})
+    print_result(qexec.load(run).evaluate(data, **options), as_json)
 
 
 @click.command()
 @click.argument("run")
 @click.argument("data")
-@_executing()
+@flags(PredictKeywords)
 def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
     """Write each row's label and class probabilities as CSV.
 
     On shots, kept is the surviving shots, and low and high bound the label's probability at 95%.
     A row in which nothing survives post-selection gets no label.
     """
-    result = qexec.load(run).infer(data, **flags.given(options))
+    result = qexec.load(run).infer(data, **options)
     if isinstance(result, qexec.Forecast):
-        print_forecast(result, as_json)
+        print_result(result, as_json)
     elif as_json:
         labels = result.labels.astype(object)
         labels[result.empty] = None
@@ -84,26 +70,18 @@ def _print_predictions(result: Any) -> None:
 @click.command()
 @click.argument("run")
 @click.argument("data")
-@click.option("--tolerance", type=float, metavar="P", help="Allowance for a noisy device.")
-@_executing("extra_shots")
+@flags(CheckKeywords)
 def check(run: str, data: str, as_json: bool, **options: Any) -> int:
     """Compare shots (aer by default) with exact simulation. Exit 1 if they differ."""
-    result = qexec.check(run, data, **flags.given(options))
-    if isinstance(result, qexec.Forecast):
-        print_forecast(result, as_json)
-        return 0
-    if as_json:
-        print_json(asdict(result))
-    else:
-        print_facts(asdict(result) | {"differing_rows": len(result.differing_rows)})
-    return 0 if result.agrees else 1
+    result = qexec.check(run, data, **options)
+    print_result(result, as_json)
+    return int(isinstance(result, qexec.Agreement) and not result.agrees)
 
 
 @click.command()
 @click.argument("circuit")
 @click.option("--values", metavar="FILE", help="A table with a column for each symbol.")
-@flags.flags(ModelOptions, only=["readout", "postselect"])
-@_executing("extra_shots")
+@flags(RunKeywords)
 def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None:
     """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV."""
     from qexec.circuit_files.reading import read_circuit
@@ -113,9 +91,9 @@ def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None
     symbols = sorted(symbol.name for symbol in parsed.free_symbols())
     if symbols and values is None:
         raise InputError(f"{circuit} has the symbols {listing(symbols)}. Pass --values FILE.")
-    result = qexec.run(parsed, values and read_values(values, symbols), **flags.given(options))
+    result = qexec.run(parsed, read_values(values, symbols) if values else None, **options)
     if isinstance(result, qexec.Forecast):
-        print_forecast(result, as_json)
+        print_result(result, as_json)
         return
     count = result.probabilities.shape[1]
     outcomes = [format(outcome, f"0{count.bit_length() - 1}b") for outcome in range(count)]
@@ -128,7 +106,7 @@ def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None
 
 
 @click.command()
-@flags.as_json
+@as_json
 def backends(as_json: bool) -> None:
     """List backends and devices, and what each needs in order to work here."""
     from qexec.backends.catalog import list_backends

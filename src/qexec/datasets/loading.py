@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qexec.datasets.builtin import NAMES, builtin
+from qexec.datasets import builtin
 from qexec.datasets.columns import Columns, Request
 from qexec.datasets.dataset import Dataset, Splits
 from qexec.datasets.in_memory import conformed, from_memory, with_labels
@@ -18,10 +18,8 @@ from qexec.datasets.tables import read_table
 from qexec.errors import InputError, listing
 from qexec.support.files import PathLike
 
-__all__ = ["Columns", "load"]
 
-
-def load(
+def load_dataset(
     source: Any,
     labels: Any = None,
     *,
@@ -39,8 +37,8 @@ def load(
     if labels is None and _is_pair(source, labelled):
         source, labels = source
     request = Request(label, labelled, expected)
-    if isinstance(source, str) and source in NAMES:
-        source = builtin(source).test
+    if isinstance(source, str) and source in builtin.NAMES:
+        source = builtin.dataset(source).test
     if isinstance(source, Dataset | str | os.PathLike):
         own = request._replace(labelled=labelled and labels is None)
         dataset = conformed(source, own) if isinstance(source, Dataset) else _read(source, own)
@@ -67,7 +65,7 @@ def _is_pair(source: Any, labelled: bool) -> bool:
 
 def _read(path: PathLike, request: Request) -> Dataset:
     if not os.path.lexists(path):
-        hint = "" if Path(path).suffix else f" The built-in data sets are {listing(NAMES)}."
+        hint = "" if Path(path).suffix else f" The built-in data sets are {listing(builtin.NAMES)}."
         hint += " Sentences go in a list." * (" " in os.fspath(path) and not Path(path).suffix[1:])
         raise InputError(f"There is no file {os.fspath(path)[:200]!r}.{hint}")
     records = read_records(path)

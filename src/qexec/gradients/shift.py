@@ -7,9 +7,10 @@ import numpy as np
 
 from qexec.circuits.lowering import decomposition
 from qexec.circuits.template import Template
-from qexec.support.arrays import Array, Floats, Ints
-from qexec.training.differentiation import Estimate, Prober
-from qexec.training.plan import Plan
+from qexec.gradients.probing import Prober, Probing
+from qexec.gradients.pullback import Cotangent, Slopes
+from qexec.measurements.request import Request
+from qexec.support.arrays import Floats, Ints
 
 
 class _Rule(NamedTuple):
@@ -30,22 +31,23 @@ class Shift(Prober):
     def _rules(self) -> list[_Rule]:
         return [_rule(form) for form in self.forms]
 
-    def circuits_per_row(self, plan: Plan) -> Ints:
+    def circuits_per_row(self, probing: Probing) -> Ints:
         return np.array([1 + len(rule.slots) for rule in self._rules])
 
-    def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
-        batch, n = self.problem.train.take(rows), len(rows)
-        centres, shapes = self.angles(weights, batch), batch.encoded.rows.shapes
-        rules = [self._rules[shape] for shape in shapes]
+    def _probe(self, request: Request, cotangent: Cotangent, probing: Probing) -> Slopes:
+        _, shapes, centres, _ = request.batch
+        rules, n = [self._rules[shape] for shape in shapes], len(shapes)
         slots, shifts, factors = map(np.concatenate, zip(*rules, strict=True))
         owner = np.repeat(np.arange(n), [len(rule.slots) for rule in rules])
         probes = centres[owner]
         probes[np.arange(len(owner)), slots] += shifts
-        tally = self.run(np.append(shapes, shapes[owner]), np.vstack([centres, probes]), plan, step)
+        tally = self._measure(
+            request, np.append(shapes, shapes[owner]), np.vstack([centres, probes])
+        )
         unshifted, slopes = tally.take(slice(n)), np.zeros_like(centres)
-        in_joint = self.cost_slopes(unshifted, batch.labels)
-        np.add.at(slopes, (owner, slots), factors * (in_joint[owner] * tally.joint[n:]).sum(1))
-        return self.estimate(self.to_weights(weights, batch, slopes), unshifted, batch.labels)
+        rises = (cotangent(unshifted)[owner] * tally.joint[n:]).sum(1)
+        np.add.at(slopes, (owner, slots), factors * rises)
+        return Slopes(slopes, unshifted)
 
 
 def _rule(template: Template) -> _Rule:

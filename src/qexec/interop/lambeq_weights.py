@@ -1,22 +1,25 @@
 """Moving trained weights between lambeq and qexec. lambeq counts turns, and qexec half-turns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from qexec.api.classifier import Classifier
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Label
-from qexec.datasets.loading import load
+from qexec.datasets.loading import load_dataset
 from qexec.errors import InputError, listing
+from qexec.models.lambeq_symbols import SAME_SETTINGS, by_symbol, check_size
 from qexec.models.registry import build_model
 from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
 from qexec.models.text_builder import TextModel
-from qexec.options.keywords import ModelOptions
+from qexec.options.describing import documented
+from qexec.options.keywords import ModelKeywords
+from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Floats
 from qexec.text.fragment import HALF_TURNS_PER_TURN
 from qexec.text.reader import Reader
@@ -24,41 +27,48 @@ from qexec.text.tokens import fold
 from qexec.text.types import read_type
 from qexec.text.vocabulary import (
     MISSING,
-    Layout,
-    Part,
     Vocabulary,
     split_angle_name,
     split_tensor_name,
     symbol_name,
 )
 
-_SAME_SETTINGS = "Give the ansatz, sizes, reader and sentences that were used in lambeq."
 
-
+@documented(ModelKeywords)
 def from_lambeq(
-    weights: Any, examples: Any, *, classes: Sequence[Label] = (0, 1), **options: Any
+    weights: Any,
+    examples: Any,
+    *,
+    classes: Sequence[Label] = (0, 1),
+    **keywords: Unpack[ModelKeywords],
 ) -> Classifier:
-    """A classifier with the weights of a lambeq model, or of a mapping from symbols to values.
+    """Make a classifier with the weights of a lambeq model.
 
-    lambeq stores no ansatz with its weights. So give `examples`, some of the sentences, diagrams or
-    circuits that were trained on, and the model options (`ansatz`, `layers`, `lexicon`, ...) that
-    turn them into the same symbols. `classes` names the outcomes, in order.
+    lambeq stores no ansatz with its weights, so the keywords must give the same symbols again.
+
+    Args:
+        weights: A lambeq model, or a mapping from its symbols to their values.
+        examples: Some of the sentences, diagrams or circuits that it was trained on.
+        classes: The names of the outcomes, in order.
     """
     values = _named_values(weights)
     classes = tuple(np.asarray(label).tolist() for label in np.asarray(classes, object).ravel())
     if len(set(classes)) != len(classes) or len(classes) < 2:
         raise InputError(f"classes needs two or more different labels, not {listing(classes)}.")
-    data = load(examples, labelled=False, expected=Columns("sentences", classes=classes))
-    built = _text_model(build_model(data, len(classes), ModelOptions.parse(**options), None))
-    words = _tensors(values) if built.classical else _angles(values)
+    data = load_dataset(examples, labelled=False, expected=Columns("sentences", classes=classes))
+    built = _text_model(
+        build_model(data, len(classes), parse_keywords(ModelKeywords, keywords), None)
+    )
+    tensors = isinstance(built, SpiderModel)
+    words = _tensors(values) if tensors else _angles(values)
     vocabulary = Vocabulary.of((*key, len(value)) for key, value in words.items())
     _check_fits(built.vocabulary, vocabulary, words)
     _check_text_reaches(vocabulary, [item for item in data.inputs if isinstance(item, str)])
     # The examples may hold only some of the words, and the others' types must not be guessed.
-    reader = built.reader if built.classical else _knowing(vocabulary, built)
+    reader = built.reader if tensors else _knowing(vocabulary, built)
     model = built.with_words(vocabulary, reader)
     flat = np.concatenate([words[key] for key in vocabulary.words])
-    if not model.classical:
+    if not tensors:
         # lambeq trains no stand-ins, so each is the mean direction of its type's angles.
         sines, cosines = (vocabulary.means(part(np.pi * flat)) for part in (np.sin, np.cos))
         stand_ins = np.arctan2(sines, cosines) / np.pi
@@ -67,9 +77,11 @@ def from_lambeq(
 
 
 def to_lambeq(classifier: Classifier, into: Any = None) -> dict[str, Any]:
-    """Each of lambeq's symbol names, with its angle in turns or its flat tensor.
+    """Give each of lambeq's symbol names its angle in turns, or its flat tensor.
 
-    `into` is a lambeq model whose weights are to be set. Its unknown words get their stand-ins.
+    Args:
+        classifier: A trained sentence model.
+        into: A lambeq model whose weights are to be set. Its unknown words get their stand-ins.
     """
     if not isinstance(classifier, Classifier):
         raise InputError(
@@ -78,14 +90,15 @@ def to_lambeq(classifier: Classifier, into: Any = None) -> dict[str, Any]:
         )
     model = _text_model(classifier.model)
     if into is None:
-        return _export(model, classifier.weights, model.vocabulary.entries())
+        return model.parameters(classifier.weights)
     symbols = getattr(into, "symbols", None)
     if not symbols:
         raise InputError("into must be a lambeq model with symbols. Make it with from_diagrams.")
     blank = {symbol.name: np.zeros(symbol.size) for symbol in symbols}
-    words = _tensors(blank) if model.classical else _angles(blank)
+    tensors = isinstance(model, SpiderModel)
+    words = _tensors(blank) if tensors else _angles(blank)
     entries = [(word, kind, len(value)) for (word, kind), value in words.items()]
-    exported = _export(model, classifier.weights, entries)
+    exported = by_symbol(model.vocabulary, classifier.weights, entries, tensors)
     _set_weights(into, [exported[symbol.name] for symbol in symbols])
     return exported
 
@@ -126,7 +139,7 @@ def _angles(values: Mapping[str, Floats]) -> dict[tuple[str, str], Floats]:
     found: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for name, value in values.items():
         if value.size != 1:
-            raise InputError(f"{name!r} is a tensor, not an angle. {_SAME_SETTINGS}")
+            raise InputError(f"{name!r} is a tensor, not an angle. {SAME_SETTINGS}")
         word, kind, index = split_angle_name(name)
         found[word, kind][index] = HALF_TURNS_PER_TURN * value.item()
     for key, angles in found.items():
@@ -139,9 +152,9 @@ def _check_fits(
     needed: Vocabulary, given: Vocabulary, words: Mapping[tuple[str, str], Floats]
 ) -> None:
     if missing := [symbol_name(*key) for key in needed.words if given.start(*key) == MISSING]:
-        raise InputError(f"There are no weights for {listing(missing)}. {_SAME_SETTINGS}")
+        raise InputError(f"There are no weights for {listing(missing)}. {SAME_SETTINGS}")
     for (word, kind), value in words.items():
-        _check_size(word, kind, len(value), needed.sizes.get(kind, given.sizes[kind]))
+        check_size(word, kind, len(value), needed.sizes.get(kind, given.sizes[kind]))
 
 
 def _check_text_reaches(given: Vocabulary, sentences: Sequence[str]) -> None:
@@ -170,38 +183,6 @@ def _knowing(given: Vocabulary, built: TextModel) -> Reader:
             with suppress(InputError):  # Users may name their types as no lexicon can.
                 typed.append((word, read_type(kind[1:])))
     return built.reader.trained_on(typed, built.outputs)
-
-
-def _check_size(word: str, kind: str, theirs: int, ours: int) -> None:
-    if theirs != ours:
-        raise InputError(
-            f"{symbol_name(word, kind)!r} has {theirs} weights in lambeq, and {ours} here. "
-            + _SAME_SETTINGS
-        )
-
-
-def _export(
-    model: TextModel, weights: Floats, entries: Iterable[tuple[str, str, int]]
-) -> dict[str, Any]:
-    vocabulary, weights = model.vocabulary, np.asarray(weights, float)
-    # A MISSING position reads the zero at the end.
-    table = np.concatenate([weights, vocabulary.means(weights) if model.classical else [], [0]])
-    exported: dict[str, Any] = {}
-    sentences = []
-    for word, kind, size in entries:
-        _check_size(word, kind, size, vocabulary.sizes.get(kind, size))
-        layout = Layout((Part(0, kind, size),), tuple((0, at) for at in range(size)))
-        sentences.append((layout, (word,)))
-        (own,), (shared,) = vocabulary.locate(sentences[-1:])
-        if MISSING in shared:
-            raise InputError(f"Nothing like {symbol_name(word, kind)!r} was trained. Remove it.")
-        if model.classical:
-            exported[symbol_name(word, kind)] = table[shared if MISSING in own else own]
-        else:
-            turns = (table[own] + table[shared]) / HALF_TURNS_PER_TURN
-            exported |= {symbol_name(word, kind, at): float(v) for at, v in enumerate(turns)}
-    vocabulary.warn_of_strangers(sentences, "the lambeq model")
-    return exported
 
 
 def _set_weights(model: Any, values: list[Any]) -> None:

@@ -6,29 +6,37 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, is_dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 
 from qexec.api.classifier import Classifier
+from qexec.api.opening import may_be_paid
 from qexec.api.results import Prediction
-from qexec.api.runs import may_be_remote
 from qexec.api.starting import train
-from qexec.backends.contract import Backend
+from qexec.backends.open_backend import OpenBackend
+from qexec.budget.caps import Caps
 from qexec.budget.forecast import Forecast
 from qexec.budget.shared import SharedBudget
-from qexec.budget.usage import Caps, Usage
+from qexec.budget.usage import Usage
 from qexec.datasets.cells import is_number
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import class_indices, find_classes
-from qexec.datasets.loading import load
+from qexec.datasets.loading import load_dataset
 from qexec.errors import InputError, needing_extra
-from qexec.options.keywords import BackendOptions, RunOptions
+from qexec.options.describing import documented
+from qexec.options.keywords import (
+    EstimatorKeywords,
+    FitKeywords,
+    PredictKeywords,
+    ProfileKeywords,
+)
+from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.files import PathLike
 from qexec.support.randomness import Key, seed_or_fresh
-from qexec.training.fitting import SETTINGS
-from qexec.training.loop import Callback, Run
+from qexec.training.cap_fitting import SETTINGS
+from qexec.training.loop import Callback
 
 with needing_extra("sklearn"):
     from sklearn import exceptions
@@ -52,66 +60,37 @@ class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[mis
 class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A quantum classifier of numeric features or of sentences.
 
-    The parameters are the options of `qexec.train`, and `None` leaves one at its default.
-    `random_state` is the seed. `out` is a folder in which each fit makes a run folder.
+    The parameters are the keywords of `qexec.train`, and `None` leaves one at its default.
     An estimator and all its clones share one `max_shots`, `max_qpu_seconds` and `max_jobs`.
 
     Fitting sets `classes_`, `model_` (a `qexec.Classifier`), `summary_` and `history_`.
     """
 
+    @documented(EstimatorKeywords)
     def __init__(
         self,
         backend: Any = None,
         *,
-        device: str | None = None,
-        device_option: dict[str, Any] | None = None,
-        shots: int | None = None,
-        eval_shots: int | None = None,
-        extra_shots: int | None = None,
-        tiles: int | str | None = None,
-        max_shots: int | None = None,
-        max_qpu_seconds: float | None = None,
-        max_jobs: int | None = None,
-        mitigate_readout: bool | None = None,
-        dynamical_decoupling: str | None = None,
-        twirling: bool | None = None,
-        mode: str | None = None,
-        instance: str | None = None,
-        journal: PathLike | None = None,
-        precision: str | None = None,
-        scheduler: Any = None,
-        noise_model: Any = None,
-        profile: PathLike | None = None,
-        qubits: int | None = None,
-        layers: int | None = None,
-        circuit: Any = None,
-        readout: Any = None,
-        postselect: Any = None,
-        scale: bool | None = None,
-        angles: Callable[..., Any] | None = None,
-        ansatz: Any = None,
-        reader: str | None = None,
-        reader_model: str | None = None,
-        lexicon: PathLike | None = None,
-        noun_qubits: int | None = None,
-        sentence_qubits: int | None = None,
-        keep_cups: bool | None = None,
-        optimizer: Any = None,
-        cost: Any = None,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        perturbation: float | None = None,
-        directions: int | None = None,
-        patience: int | None = None,
         init: Any = None,
         callback: Callback | None = None,
         out: PathLike | None = None,
         random_state: Any = None,
+        **keywords: Unpack[EstimatorKeywords],
     ) -> None:
-        given = locals()
-        for name in self._get_param_names():
-            setattr(self, name, given[name])
+        """Store the parameters, which are checked on use.
+
+        Args:
+            backend: As for `train`.
+            init: A trained model to start from, or the first weights.
+            callback: Called after every step. Returning True ends the fit there.
+            out: A folder in which each fit makes a run folder.
+            random_state: The seed, or a NumPy generator.
+        """
+        if unknown := keywords.keys() - EstimatorKeywords.__annotations__.keys():
+            raise InputTypeError(f"QuantumClassifier has no parameter {min(unknown)!r}.")
+        self.__dict__.update(dict.fromkeys(EstimatorKeywords.__annotations__), **keywords)
+        self.backend, self.init, self.callback = backend, init, callback
+        self.out, self.random_state = out, random_state
         self._budget = SharedBudget()
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -121,8 +100,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options = self._training_options()
 
         def start(chosen: dict[str, Any]) -> tuple[Any, Usage]:
-            run = train(data, out=out, init=self.init, callback=self.callback, **chosen)
-            assert isinstance(run, Run)
+            run = train(
+                data, dry_run=False, out=out, init=self.init, callback=self.callback, **chosen
+            )
             return run, Usage(*(run.summary[part.name] for part in fields(Usage)))
 
         with _run_folder(self.out) as out:
@@ -141,7 +121,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         trial = self.__sklearn_clone__()  # Checking X sets attributes.
         options = trial._training_options()
         forecast = trial._forecast(trial._labelled(X, y)[0], _uncapped(options))
-        return replace(forecast, over_cap=_caps(options).excess(self.spent + _need(forecast)))
+        return replace(forecast, over_cap=Caps.of(options).excess(self.spent + forecast.usage))
 
     def predict(self, X: Any) -> Any:
         """Where nothing survives post-selection the label is a guess, with a warning."""
@@ -166,12 +146,11 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This QuantumClassifier is not fitted yet. Call fit first.")
         data = self._unlabelled(X)
-        options = {k: v for k, v in self._options().items() if k in BackendOptions.model_fields}
+        options: dict[str, Any] = {**only(PredictKeywords, self._options())}
         options["seed"] = int(self._seeds.integers(2**63))
 
         def start(chosen: dict[str, Any]) -> tuple[Any, Usage]:
-            prediction = self.model_.infer(data, **chosen)
-            assert isinstance(prediction, Prediction)
+            prediction = self.model_.infer(data, dry_run=False, **chosen)
             return prediction, prediction.spent
 
         prediction: Prediction = self._spend(
@@ -194,9 +173,9 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         start: Callable[[dict[str, Any]], tuple[Any, Usage]],
     ) -> Any:
         """Forecast with no cap, so that the settings never depend on what is left of it."""
-        caps = _caps(options)
+        caps = Caps.of(options)
         planned = forecast(_uncapped(options)) if caps else None
-        need = _need(planned) if planned else Usage()
+        need = planned.usage if planned else Usage()
         if not need.shots:
             return start(options)[0]
         # Given as the user's own, these are never lowered to fit the cap or the bills.
@@ -205,19 +184,18 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options = options | {name: settings[name] for name in names if name != "directions"}
         if settings.get("optimizer") == "spsa":
             options["directions"] = settings["directions"]
-        device = may_be_remote(RunOptions.parse(**options))
+        device = may_be_paid(options)
         return self._budget.spend(caps, need, device, lambda own: start(options | asdict(own)))
 
     def _forecast(self, data: Dataset, options: dict[str, Any]) -> Forecast:
-        forecast = train(data, init=self.init, dry_run=True, **options)
-        assert isinstance(forecast, Forecast)
-        return forecast
+        return cast(Forecast, train(data, init=self.init, dry_run=True, **options))
 
     def _options(self) -> dict[str, Any]:
-        given = {k: v for k, v in self.get_params(False).items() if k in RunOptions.model_fields}
-        options = RunOptions.parse(self.profile, **given).given()
+        options: dict[str, Any] = {}
+        for kind in (ProfileKeywords, FitKeywords):
+            options |= parse_keywords(kind, only(kind, self.get_params(False)))
         backend = options.get("backend")
-        if isinstance(backend, Backend) and (backend.caps or _caps(options)):
+        if isinstance(backend, OpenBackend) and (backend.account.caps or Caps.of(options)):
             raise InputError(
                 "Each worker would get its own copy of a qexec backend, and so of its cap. "
                 "Give the estimator the backend's name, options and cap instead."
@@ -242,7 +220,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("y has only one class, and training needs two or more.")
-        data = load(inputs, _class_names(classes)[indices])
+        data = load_dataset(inputs, _class_names(classes)[indices])
         return replace(data, feature_names=self._feature_names()), classes
 
     def _unlabelled(self, X: Any) -> Any:
@@ -262,7 +240,10 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.non_deterministic = self.shots is not None or self.backend not in (None, "qujax")
+        tags.non_deterministic = vars(self)["shots"] is not None or self.backend not in (
+            None,
+            "qujax",
+        )
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -282,16 +263,8 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return state
 
 
-def _caps(options: dict[str, Any]) -> Caps:
-    return Caps(options.get("max_shots"), options.get("max_qpu_seconds"), options.get("max_jobs"))
-
-
 def _uncapped(options: dict[str, Any]) -> dict[str, Any]:
     return options | asdict(Caps())
-
-
-def _need(forecast: Forecast) -> Usage:
-    return Usage(forecast.jobs, forecast.shots, forecast.qpu_seconds)
 
 
 def _seed(random_state: Any) -> int:

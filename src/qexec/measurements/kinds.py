@@ -41,7 +41,7 @@ class Expectations:
         if not isinstance(reading, Tally) and all(part.flips is None for part in reading):
             parts = [part.summed(self._columns(part.outcomes)) for part in reading]
             return gather([part.rows for part in reading], parts)
-        counts, shots, *_ = Probabilities().read(reading)
+        counts, shots, *_ = PROBABILITIES.read(reading)
         columns = self._columns(np.arange(counts.shape[1]))
         return Tally(counts @ (columns.astype(counts.dtype) if shots is None else columns), shots)
 
@@ -54,5 +54,6 @@ class Expectations:
         return np.eye(2)[odd].reshape(len(outcomes), -1) / len(self.masks)
 
 
+PROBABILITIES = Probabilities()
 Measurement: TypeAlias = Probabilities | Expectations
 """Sums over shots, which have slopes. The samples themselves are a backend's `Reading`."""

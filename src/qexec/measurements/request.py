@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qexec.circuits.template import Template
-from qexec.measurements.kinds import Measurement, Probabilities
+from qexec.measurements.kinds import PROBABILITIES, Measurement
 from qexec.support.arrays import Array, Floats, Ints, pad_to
 from qexec.support.randomness import Key
 
@@ -63,7 +63,7 @@ class Request(NamedTuple):
     """Of each row; 0 when exact."""
     key: Key
     """`key.generator(...)` is the source of all randomness. Other keys give independent shots."""
-    measurement: Measurement = Probabilities()
+    measurement: Measurement = PROBABILITIES
     """What the caller will make of the answer."""
 
     @property

@@ -1,5 +1,6 @@
 """The bits of shots, and their tallies, with or without correcting for readout error."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from qexec.circuits.template import Template
 from qexec.measurements.tally import Tally, per_wire
-from qexec.support.arrays import Floats, Ints
+from qexec.support.arrays import Array, Floats, Ints
 
 CALIBRATION_SHOTS = 8192
 """Of each of two circuits: every qubit in 0, and every qubit in 1."""
@@ -92,7 +93,9 @@ class Samples(NamedTuple):
         spreading = np.broadcast_to(inverses[:size], (n_rows, size, 2, 2))
         counts = per_wire(spreading, total(weights))
         calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
-        return Tally(counts, self._shots, total(weights**2), spreading, np.full(n_rows, calibration))
+        return Tally(
+            counts, self._shots, total(weights**2), spreading, np.full(n_rows, calibration)
+        )
 
     @property
     def _shots(self) -> Ints:

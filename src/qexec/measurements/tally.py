@@ -1,13 +1,13 @@
 """How often each outcome came up, or how likely it is, row by row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from qexec.circuits.template import Template
 from qexec.errors import warn
-from qexec.support.arrays import Array, Floats, Ints, namespace, pad_to
+from qexec.support.arrays import Array, Floats, Ints, namespace
 
 
 class Tally(NamedTuple):

@@ -11,7 +11,8 @@ from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.formats.schema import Schema
-from qexec.measurements.tally import Batch, Tally
+from qexec.measurements.request import Batch
+from qexec.measurements.tally import Tally
 from qexec.support.arrays import Array, Floats
 
 
@@ -33,17 +34,12 @@ class Encoded(NamedTuple):
 
 
 class Model(ABC):
-    """Templates, and a pure JAX function from a flat vector of weights and rows to angles.
-
-    A model never changes once built.
-    """
+    """A pure JAX function from a flat vector of weights and rows to tallies. It never changes."""
 
     kind: ClassVar[str]
     """Names the class in a model file."""
     schema: ClassVar[type[Schema]]
     """What that file holds of it."""
-    classical: ClassVar[bool] = False
-    """Has no circuit: overrides `tally`, and trains only by autodiff."""
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     """Training options that this kind of model needs in place of the usual ones."""
 
@@ -55,8 +51,17 @@ class Model(ABC):
         """Raise `InputError`, naming the row, for an input that this model cannot take."""
 
     @abstractmethod
-    def angles(self, weights: Array, rows: Rows) -> Array:
-        """(rows, the most slots of any template), in half-turns."""
+    def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
+        """`execute` runs circuits."""
+
+    @abstractmethod
+    def parameters(self, weights: Floats) -> Any:
+        """The weights under the names that the user knows them by."""
+
+    @property
+    def n_features(self) -> int | None:
+        """`None` for sentences."""
+        return None
 
     def needs_float64(self, rows: Rows) -> bool:
         """Whether float32 inputs or weights could lose digits that these rows' angles depend on."""
@@ -71,10 +76,6 @@ class Model(ABC):
     def signature(self) -> Hashable:
         """Models with equal signatures have the same `angles` and `tally`, and share their code."""
         return self
-
-    def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
-        templates, rows = encoded
-        return execute(Batch(templates, rows.shapes, self.angles(weights, rows)))
 
     @abstractmethod
     def store(self) -> Schema:
@@ -95,6 +96,20 @@ class Model(ABC):
             return cls.restore(cls.schema.model_validate(stored))
         except InputError as error:
             raise ValueError(str(error)) from None
+
+
+class QuantumModel(Model):
+    """Its weights and rows give the angles of circuits."""
+
+    @abstractmethod
+    def angles(self, weights: Array, rows: Rows) -> Array:
+        """(rows, the most slots of any template), in half-turns."""
+
+    def batch(self, weights: Array, encoded: Encoded) -> Batch:
+        return Batch(encoded.templates, encoded.rows.shapes, self.angles(weights, encoded.rows))
+
+    def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
+        return execute(self.batch(weights, encoded))
 
 
 def readout_width(n_classes: int) -> int:

@@ -18,9 +18,10 @@ from qexec.errors import InputError, listing, warn
 from qexec.formats.schema import require
 from qexec.formats.table_models import StoredCircuit, StoredOwnCircuit
 from qexec.models.inputs import input_columns
-from qexec.models.model import Encoded, Model, Rows, readout_width
+from qexec.models.model import Rows, readout_width
 from qexec.models.scaling import Scaling
-from qexec.options.keywords import ModelOptions
+from qexec.models.table_model import TableModel
+from qexec.options.keywords import ModelKeywords
 from qexec.support.arrays import Array, Floats
 from qexec.support.imports import import_in_turn
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class CircuitModel(Model):
+class CircuitModel(TableModel):
     """A symbol named after a column, or `x0`, `x1`, ..., is an input. All others are trained."""
 
     kind = "circuit"
@@ -43,9 +44,9 @@ class CircuitModel(Model):
     scaling: Scaling
 
     @classmethod
-    def build(cls, train: Dataset, n_classes: int, options: ModelOptions) -> Self:
+    def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
         normal = classifying_circuit(options, n_classes)
-        from_file = isinstance(options.circuit, str | os.PathLike)
+        from_file = isinstance(options.get("circuit"), str | os.PathLike)
         inputs = input_columns(normal.symbols, train, from_file)
         trained = in_natural_order(set(normal.symbols) - set(inputs))
         if not inputs or not trained:
@@ -54,7 +55,7 @@ class CircuitModel(Model):
                 f"{listing(normal.symbols) or 'its gates'}. A symbol named after a column, "
                 "or x0, x1, ..., is an input, and the others are trained."
             )
-        scaling = Scaling.learn(train.inputs, bool(options.scale))
+        scaling = Scaling.learn(train.inputs, bool(options.get("scale")))
         model = cls(normal.template, normal.expressions, inputs, trained, scaling)
         model._warn_of_unused_features(train)
         return model
@@ -74,19 +75,15 @@ class CircuitModel(Model):
     def initial_weights(self, generator: np.random.Generator) -> Floats:
         return generator.normal(0, 0.3, len(self.trained))
 
-    def encode(self, data: Dataset) -> Encoded:
-        return Encoded((self.template,), self.scaling.rows(data))
-
     def angles(self, weights: Array, rows: Rows) -> Array:
         return self._formulas(rows.data["features"][:, np.array([*self.inputs.values()])], weights)
+
+    def parameters(self, weights: Floats) -> dict[str, float]:
+        return dict(zip(self.trained, weights.tolist(), strict=True))
 
     def needs_float64(self, rows: Rows) -> bool:
         """An expression can magnify the last digit of any input, however small."""
         return True
-
-    @property
-    def n_outcomes(self) -> int:
-        return self.template.n_outcomes
 
     @property
     def signature(self) -> Hashable:
@@ -127,7 +124,7 @@ def checked_template(stored: StoredOwnCircuit, symbols: Collection[str]) -> Temp
     return template
 
 
-def classifying_circuit(options: ModelOptions, n_classes: int) -> "Normalised":
+def classifying_circuit(options: ModelKeywords, n_classes: int) -> "Normalised":
     """Read the measured bits or, if there are none, the first qubits that the classes need."""
     import_in_turn("qexec.circuits.normalise")
     import_in_turn("qexec.circuit_files.reading")
@@ -136,9 +133,9 @@ def classifying_circuit(options: ModelOptions, n_classes: int) -> "Normalised":
     from qexec.circuit_files.reading import read_circuit
     from qexec.circuits.normalise import normalise
 
-    circuit = options.circuit
+    circuit: Any = options.get("circuit")
     circuit = circuit if isinstance(circuit, Circuit) else read_circuit(circuit)
-    readout, postselect = options.readout, options.postselect or {}
+    readout, postselect = options.get("readout"), options.get("postselect") or {}
     if readout is None and not circuit.n_gates_of_type(OpType.Measure):
         free = (q for at, q in enumerate(circuit.qubits) if not {at, q} & set(postselect))
         readout = list(free)[: readout_width(n_classes)]

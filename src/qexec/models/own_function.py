@@ -16,17 +16,18 @@ from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
 from qexec.formats.table_models import StoredFunction
-from qexec.models.model import Encoded, Model, Rows
+from qexec.models.model import Encoded, Rows
 from qexec.models.own_circuit import checked_template, classifying_circuit, in_natural_order
 from qexec.models.scaling import Scaling, has_large_features
-from qexec.options.keywords import ModelOptions
+from qexec.models.table_model import TableModel
+from qexec.options.keywords import ModelKeywords
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
 from qexec.support.forks import check_jax_usable
 
 
 @dataclass(frozen=True, eq=False)
-class FunctionModel(Model):
+class FunctionModel(TableModel):
     """A file cannot hold the function safely, so it is passed again on loading and resuming."""
 
     kind = "function"
@@ -40,14 +41,16 @@ class FunctionModel(Model):
     function: Callable[[Any, Array], Any] | None = None
 
     @classmethod
-    def build(cls, train: Dataset, n_classes: int, options: ModelOptions, start: Any) -> Self:
-        if options.circuit is None or start is None:
+    def build(cls, train: Dataset, n_classes: int, options: ModelKeywords, start: Any) -> Self:
+        if options.get("circuit") is None or start is None:
             raise InputError("angles= also needs circuit=, and the first weights as init=.")
         normal = classifying_circuit(options, n_classes)
-        scaling = Scaling.learn(train.inputs, bool(options.scale))
+        scaling = Scaling.learn(train.inputs, bool(options.get("scale")))
         symbols = in_natural_order(normal.symbols)
         start = _from_json(_to_json(start))
-        return cls(normal.template, normal.expressions, scaling, symbols, start, options.angles)
+        return cls(
+            normal.template, normal.expressions, scaling, symbols, start, options.get("angles")
+        )
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
         return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(self.start)])
@@ -56,6 +59,10 @@ class FunctionModel(Model):
         """Weights in the form that the function takes."""
         flat, restore = ravel_pytree(self.start)
         return restore(jnp.asarray(weights, flat.dtype))
+
+    def parameters(self, weights: Floats) -> Any:
+        with jax.enable_x64(True):
+            return jax.tree.map(np.asarray, self.unflatten(weights))
 
     def encode(self, data: Dataset) -> Encoded:
         rows = self.scaling.rows(data)
@@ -78,14 +85,10 @@ class FunctionModel(Model):
     def needs_float64(self, rows: Rows) -> bool:
         return self._takes_float64
 
-    @property
-    def n_outcomes(self) -> int:
-        return self.template.n_outcomes
-
     @cached_property
     def _takes_float64(self) -> bool:
         """Whether the function means the same in float64, where a key gives other numbers."""
-        row = np.zeros(len(self.scaling.centres))
+        row = np.zeros(self.n_features)
         try:
             with jax.enable_x64(True):
                 traced = jax.make_jaxpr(self._symbol_values)(self.start, row)

@@ -7,7 +7,8 @@ from qexec.errors import InputError
 from qexec.models.model import Model
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.reuploading import ReuploadingModel
-from qexec.options.keywords import ModelOptions
+from qexec.options.keywords import ModelKeywords
+from qexec.options.parsing import flag
 from qexec.support.imports import import_in_turn
 
 _CLASSES = {
@@ -19,7 +20,7 @@ _CLASSES = {
 }
 _FOR_REUPLOADING = {"qubits", "layers", "scale"}
 _FOR_CIRCUITS = {"circuit", "readout", "postselect", "scale", "angles"}
-_FOR_SENTENCES = set(ModelOptions.model_fields) - _FOR_REUPLOADING - _FOR_CIRCUITS | {"layers"}
+_FOR_SENTENCES = set(ModelKeywords.__annotations__) - _FOR_REUPLOADING - _FOR_CIRCUITS | {"layers"}
 
 
 def model_class(kind: str) -> Any:
@@ -28,7 +29,7 @@ def model_class(kind: str) -> Any:
     return getattr(import_in_turn(f"qexec.models.{module}"), name)
 
 
-def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: Any) -> Model:
+def build_model(train: Dataset, n_classes: int, options: ModelKeywords, start: Any) -> Model:
     """`start` is the first weights of an `angles` function, whose form only the user knows."""
     if train.kind == "sentences":
         import_in_turn("qexec.models.text_builder")
@@ -36,11 +37,11 @@ def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: An
 
         refuse_model_options(options, _FOR_SENTENCES, "to sentences")
         return build_text_model(train, n_classes, options)
-    if options.circuit is None and options.angles is None:
+    if options.get("circuit") is None and options.get("angles") is None:
         refuse_model_options(options, _FOR_REUPLOADING, "to a table without --circuit")
         return ReuploadingModel.build(train, n_classes, options)
     refuse_model_options(options, _FOR_CIRCUITS, "to your own circuit")
-    if options.angles is None:
+    if options.get("angles") is None:
         return CircuitModel.build(train, n_classes, options)
     import_in_turn("qexec.models.own_function")
     from qexec.models.own_function import FunctionModel
@@ -48,7 +49,7 @@ def build_model(train: Dataset, n_classes: int, options: ModelOptions, start: An
     return FunctionModel.build(train, n_classes, options, start)
 
 
-def refuse_model_options(options: ModelOptions, allowed: set[str], where: str) -> None:
-    given = {name for name, value in options.given().items() if value is not False}
-    if extra := sorted(given & set(ModelOptions.model_fields) - allowed):
-        raise InputError(f"--{extra[0].replace('_', '-')} does not apply {where}. Leave it out.")
+def refuse_model_options(options: ModelKeywords, allowed: set[str], where: str) -> None:
+    given = {name for name, value in options.items() if value is not False}
+    if extra := sorted(given & set(ModelKeywords.__annotations__) - allowed):
+        raise InputError(f"{flag(extra[0])} does not apply {where}. Leave it out.")

@@ -13,9 +13,10 @@ from qexec.circuits.template import Gate, Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
 from qexec.formats.table_models import StoredReuploading
-from qexec.models.model import Encoded, Model, Rows, readout_width
+from qexec.models.model import Rows, readout_width
 from qexec.models.scaling import Scaling, has_large_features
-from qexec.options.keywords import ModelOptions
+from qexec.models.table_model import TableModel
+from qexec.options.keywords import ModelKeywords
 from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.limits import MAX_GATES, check_limit
 
@@ -26,7 +27,7 @@ _UPLOADS_PER_FEATURE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class ReuploadingModel(Model):
+class ReuploadingModel(TableModel):
     """Angle `k` is `b[k] + w[k] * x[k mod features]`. The weights are all `b`, then all `w`."""
 
     kind = "re-uploading"
@@ -37,20 +38,20 @@ class ReuploadingModel(Model):
     scaling: Scaling
 
     @classmethod
-    def build(cls, train: Dataset, n_classes: int, options: ModelOptions) -> Self:
+    def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
         n_readout = readout_width(n_classes)
-        qubits = options.qubits or max(_LEAST_QUBITS, n_readout)
+        qubits = options.get("qubits") or max(_LEAST_QUBITS, n_readout)
         if qubits < n_readout:
             raise InputError(f"{n_classes} classes need at least --qubits {n_readout}.")
-        scaling = Scaling.learn(train.inputs, options.scale is not False)
+        scaling = Scaling.learn(train.inputs, options.get("scale") is not False)
         # More rows can fix more weights. Depth sharpens the boundary more cheaply than width.
         layers = int(np.clip(_LAYERS_PER_ROOT_ROW * len(train) ** 0.5, _LEAST_LAYERS, _MOST_LAYERS))
-        model = cls(qubits, options.layers or layers, n_readout, scaling)
-        wanted = 1 if options.layers else _UPLOADS_PER_FEATURE
+        model = cls(qubits, options.get("layers") or layers, n_readout, scaling)
+        wanted = 1 if options.get("layers") else _UPLOADS_PER_FEATURE
         enough = model
         while enough.uploads().min() < wanted:
             enough = cls(qubits, math.ceil(enough.layers * 1.1), n_readout, scaling)
-        if options.layers and enough is not model:
+        if options.get("layers") and enough is not model:
             names = train.feature_names or range(1, len(scaling.centres) + 1)
             unseen = [name for name, n in zip(names, model.uploads(), strict=True) if not n]
             raise InputError(
@@ -60,7 +61,7 @@ class ReuploadingModel(Model):
         return enough
 
     @cached_property
-    def template(self) -> Template:
+    def template(self) -> Template:  # type: ignore[override]
         """Gates stand in the order of pytket's `get_commands`, which numbers the angles."""
         n = self.qubits
         _check_size(n, self.layers)
@@ -74,36 +75,33 @@ class ReuploadingModel(Model):
 
     @cached_property
     def _feature_of_angle(self) -> Ints:
-        return np.arange(self.template.n_slots) % len(self.scaling.centres)
+        return np.arange(self.template.n_slots) % self.n_features
 
     def uploads(self) -> Ints:
         """For each feature, how many of its angles can affect the readout."""
         live = sorted(live_slots(self.template))
-        return np.bincount(self._feature_of_angle[live], minlength=len(self.scaling.centres))
+        return np.bincount(self._feature_of_angle[live], minlength=self.n_features)
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
         """Near zero, where the boundary is smooth. Deep circuits start nearer still."""
         n, shrink = self.template.n_slots, min(1, (_MOST_LAYERS / self.layers) ** 0.5)
         return np.concatenate([generator.normal(0, 0.3, n), generator.normal(0, 0.1 * shrink, n)])
 
-    def encode(self, data: Dataset) -> Encoded:
-        return Encoded((self.template,), self.scaling.rows(data))
-
     def angles(self, weights: Array, rows: Rows) -> Array:
         biases, slopes = weights.reshape(2, -1, 1)
         # With the rows last, as the simulator has them, nothing is transposed in memory.
         return (biases + slopes * rows.data["features"].T[self._feature_of_angle]).T
 
+    def parameters(self, weights: Floats) -> dict[str, float]:
+        names = (f"{part}{at}" for part in "bw" for at in range(self.template.n_slots))
+        return dict(zip(names, weights.tolist(), strict=True))
+
     def needs_float64(self, rows: Rows) -> bool:
         return has_large_features(rows)
 
     @property
-    def n_outcomes(self) -> int:
-        return 1 << self.n_readout
-
-    @property
     def signature(self) -> Hashable:
-        return self.kind, self.template.n_slots, len(self.scaling.centres)
+        return self.kind, self.template.n_slots, self.n_features
 
     def store(self) -> StoredReuploading:
         return StoredReuploading(

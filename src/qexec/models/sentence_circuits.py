@@ -15,7 +15,8 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSentences
-from qexec.models.model import Encoded, Model, Rows
+from qexec.models.lambeq_symbols import by_symbol
+from qexec.models.model import Encoded, QuantumModel, Rows
 from qexec.support.arrays import Array, Floats, namespace
 from qexec.text import serialise
 from qexec.text.ansatz import Ansatz
@@ -37,7 +38,7 @@ Worded = tuple[SentenceCircuit, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class SentenceModel(Model):
+class SentenceModel(QuantumModel):
     kind: ClassVar[str] = "sentences"
     schema = StoredSentences
 
@@ -76,6 +77,9 @@ class SentenceModel(Model):
         xp = namespace(weights, rows)
         table = xp.concatenate([weights, xp.asarray([0, _UNTRAINED_ANGLE], weights.dtype)])
         return rows.data["scale"] * (table[rows.data["own"]] + table[rows.data["stand_in"]])
+
+    def parameters(self, weights: Floats) -> dict[str, Any]:
+        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), tensors=False)
 
     @property
     def n_outcomes(self) -> int:

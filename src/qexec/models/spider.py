@@ -19,7 +19,9 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSpider
-from qexec.measurements.tally import Batch, Tally
+from qexec.measurements.request import Batch
+from qexec.measurements.tally import Tally
+from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, Model, Rows
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
@@ -47,7 +49,6 @@ _BYTES_PER_ENTRY = 32
 class SpiderModel(Model):
     kind: ClassVar[str] = "spider"
     schema = StoredSpider
-    classical: ClassVar[bool] = True
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType(
         {"cost": "log-score", "optimizer": "gd", "learning_rate": 1.0, "steps": 90}
     )
@@ -111,8 +112,8 @@ class SpiderModel(Model):
             (), Rows(np.zeros(len(data), np.int32), {"entries": entries, "steps": steps})
         )
 
-    def angles(self, weights: Array, rows: Rows) -> Array:
-        return np.zeros((len(rows.shapes), 0))
+    def parameters(self, weights: Floats) -> dict[str, Any]:
+        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), tensors=True)
 
     @property
     def n_outcomes(self) -> int:

@@ -8,7 +8,8 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, import_extra
 from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
-from qexec.options.keywords import ModelOptions
+from qexec.options.keywords import ModelKeywords
+from qexec.options.parsing import flag
 from qexec.support.limits import check_limit
 from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name
 from qexec.text.assembly import least_width
@@ -30,7 +31,7 @@ _SIZES = ("layers", "noun_qubits", "sentence_qubits")
 _READING = ("reader", "reader_model", "lexicon")
 
 
-def build_text_model(train: Dataset, n_classes: int, options: ModelOptions) -> TextModel:
+def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> TextModel:
     """The vocabulary comes from `train` alone."""
     if len(train) and all(map(is_circuit, train.inputs)):
         return _from_circuits(train, n_classes, options)
@@ -56,20 +57,22 @@ def _wordless_model(
     shapes: set[Shape],
     outputs: tuple[Type, ...],
     n_classes: int,
-    options: ModelOptions,
+    options: ModelKeywords,
 ) -> TextModel:
     """A model that lacks only its vocabulary."""
     if _is_spider(options):
         _refuse(options, (*_SIZES, "keep_cups"), "is for circuits, and the spider ansatz has none")
-        dimensions = _dimensions(options.ansatz, outputs, n_classes)
+        dimensions = _dimensions(options.get("ansatz"), outputs, n_classes)
         return SpiderModel(reader, dimensions, outputs, n_classes, _NO_WORDS)
     ansatz = _ansatz(options, shapes, outputs, n_classes)
     n_readout = _enough(ansatz.width(outputs[0]), n_classes)
-    return SentenceModel(reader, ansatz, options.keep_cups, outputs, n_readout, _NO_WORDS)
+    return SentenceModel(
+        reader, ansatz, bool(options.get("keep_cups")), outputs, n_readout, _NO_WORDS
+    )
 
 
-def _is_spider(options: ModelOptions) -> bool:
-    given = options.ansatz
+def _is_spider(options: ModelKeywords) -> bool:
+    given = options.get("ansatz")
     if given is None or isinstance(given, str):
         return ansatz_name(given or "iqp") == "spider"
     lambeq = import_extra("lambeq", "lambeq")
@@ -86,23 +89,23 @@ def _is_spider(options: ModelOptions) -> bool:
 
 
 def _ansatz(
-    options: ModelOptions, shapes: set[Shape], outputs: tuple[Type, ...], n_classes: int
+    options: ModelKeywords, shapes: set[Shape], outputs: tuple[Type, ...], n_classes: int
 ) -> Ansatz:
-    given = options.ansatz or "iqp"
+    given = options.get("ansatz") or "iqp"
     if not isinstance(given, str):
         _refuse(options, _SIZES, "is already set by your lambeq ansatz")
         widths = {ty.name: len(qubits) for ty, qubits in given.ob_map.items()}
         return Ansatz(CUSTOM, widths, instance=given)
-    check_limit(options.layers or 1, MAX_LAYERS, "layers")
+    check_limit(options.get("layers") or 1, MAX_LAYERS, "layers")
     needed = max((n_classes - 1).bit_length(), 1)
-    asked = {NOUN.name: options.noun_qubits, SENTENCE.name: options.sentence_qubits}
+    asked = {NOUN.name: options.get("noun_qubits"), SENTENCE.name: options.get("sentence_qubits")}
     fixed = {output[0].name: needed for output in outputs if len(output) == 1}
     fixed |= {name: width for name, width in asked.items() if width is not None}
     # One qubit cannot hold three classes apart, and the Hamming cost then gives one class up.
     # So nouns are as wide as the output while that is cheap, with a second layer to make use of it.
     for nouns in range(needed, 0, -1):
         widths = {NOUN.name: nouns, SENTENCE.name: 1} | fixed
-        ansatz = Ansatz(ansatz_name(given), widths, options.layers or min(needed, 2))
+        ansatz = Ansatz(ansatz_name(given), widths, options.get("layers") or min(needed, 2))
         if all(least_width(shape, ansatz, False) <= _CHEAP_QUBITS for shape in shapes):
             break
     return ansatz
@@ -126,7 +129,7 @@ def _enough(n_readout: int, n_classes: int) -> int:
     return n_readout
 
 
-def _from_circuits(train: Dataset, n_classes: int, options: ModelOptions) -> SentenceModel:
+def _from_circuits(train: Dataset, n_classes: int, options: ModelKeywords) -> SentenceModel:
     _refuse(options, ("ansatz", *_SIZES, *_READING, "keep_cups"), "cannot change your circuits")
     widths = accept(train, attempt(lambda c: len(read_circuit(c)[0].outputs), train.inputs))
     n_readout = _enough(Counter(widths).most_common(1)[0][0], n_classes)
@@ -150,7 +153,7 @@ def _typed_words(diagrams: Sequence[Diagram]) -> set[tuple[str, Type]]:
     return words
 
 
-def _refuse(options: ModelOptions, names: Sequence[str], why: str) -> None:
+def _refuse(options: ModelKeywords, names: Sequence[str], why: str) -> None:
     for name in names:
-        if (value := getattr(options, name)) is not None and value is not False:
-            raise InputError(f"--{name.replace('_', '-')} {why}. Leave it out.")
+        if (value := options.get(name)) is not None and value is not False:
+            raise InputError(f"{flag(name)} {why}. Leave it out.")

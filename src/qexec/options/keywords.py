@@ -27,14 +27,19 @@ else:  # `--help` must not wait for these. Whoever takes such an object checks i
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Shots = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
 Qubits = Annotated[int, Field(gt=0, le=MAX_QUBITS)]
-File = Annotated[PathLike, AfterValidator(Path)]
+File = Annotated[PathLike, AfterValidator(lambda path: Path(path))]
 
 
-class BackendKeywords(TypedDict, total=False):
-    """Where circuits run, and what they may spend."""
+class ChoiceKeywords(TypedDict, total=False):
+    """Where circuits run."""
 
     backend: Annotated[str | OpenBackend | Backend | PytketBackend | None, SkipValidation, "NAME"]
     """qujax (exact, the default), aer, ibmq or pytket. From Python, also a backend object."""
+
+
+class SpendingKeywords(TypedDict, total=False):
+    """How circuits run there, and what they may spend."""
+
     device: Annotated[str | None, "NAME"]
     """An IBM device, a fake_* snapshot, or MODULE:CLASS of a pytket backend."""
     device_option: Annotated[Mapping[str, Any] | None, "KEY=VALUE"]
@@ -73,11 +78,19 @@ class BackendKeywords(TypedDict, total=False):
     """A TOML file of backend options, which the others override."""
 
 
-class PredictKeywords(BackendKeywords, total=False):
-    """For predicting."""
+class BackendKeywords(ChoiceKeywords, SpendingKeywords):
+    """For every call that runs circuits."""
+
+
+class CloseCallKeywords(TypedDict, total=False):
+    """For rows that are hard to call."""
 
     extra_shots: Annotated[Annotated[int, Field(ge=0, le=MAX_SHOTS)] | None, "N"]
     """Up to this many more shots for each predicted row that is too close to call."""
+
+
+class PredictKeywords(BackendKeywords, CloseCallKeywords):
+    """For predicting."""
 
 
 class ScoringKeywords(TypedDict, total=False):
@@ -166,13 +179,18 @@ class FitKeywords(BackendKeywords, ModelKeywords, SettingKeywords, total=False):
     """Share of rows kept for testing when there is no test data; 0.2 of a table."""
 
 
-class WatchKeywords(TypedDict, total=False):
-    """For following a run."""
+class ProgressKeywords(TypedDict, total=False):
+    """For anything that trains."""
+
+    progress: Annotated[bool | None, None]
+    """Show a progress bar, and notes on the data, on standard error."""
+
+
+class WatchKeywords(ProgressKeywords, total=False):
+    """For following one run."""
 
     callback: Callable[[Progress], Any] | None
     """Called after every step. Returning True ends the run there, with a usable model."""
-    progress: Annotated[bool | None, None]
-    """Show a progress bar, and notes on the data, on standard error."""
 
 
 class ResumeKeywords(FitKeywords, WatchKeywords):
@@ -214,16 +232,16 @@ class CheckKeywords(BackendKeywords, total=False):
     """How far a probability may be off, to allow for a device's noise."""
 
 
-class SweepKeywords(TrainKeywords, total=False):
+class SweepKeywords(FitKeywords, SourceKeywords, ProgressKeywords, total=False):
     """For many runs."""
 
     seeds: Annotated[PositiveInt | None, "N"]
     """How many seeds to run, counting up from the seed; 5 by default."""
     vary: Annotated[Mapping[str, Iterable[Any]] | None, SkipValidation, "NAME=V1,V2"]
-    """Options, and the values to try for each."""
+    """Options, and the values to try for each. On the command line, `default` leaves one out."""
 
 
-class EstimatorKeywords(FitKeywords, PredictKeywords, total=False):
+class EstimatorKeywords(SpendingKeywords, CloseCallKeywords, ModelKeywords, SettingKeywords):
     """For scikit-learn, whose fits and predictions share one set of parameters."""
 
 

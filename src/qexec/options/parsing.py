@@ -13,10 +13,10 @@ from qexec.options.keywords import ProfileKeywords
 from qexec.support.files import PathLike, read_text
 from qexec.support.limits import MAX_CIRCUIT_BYTES
 
-_Keywords = TypeVar("_Keywords", bound=Mapping[str, object])
+Keywords = TypeVar("Keywords", bound=Mapping[str, object])
 
 
-def parse(kind: type[_Keywords], keywords: Mapping[str, Any]) -> _Keywords:
+def parse_keywords(kind: type[Keywords], keywords: Mapping[str, Any]) -> Keywords:
     """The keywords that are set, converted to their types. Raises `InputError` for any other."""
     given = {name: value for name, value in keywords.items() if value is not None}
     if "profile" in given and "profile" in kind.__annotations__:
@@ -30,7 +30,7 @@ def parse(kind: type[_Keywords], keywords: Mapping[str, Any]) -> _Keywords:
         if given[name]:
             raise InputError(f"{flag(name)} has no effect on this call. Leave it out.")
     try:
-        return cast(_Keywords, _adapter(kind).validate_python(given))
+        return cast(Keywords, _adapter(kind).validate_python(given))
     except ValidationError as error:
         first = error.errors()[0]
         name, why = str(first["loc"][0]), first["msg"][0].lower() + first["msg"][1:]
@@ -38,9 +38,9 @@ def parse(kind: type[_Keywords], keywords: Mapping[str, Any]) -> _Keywords:
         raise InputError(f"{flag(name)} cannot be {value[:200]}: {why}.") from None
 
 
-def only(kind: type[_Keywords], keywords: Mapping[str, Any]) -> _Keywords:
+def only(kind: type[Keywords], keywords: Mapping[str, Any]) -> Keywords:
     """Those of the keywords that belong to `kind`."""
-    return cast(_Keywords, {k: v for k, v in keywords.items() if k in kind.__annotations__})
+    return cast(Keywords, {k: v for k, v in keywords.items() if k in kind.__annotations__})
 
 
 def flag(name: str) -> str:
@@ -60,7 +60,7 @@ def _read_profile(path: PathLike) -> ProfileKeywords:
         values = {name.replace("-", "_"): value for name, value in tomllib.loads(text).items()}
         if "profile" in values:
             raise InputError("a profile cannot name another.")
-        return parse(ProfileKeywords, values)
+        return parse_keywords(ProfileKeywords, values)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     except InputError as error:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from qexec.budget.usage import CAUTION, Bill, Outlook, Usage
+from qexec.budget.outlook import CAUTION, Bill, Outlook
+from qexec.budget.usage import Usage
 from qexec.providers.device import Limits
 from qexec.providers.ledger import OPEN, Attempt, RecordedRequest, Reservation
 

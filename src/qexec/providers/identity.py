@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qexec.circuits.template import Gate, Template
-from qexec.measurements.tally import Batch
+from qexec.measurements.request import Batch
 from qexec.support.arrays import Floats
 
 CURRENT_FORM = 2

@@ -1,15 +1,24 @@
 """The spending at a provider, kept in a journal, with bills that come late or not at all."""
 
+import atexit
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from qexec.budget.usage import Outlook
+from qexec.budget.account import Account
+from qexec.budget.caps import Caps
+from qexec.budget.outlook import Outlook
+from qexec.budget.usage import Usage
+from qexec.errors import InputError, QexecError
 from qexec.providers import billing
-from qexec.providers.device import Limits
+from qexec.providers.delivery import delivering, on_delivery
+from qexec.providers.device import Device
 from qexec.providers.ledger import OPEN, Attempt, RecordedRequest
 from qexec.providers.request_store import RequestStore
 from qexec.providers.reservations import Reservations
 from qexec.providers.tracking import JobTracker
+from qexec.support.randomness import Key
 
 _ASKED_EVERY_TIME = 16
 # With the pacing's back-off, about two minutes.

@@ -1,28 +1,20 @@
 """Runs requests on a device: split into jobs, under the cap, and through the journal."""
 
-import atexit
 import math
 import secrets
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qexec.budget.usage import Caps, Outlook, Usage
-from qexec.errors import ExecutionError, InputError, QexecError, UnusableShotsError
-from qexec.options.keywords import BackendOptions
+from qexec.budget.usage import Usage
+from qexec.errors import ExecutionError, InputError, UnusableShotsError
 from qexec.providers import chunking
-from qexec.providers.billing import spending
-from qexec.providers.delivery import on_delivery
-from qexec.providers.device import Bits, Device, Job, Pub
+from qexec.providers.device import Bits, Job, Pub
 from qexec.providers.identity import CURRENT_FORM, Fingerprint, Subject, fingerprints
 from qexec.providers.journal import decode, encode
-from qexec.providers.ledger import OPEN, RecordedRequest
-from qexec.providers.provider_account import Accountant
-from qexec.providers.request_store import RequestStore
-from qexec.providers.reservations import Reservations
-from qexec.providers.tracking import JobTracker
+from qexec.providers.ledger import RecordedRequest
+from qexec.providers.provider_account import ProviderAccount
 from qexec.support.display import say
 from qexec.support.randomness import Key
 
@@ -50,7 +42,11 @@ class JobRunner:
 
     def __init__(self, account: ProviderAccount) -> None:
         self._account, self._device = account, account.device
-        self._store, self._tracker, self._reservations = account.store, account.tracker, account.sessions
+        self._store, self._tracker, self._reservations = (
+            account.store,
+            account.tracker,
+            account.sessions,
+        )
 
     def forecast(self, pubs: Sequence[Pub], shots: int) -> Usage:
         return chunking.forecast(pubs, shots, self._device.limits)
@@ -110,7 +106,9 @@ class JobRunner:
         for pub in pubs:
             if not np.isfinite(pub.values).all():
                 raise InputError("An angle is NaN or infinite. Nothing was submitted.")
-            if pub.seconds_per_shot is None and not (self._device.local or self._account.caps.max_shots):
+            if pub.seconds_per_shot is None and not (
+                self._device.local or self._account.caps.max_shots
+            ):
                 raise InputError("This device gives no timings, so it needs --max-shots as a cap.")
             self._device.check(pub.circuit)
 
@@ -128,10 +126,14 @@ class JobRunner:
         self._check(pubs)
         cost = self.forecast(pubs, shots)
         unbounded = self._device.charges_per_job and self._account.caps.max_jobs is None
-        if unbounded and self._store.run is None and self._account.spent.jobs + cost.jobs > _FEW_JOBS:
+        if (
+            unbounded
+            and self._store.run is None
+            and self._account.spent.jobs + cost.jobs > _FEW_JOBS
+        ):
             raise InputError(
-                f"This makes {self._account.spent.jobs + cost.jobs:,} jobs, and the provider charges for "
-                "each. Allow them with --max-jobs."
+                f"This makes {self._account.spent.jobs + cost.jobs:,} jobs, and the provider "
+                "charges for each. Allow them with --max-jobs."
             )
         self._account.admit(cost)  # Here too, so that a refused request leaves no record.
         if earlier := self._account.pending():
@@ -160,7 +162,9 @@ class JobRunner:
             for attempt in failed:
                 say(f"Job {attempt.job} failed: {attempt.reason}")
         if not failed:
-            raise ExecutionError(f"Each session ended before it took a job. {self._account.remedy} later.")
+            raise ExecutionError(
+                f"Each session ended before it took a job. {self._account.remedy} later."
+            )
         worst = max(failed, key=lambda attempt: attempt.overran)
         remedy = f"{self._account.remedy} to try again" + ", under a higher cap" * worst.overran
         raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")

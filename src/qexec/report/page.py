@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.text import Text
 
+from qexec.api.runs import Run
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecError
 from qexec.formats.versions import reading
@@ -24,7 +25,6 @@ from qexec.report.scores import accuracy_picture, confusion_picture, survival_pi
 from qexec.report.sentences import sentence_figures
 from qexec.report.style import NotDrawn, Picture, drawable, report_style, visible
 from qexec.support.files import PathLike
-from qexec.training.loop import Run
 
 _MOST_DRAWN_RUNS = 4
 _MODELS = {
@@ -62,9 +62,11 @@ class _Section(NamedTuple):
 
 
 def write_report(runs: Any, out: PathLike | None = None) -> Path:
-    """Draw one or several run folders, model files or results of `train`. Returns the page.
+    """Write plots and one HTML page, and give the page's path. Several runs are compared.
 
-    `out` is a folder: by default `report` in a single run, and `comparison` beside several.
+    Args:
+        runs: One or several run folders, model files or results of `train`.
+        out: A folder. By default `report` in a single run, and `comparison` beside several.
     """
     return make_report(runs, out).page
 

@@ -10,11 +10,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
 from qexec.api.classifier import Classifier
-from qexec.backends.open_backend import backend
+from qexec.api.opening import backend
 from qexec.datasets.builtin import true_circles
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.models.inference import check_runs, measure
+from qexec.models.model import QuantumModel
 from qexec.report.records import Record
 from qexec.report.style import INK, NotDrawn, Picture, add_legend, class_colours, drawable, new_axes
 from qexec.support.arrays import Floats, row_blocks
@@ -66,9 +67,10 @@ def boundary_picture(record: Record) -> Picture | None:
 def probability_grid(classifier: Classifier, limits: Floats) -> tuple[Floats, Floats, Floats]:
     """(y, x, class), and NaN where an angle is undefined or nothing survives."""
     model, weights, exact = classifier.model, classifier.weights, backend()
+    assert isinstance(model, QuantumModel)
     corners = model.encode(Dataset(limits.T))
     check_runs(model, [corners], exact)
-    form = exact.rewrite(corners.templates[0]).template
+    form = exact.backend.rewrite(corners.templates[0]).template
     side = min(_FINEST_GRID, math.isqrt(int(_MOST_WORK) // (len(form.gates) + 1) >> form.n_qubits))
     if side < _COARSEST_GRID:
         raise InputError(f"Simulating {form.n_qubits} qubits over a grid would take too long.")

@@ -2,22 +2,23 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qexec.api.classifier import MODEL_FILE, Classifier, load_classifier
-from qexec.budget.usage import Usage
+from qexec.api.classifier import Classifier, load
+from qexec.api.paid_runs import own_journal
 from qexec.errors import InputError
 from qexec.formats.versions import reading
-from qexec.options.keywords import RunOptions
+from qexec.options.keywords import FitKeywords
+from qexec.options.parsing import parse_keywords
 from qexec.providers.billing import spending
 from qexec.providers.journal import Journal
 from qexec.providers.ledger import Ledger
 from qexec.support.arrays import Floats
-from qexec.training.run_folder import RunFolder
+from qexec.training.run_folder import MODEL_FILE, RunFolder
 from qexec.training.state import Progress
 
 # Runs that differ only in these are alike.
@@ -64,7 +65,7 @@ def read_record(given: Path) -> Record:
             return _read_run(RunFolder(path))
     if given.is_dir() and not (given / MODEL_FILE).is_file():
         raise InputError(f"{given} is not a run folder: it has no run.json.")
-    classifier = load_classifier(given)
+    classifier = load(given)
     settings = _model_settings(classifier)
     file = given / MODEL_FILE if given.is_dir() else given
     return Record(file, classifier, settings, frozenset(settings))
@@ -72,7 +73,7 @@ def read_record(given: Path) -> Record:
 
 def _read_run(folder: RunFolder) -> Record:
     stored, results = folder.read_run(), folder.results()
-    classifier, state = load_classifier(folder.model_file), folder.read_checkpoint()
+    classifier, state = load(folder.model_file), folder.read_checkpoint()
     summary: dict[str, Any] = (results and results.summary) or {
         "status": "unfinished",
         "steps": state.step,
@@ -94,7 +95,7 @@ def _read_run(folder: RunFolder) -> Record:
         classifier,
         {name: _hashable(value) for name, value in settings.items() if name not in _NOT_SETTINGS},
         frozenset(chosen),
-        RunOptions.parse(seed=stored.options.get("seed")).seed or 0,
+        parse_keywords(FitKeywords, {"seed": stored.options.get("seed")}).get("seed") or 0,
         stored.data if stored.builtin else None,
         stored.sample,
         dict(zip(Progress._fields, rows.T, strict=True)),
@@ -106,14 +107,14 @@ def _read_run(folder: RunFolder) -> Record:
 
 def _journal_spending(folder: RunFolder, known_shots: int) -> dict[str, Any]:
     """The journal also has the jobs of an unfinished step, and bills that came late."""
-    if not folder.journal.is_file():
+    if not own_journal(folder).is_file():
         return {}
-    ledger = Ledger(Journal(folder.journal))
+    ledger = Ledger(Journal(own_journal(folder)))
     ledger.load()
     spent = spending(request for request in ledger.requests.values() if request.of_run)
     if not spent.jobs or spent.shots < known_shots:
         return {}
-    return {part.name: getattr(spent, part.name) for part in fields(Usage)}
+    return asdict(spent)
 
 
 def _model_settings(classifier: Classifier) -> dict[str, Any]:

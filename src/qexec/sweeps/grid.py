@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
-import numpy as np
 from pytket.circuit import Circuit
 
 from qexec.errors import InputError, listing
-from qexec.options.keywords import RunOptions
+from qexec.options.keywords import FitKeywords
+from qexec.options.parsing import parse_keywords
 from qexec.support.limits import MAX_SWEEP_RUNS, check_limit
 from qexec.sweeps.digest import digest
 
@@ -20,12 +20,10 @@ _LONGEST_NAME = 100
 
 def grid_of(vary: Mapping[str, Any], fixed: Mapping[str, Any], seeds: int) -> dict[str, Any]:
     """Each combination of values, under a name that can be part of a folder's."""
-    if not isinstance(seeds, int | np.integer) or seeds < 1:
-        raise InputError(f"--seeds is how many seeds to run, at least 1, not {seeds!r}.")
     if not isinstance(vary, Mapping):
         raise InputError("vary maps options to their values, such as {'layers': [2, 4]}.")
     axes = {name: _axis(name, values, fixed) for name, values in vary.items()}
-    check_limit(int(seeds) * math.prod(map(len, axes.values())), MAX_SWEEP_RUNS, "runs")
+    check_limit(seeds * math.prod(map(len, axes.values())), MAX_SWEEP_RUNS, "runs")
     grid = {}
     for words in product(*(axis.keys() for axis in axes.values())):
         pairs = list(zip(axes, words, strict=True))
@@ -42,7 +40,7 @@ def _axis(name: str, values: Any, fixed: Mapping[str, Any]) -> dict[str, Any]:
     several = isinstance(values, Iterable) and not isinstance(values, str | Mapping | Circuit)
     if not several or not (values := list(values)):
         raise InputError(f"vary needs a list of values for {name}, such as [2, 4].")
-    checked = [RunOptions.parse(None, **{name: value}).given().get(name) for value in values]
+    checked = [parse_keywords(FitKeywords, {name: value}).get(name) for value in values]
     axis = {_word(value, at): value for at, value in enumerate(checked)}
     if len(axis) < len(checked):
         raise InputError(f"The values of {name} repeat: {listing(values)}.")

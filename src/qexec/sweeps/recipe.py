@@ -5,22 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import jax
 
-from qexec.api.classifier import MODEL_FILE, Classifier, load_classifier
+from qexec.api.classifier import Classifier, load
+from qexec.api.runs import Run
 from qexec.api.splits import Sources, load_splits
 from qexec.api.starting import train
 from qexec.backends.cluster import is_cancelled
 from qexec.budget.forecast import Forecast
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.options.keywords import RunOptions
 from qexec.support.files import write_atomically
 from qexec.support.limits import MAX_MODEL_BYTES, check_limit
 from qexec.sweeps.digest import digest
-from qexec.training.loop import Run
-from qexec.training.run_folder import RunFolder
+from qexec.training.run_folder import MODEL_FILE, RunFolder
 
 _FILE_OPTIONS = "circuit", "lexicon", "init"
 
@@ -29,10 +28,10 @@ def loaded_arguments(sources: Sources, init: Any, angles: Any) -> dict[str, Any]
     """The arguments of `train`, with data in place of file names. Each run holds out its own."""
     start = init = init.model if isinstance(init, Run) else init
     if isinstance(init, str | os.PathLike):
-        start = load_classifier(init, angles=angles)
+        start = load(init, angles=angles)
         init = Path(init, MODEL_FILE) if Path(init).is_dir() else init
     start = start if isinstance(start, Classifier) else None
-    splits, _ = load_splits(sources, RunOptions(holdout=0), start, lambda note: None)
+    splits, _ = load_splits(sources, {"holdout": 0}, start, lambda note: None)
     given = {name: splits[name] for name in ("test", "validation") if name in splits}
     if sources.is_builtin and sources.test is None:
         del given["test"]
@@ -65,9 +64,7 @@ class Recipe:
 
     def forecast(self, seed: int) -> Forecast:
         """Also the check of every option against the data, the model and the backend."""
-        forecast = train(**self.arguments, seed=seed, dry_run=True)
-        assert isinstance(forecast, Forecast)
-        return forecast
+        return cast(Forecast, train(**self.arguments, seed=seed, dry_run=True))
 
     def run(self, seed: int) -> dict[str, bytes]:
         """The files of the run folder."""

@@ -1,10 +1,10 @@
 """`qexec.sweep`: a training run for each combination of settings and seed, and their comparison."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Unpack, overload
 
 import numpy as np
 from tqdm import tqdm
@@ -14,8 +14,10 @@ from qexec.backends.cluster import Cluster
 from qexec.budget.forecast import Forecast
 from qexec.budget.usage import Usage
 from qexec.errors import QexecError, listing, warn
-from qexec.options.keywords import RunOptions
-from qexec.support.files import PathLike
+from qexec.options.describing import documented
+from qexec.options.keywords import FitKeywords, SweepKeywords
+from qexec.options.parsing import only, parse_keywords
+from qexec.support.facts import shown_briefly
 from qexec.support.imports import import_in_turn
 from qexec.sweeps.digest import digest
 from qexec.sweeps.grid import grid_of, on_simulators
@@ -26,9 +28,14 @@ from qexec.training.run_folder import RunFolder
 _FIGURES = "test_accuracy", "train_accuracy", "cost", "shots"
 
 
+@shown_briefly(lambda sweep: sweep.facts)
 class Sweep(NamedTuple):
+    """The runs of a sweep, and their comparison."""
+
     path: Path
+    """Its folder."""
     report: Path | None
+    """The page that compares the runs, if any finished."""
     table: list[dict[str, Any]]
     """For each setting: `setting`, finished `runs`, and each figure's `median`, `min` and `max`."""
     runs: list[Path]
@@ -38,44 +45,73 @@ class Sweep(NamedTuple):
     failed: dict[str, str]
     """Each failed run's name and error. Repeating the sweep tries them again."""
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures worth printing: each setting's median accuracy, and where to find more."""
+        medians = {
+            " ".join(f"{name}={value}" for name, value in row["setting"].items())[:60]
+            or "accuracy": figure["median"]
+            for row in self.table
+            if (figure := row["test_accuracy"] or row["train_accuracy"])
+        }
+        counts = {name: len(getattr(self, name)) or None for name in ("runs", "capped", "failed")}
+        return medians | counts | {"report": self.report}
 
+
+@overload
 def sweep(
     data: Any,
     labels: Any = None,
     *,
-    seeds: int = 5,
-    vary: Mapping[str, Iterable[Any]] | None = None,
-    out: PathLike | None = None,
-    test: Any = None,
-    validation: Any = None,
-    label: str | None = None,
-    init: Any = None,
-    progress: bool = False,
-    dry_run: bool = False,
-    **options: Any,
+    dry_run: Literal[False] = False,
+    **keywords: Unpack[SweepKeywords],
+) -> Sweep: ...
+@overload
+def sweep(
+    data: Any, labels: Any = None, *, dry_run: Literal[True], **keywords: Unpack[SweepKeywords]
+) -> Forecast: ...
+@overload
+def sweep(
+    data: Any, labels: Any = None, *, dry_run: bool, **keywords: Unpack[SweepKeywords]
+) -> Sweep | Forecast: ...
+@documented(SweepKeywords)
+def sweep(
+    data: Any, labels: Any = None, *, dry_run: bool = False, **keywords: Unpack[SweepKeywords]
 ) -> Sweep | Forecast:
-    """Train `seeds` times, counting up from `seed`, for each combination of the values in `vary`.
+    """Train with every combination of settings and seeds, on simulators, and compare the runs.
 
-    `options` are those of `train`; with a `scheduler`, each run is one Dask task. Runs that are
-    already in `out` are kept, and not repeated.
+    With a `scheduler`, each run is one Dask task. Runs that are already in `out` are not repeated.
+
+    Args:
+        data: As for `train`.
+        labels: One for each row in memory.
     """
-    shared = RunOptions.parse(**options).given()
+    given = parse_keywords(SweepKeywords, keywords)
+    shared: dict[str, Any] = {**only(FitKeywords, given)}
     cluster, first = Cluster(shared.pop("scheduler", None)), shared.pop("seed", 0)
-    grid = grid_of(vary or {}, options, seeds)
+    seeds, init, out = given.get("seeds") or 5, given.get("init"), given.get("out")
+    grid = grid_of(given.get("vary") or {}, keywords, seeds)
     chosen = {name: on_simulators(shared | varied) for name, varied in grid.items()}
-    sources = Sources(data, labels, label, test, validation)
+    sources = Sources.of(data, labels, given)
     common = Recipe.of(loaded_arguments(sources, init, shared.get("angles")), {})
     recipes = {name: Recipe.of(common.arguments, own) for name, own in chosen.items()}
     forecasts = {name: recipe.forecast(first) for name, recipe in recipes.items()}
     base = common.fingerprint()
     prints = {name: digest([base, Recipe.of({}, chosen[name]).fingerprint()]) for name in grid}
     default = f"{sources.name}-sweep-{digest([base, Recipe.of({}, shared).fingerprint()])[:8]}"
-    folder = SweepFolder(Path("runs", default) if out is None else Path(out), grid, first, seeds)
+    folder = SweepFolder(
+        Path("runs", default) if out is None or isinstance(out, bool) else Path(out),
+        grid,
+        first,
+        seeds,
+    )
     folder.recorded(prints)
     if dry_run:
         return _total([forecasts[name] for name, _ in folder.missing()], forecasts, folder)
     with cluster, folder.claimed(prints):
-        return _conclusion(folder, _run_missing(folder, recipes, cluster, progress))
+        return _conclusion(
+            folder, _run_missing(folder, recipes, cluster, bool(given.get("progress")))
+        )
 
 
 def _run_missing(
@@ -132,7 +168,7 @@ def _total(
     missing: list[Forecast], settings: Mapping[str, Forecast], folder: SweepFolder
 ) -> Forecast:
     """What the runs that are still missing would spend together."""
-    spent = sum((Usage(run.jobs, run.shots, run.qpu_seconds) for run in missing), Usage())
+    spent = sum((run.usage for run in missing), Usage())
     return Forecast(
         ", ".join(dict.fromkeys(run.backend for run in settings.values())),
         sum(run.steps for run in missing),

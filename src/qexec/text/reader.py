@@ -7,7 +7,7 @@ from typing import Any
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.options.keywords import ModelOptions
+from qexec.options.keywords import ModelKeywords
 from qexec.text.bobcat import read_bobcat
 from qexec.text.dependency import DEFAULT_MODEL, read_dependencies
 from qexec.text.diagram import Diagram
@@ -74,16 +74,16 @@ class Reader:
         )
 
 
-def choose_reader(data: Dataset, options: ModelOptions) -> Reader:
+def choose_reader(data: Dataset, options: ModelKeywords) -> Reader:
     rows = attempt(tokenise, (item for item in data.inputs if isinstance(item, str)))
     sentences = [row for row in rows if not isinstance(row, InputError)]
     given = _given_lexicon(data, options)
     tagged = is_tagged([item for item in data.inputs if isinstance(item, str)])
-    name = options.reader or ("pregroup" if given or tagged or not sentences else "spacy")
+    name = options.get("reader") or ("pregroup" if given or tagged or not sentences else "spacy")
     reader = Reader(name)
-    if options.lexicon is not None and name != "pregroup":
+    if options.get("lexicon") is not None and name != "pregroup":
         raise InputError(f"The {name} reader uses no lexicon. Leave out --lexicon or --reader.")
-    if options.reader_model is not None and name not in _PARSERS:
+    if options.get("reader_model") is not None and name not in _PARSERS:
         raise InputError(f"The {name} reader uses no --reader-model. Only spacy and bobcat do.")
     if name == "pregroup":
         bare = attempt(lambda tokens: unpunctuated(tokens, ()), sentences)
@@ -91,17 +91,17 @@ def choose_reader(data: Dataset, options: ModelOptions) -> Reader:
         tags = [(word, tag) for word, tag in tokens if tag]
         return replace(reader, lexicon=merge_lexicon([*given, *tags]))
     if name == "bobcat":
-        if options.reader_model is None:
+        if options.get("reader_model") is None:
             raise InputError("qexec never downloads Bobcat. Give its folder as --reader-model.")
-        return replace(reader, model=str(Path(options.reader_model).resolve()))
+        return replace(reader, model=str(Path(str(options["reader_model"])).resolve()))
     if name == "spacy":
-        return replace(reader, model=options.reader_model or DEFAULT_MODEL)
+        return replace(reader, model=options.get("reader_model") or DEFAULT_MODEL)
     return reader
 
 
-def _given_lexicon(data: Dataset, options: ModelOptions) -> list[tuple[str, str]]:
-    if options.lexicon is None:
+def _given_lexicon(data: Dataset, options: ModelKeywords) -> list[tuple[str, str]]:
+    if (lexicon := options.get("lexicon")) is None:
         return list(data.lexicon or ())
     from qexec.datasets.lexicon import read_lexicon
 
-    return list(read_lexicon(options.lexicon))
+    return list(read_lexicon(lexicon))

@@ -6,9 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from qexec.gradients.pullback import Slopes
+from qexec.measurements.request import Batch
 from qexec.support.arrays import Array, Ints
 from qexec.support.randomness import Key
-from qexec.training.differentiation import Estimate, Prober
+from qexec.training.differentiation import ByProbes, Estimate
 from qexec.training.plan import Plan
 
 _STEP_DECAY, _PROBE_DECAY = 0.602, 0.101
@@ -16,19 +18,21 @@ _STABILITY = 20
 _CALIBRATION_STEPS = 20
 
 
-class ClassicSpsa(Prober):
-    def circuits_per_row(self, plan: Plan) -> Ints:
-        return np.full(len(self.forms), 2)
+class ClassicSpsa(ByProbes):
+    """It probes the weights and so pulls nothing back, but runs as many circuits as `Spsa`."""
 
     def __call__(self, weights: Array, rows: Ints, plan: Plan, step: int) -> Estimate:
-        batch, centre = self.problem.train.take(rows), np.asarray(weights)
+        (encoded, targets), centre = self.problem.train.take(rows), np.asarray(weights)
         signs = Key(self.problem.seed, "directions", step).generator().choice([-1, 1], len(centre))
-        size = plan.perturbation / (step + 1) ** _PROBE_DECAY
-        probes = [self.angles(centre + side * size * signs, batch) for side in (1, -1)]
-        tally = self.run(np.tile(batch.encoded.rows.shapes, 2), np.concatenate(probes), plan, step)
-        labels = np.tile(batch.labels, 2)
-        above, below = np.reshape(self.problem.cost.of_rows(tally, labels), (2, -1)).mean(1)
-        return self.estimate((above - below) / (2 * size) * signs, tally, labels)
+        size, objective = plan.perturbation / (step + 1) ** _PROBE_DECAY, self.problem.objective
+        probes = Batch.join([self._batch(centre + at * size * signs, encoded) for at in (1, -1)])
+        probes = self.prober.in_forms(probes._replace(shapes=np.tile(encoded.rows.shapes, 2)))
+        tally, targets = (
+            self.problem.backend.measure(self._request(probes, plan, step)),
+            np.tile(targets, 2),
+        )
+        above, below = np.reshape(objective.costs(tally, targets), (2, -1)).mean(1)
+        return Estimate.of(Slopes((above - below) / (2 * size) * signs, tally), objective, targets)
 
 
 def calibrated_gains(first_step: float) -> Any:

@@ -9,8 +9,9 @@ import numpy as np
 from qexec.budget.forecast import expected_survival
 from qexec.circuits.simplify import simplify
 from qexec.errors import InputError
-from qexec.options.keywords import RunOptions
-from qexec.training.differentiation import Estimator, Prober
+from qexec.options.keywords import FitKeywords
+from qexec.options.parsing import flag
+from qexec.training.differentiation import ByProbes, Differentiator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 
@@ -24,9 +25,11 @@ _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
 _FINE_TUNING = 0.25
 
 
-def default_plan(name: str, estimator: Estimator, options: RunOptions, fine_tuning: bool) -> Plan:
-    problem, backend = estimator.problem, estimator.problem.backend
-    given = backend.options.given() | options.given()
+def default_plan(
+    name: str, method: Differentiator, options: FitKeywords, fine_tuning: bool
+) -> Plan:
+    problem = method.problem
+    given: dict[str, Any] = {**problem.backend.defaults, **options}
     _refuse_unused(name, given, problem)
     own = problem.model.defaults if name == problem.model.defaults.get("optimizer") else {}
     given = {**own, **given}
@@ -40,12 +43,12 @@ def default_plan(name: str, estimator: Estimator, options: RunOptions, fine_tuni
         rate * (_FINE_TUNING if fine_tuning else 1),
         averaging=0 if name == "gd" or not isinstance(given.get("optimizer", name), str) else 5,
     )
-    if isinstance(estimator, Prober):
-        plan = _for_probes(plan, estimator, angles, survival, given)
+    if isinstance(method, ByProbes):
+        plan = _for_probes(plan, method, angles, survival, given)
     settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
     settings["optimizer"] = name
     plan = replace(plan, **settings)
-    return replace(plan, batch_size=min(plan.batch_size, len(problem.train.labels)))
+    return replace(plan, batch_size=min(plan.batch_size, len(problem.train.targets)))
 
 
 def _typical_circuit(problem: Problem) -> tuple[float, int, float]:
@@ -62,22 +65,24 @@ def _typical_circuit(problem: Problem) -> tuple[float, int, float]:
 
 
 def _for_probes(
-    plan: Plan, prober: Prober, angles: float, survival: float, given: dict[str, Any]
+    plan: Plan, method: ByProbes, angles: float, survival: float, given: dict[str, Any]
 ) -> Plan:
-    problem, name = prober.problem, plan.optimizer
+    problem, name = method.problem, plan.optimizer
     pairs = int(np.clip(_PAIRS_PER_ANGLE * angles, 256, _MOST_ROWS))
     shots = max(_LEAST_SHOTS, math.ceil(2 / survival))
     executions = 2 * pairs * shots
-    batch, directions, perturbation = min(pairs, len(problem.train.labels)), 1, 0.0
+    batch, directions, perturbation = min(pairs, len(problem.train.targets)), 1, 0.0
     if name == "spsa":
         if "batch_size" not in given:
             directions = max(min(executions // (2 * given.get("shots", shots)), pairs) // batch, 1)
         # Half a half-turn is the exact shift rule. A curved cost needs its probes nearer.
-        perturbation = 0.5 if problem.cost.linear and survival == 1 else 0.27
+        perturbation = 0.5 if problem.objective.linear and survival == 1 else 0.27
         shots = max(shots, math.ceil(8 / survival / directions))
     elif name == "shift":
         shots = max(_LEAST_SHOTS // 2, math.ceil(4 / survival))
-        batch = max(round(executions / shots / prober.circuits_per_row(plan).mean()), 8)
+        batch = max(
+            round(executions / shots / method.prober.circuits_per_row(plan.probing).mean()), 8
+        )
     else:
         shots, perturbation = max(executions // (2 * batch), shots), 0.2 / angles**0.5
     plan = replace(plan, batch_size=batch, directions=directions, perturbation=perturbation)
@@ -98,4 +103,4 @@ def _refuse_unused(name: str, given: dict[str, Any], problem: Problem) -> None:
     }
     for option, reason in reasons.items():
         if reason and option in given:
-            raise InputError(f"--{option.replace('_', '-')} does not apply {reason}. Leave it out.")
+            raise InputError(f"{flag(option)} does not apply {reason}. Leave it out.")

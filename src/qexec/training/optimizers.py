@@ -1,25 +1,26 @@
-"""Each optimiser's name stands for a gradient estimator and an optax update rule."""
+"""Each optimiser's name stands for a way to differentiate and an optax update rule."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import optax
 
 from qexec.errors import InputError
-from qexec.gradients.autodiff import Autodiff
 from qexec.gradients.shift import Shift
 from qexec.gradients.spsa import Spsa
+from qexec.models.model import QuantumModel
 from qexec.training.classic_spsa import ClassicSpsa, calibrated_gains
-from qexec.training.differentiation import Estimator
+from qexec.training.differentiation import ByAutodiff, ByProbes, Differentiator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 
-_ESTIMATORS: dict[str, type[Estimator]] = {
-    "adam": Autodiff,
-    "gd": Autodiff,
-    "spsa": Spsa,
-    "spsa-classic": ClassicSpsa,
-    "shift": Shift,
+DIFFERENTIATORS: dict[str, Callable[[Problem], Differentiator]] = {
+    "adam": ByAutodiff,
+    "gd": ByAutodiff,
+    "spsa": partial(ByProbes, Spsa),
+    "spsa-classic": partial(ClassicSpsa, Spsa),
+    "shift": partial(ByProbes, Shift),
 }
 
 
@@ -29,20 +30,16 @@ def optimizer_name(given: Any, problem: Problem) -> str:
     if isinstance(given, optax.GradientTransformation):
         return name
     name = given or problem.model.defaults.get("optimizer", name)
-    if not isinstance(name, str) or name not in _ESTIMATORS:
-        raise InputError(f"Unknown optimizer {name!r}. Choose from: {', '.join(_ESTIMATORS)}.")
-    if _ESTIMATORS[name] is Autodiff and not problem.backend.exact:
+    if not isinstance(name, str) or name not in DIFFERENTIATORS:
+        raise InputError(f"Unknown optimizer {name!r}. Choose from: {', '.join(DIFFERENTIATORS)}.")
+    if DIFFERENTIATORS[name] is ByAutodiff and not problem.backend.exact:
         raise InputError(
             f"--optimizer {name} needs autodiff, which shots do not have. "
             "Use spsa, spsa-classic or shift, or the exact qujax backend."
         )
-    if _ESTIMATORS[name] is not Autodiff and problem.model.classical:
+    if DIFFERENTIATORS[name] is not ByAutodiff and not isinstance(problem.model, QuantumModel):
         raise InputError(f"The {problem.model.kind} model has no angles to probe. Use gd or adam.")
     return name
-
-
-def estimator_for(name: str, problem: Problem) -> Estimator:
-    return _ESTIMATORS[name](problem)
 
 
 def update_rule(given: Any, plan: Plan) -> Any:

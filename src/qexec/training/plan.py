@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from qexec.gradients.probing import Probing
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -22,6 +24,10 @@ class Plan:
     """The delivered weights average about the last `1 / averaging` of the steps; 0 for none."""
     scored_rows: int | None = None
     """The most rows of each split that are scored, where each row is a job of its own."""
+
+    @property
+    def probing(self) -> Probing:
+        return Probing(self.perturbation, self.directions)
 
 
 class Change(NamedTuple):

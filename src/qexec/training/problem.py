@@ -1,32 +1,36 @@
 """What a training run works on."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from qexec.backends.contract import Backend
+from qexec.backends.open_backend import OpenBackend
+from qexec.budget.usage import Usage
+from qexec.measurements.tally import Tally
+from qexec.models import inference
 from qexec.models.model import Encoded, Model
-from qexec.objectives.costs import Cost
-from qexec.support.arrays import Ints
+from qexec.objectives.objective import Objective
+from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.randomness import Key
 
 
 class Split(NamedTuple):
     encoded: Encoded
-    labels: Ints
-    """Class indices."""
+    targets: Array
+    """What the objective compares each row with."""
 
     def take(self, rows: Ints) -> "Split":
         templates, every = self.encoded
-        return Split(Encoded(templates, every.take(rows)), self.labels[rows])
+        return Split(Encoded(templates, every.take(rows)), self.targets[rows])
 
     def sample(self, most: int | None, seed: int) -> "Split":
         """At most so many rows, drawn at random, and the same ones each time."""
-        if most is None or most >= len(self.labels):
+        if most is None or most >= len(self.targets):
             return self
         return self.take(
-            np.sort(Key(seed, "scored").generator().permutation(len(self.labels))[:most])
+            np.sort(Key(seed, "scored").generator().permutation(len(self.targets))[:most])
         )
 
 
@@ -36,9 +40,19 @@ class Problem(NamedTuple):
     model: Model
     train: Split
     validation: Split | None
-    cost: Cost
-    backend: Backend
+    objective: Objective
+    backend: OpenBackend
     seed: int
+    uncounted: Usage = Usage()
+    """The run's spending less the backend's, which differ where the user holds the backend."""
+
+    @property
+    def spent(self) -> Usage:
+        return self.backend.spent + self.uncounted
+
+    def measure(self, weights: Floats, splits: Sequence[Split], shots: int, key: Key) -> Tally:
+        parts, measurement = [split.encoded for split in splits], self.objective.measurement
+        return inference.measure(self.model, weights, parts, self.backend, shots, key, measurement)
 
 
 def batch_rows(n_rows: int, size: int, seed: int, step: int) -> Ints:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -13,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 from filelock import FileLock, Timeout
 
-from qexec.api.classifier import MODEL_FILE, Classifier
 from qexec.budget.usage import Usage
 from qexec.circuits.serialise import template_from_json, template_to_json
 from qexec.errors import ExecutionError, InputError
@@ -32,10 +30,12 @@ from qexec.formats.run_files import (
 from qexec.formats.versions import FORMAT_VERSION, read_as, reading, write_stored
 from qexec.models.model import Encoded, Rows
 from qexec.support.files import PathLike, write_atomically
+from qexec.support.wording import call_text
 from qexec.training.plan import Change, Plan
 from qexec.training.problem import Split
 from qexec.training.state import Best, Progress, TrainState
 
+MODEL_FILE = "model.json"
 _LOCK = "lock"
 
 
@@ -78,7 +78,7 @@ class RunFolder:
         if any(file.name != _LOCK for file in self.path.iterdir()):
             raise InputError(
                 f"{self.path} is not empty, and is never overwritten. "
-                "Choose another --out, or continue the run with qexec resume."
+                f"Choose another --out, or continue the run with {call_text('resume', self.path)}."
             )
 
     @contextmanager
@@ -95,18 +95,9 @@ class RunFolder:
         finally:
             lock.release()
 
-    def how_to_resume(self, capped: bool) -> str:
-        command = f"qexec resume {shlex.quote(str(self.path))}"
-        raised = ", add a higher --max-shots, --max-qpu-seconds or --max-jobs to"
-        return f"The run is saved. To continue{raised * capped}: {command}"
-
     @property
     def model_file(self) -> Path:
         return self.path / MODEL_FILE
-
-    @property
-    def journal(self) -> Path:
-        return self.path / "journal.jsonl"
 
     def write_run(self, run: RunFile) -> None:
         write_stored(self.path / "run.json", "run", run.model_dump())
@@ -131,27 +122,27 @@ class RunFolder:
         """The encoded data, so that resuming needs neither the user's files nor a parser."""
         arrays: dict[str, Any] = {}
         templates = {}
-        for name, ((own, rows), labels) in splits.items():
+        for name, ((own, rows), targets) in splits.items():
             templates[name] = [template_to_json(template) for template in own]
-            arrays |= {f"{name}/labels": labels, f"{name}/shapes": rows.shapes}
+            arrays |= {f"{name}/labels": targets, f"{name}/shapes": rows.shapes}
             arrays |= {f"{name}/data/{key}": array for key, array in rows.data.items()}
         self._write_arrays("data.npz", templates, arrays)
 
-    def read_splits(self, classifier: Classifier) -> dict[str, Split]:
+    def read_splits(self, possible_targets: Sequence[int]) -> dict[str, Split]:
         splits = {}
         with self._arrays("data.npz") as (facts, version, arrays):
             for name, stored in migrated_templates(facts, version).items():
                 prefix = f"{name}/data/"
                 data = {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
-                own, labels = tuple(map(template_from_json, stored)), arrays[f"{name}/labels"]
+                own, targets = tuple(map(template_from_json, stored)), arrays[f"{name}/labels"]
                 rows = Rows(arrays[f"{name}/shapes"], data)
                 if (
-                    {len(array) for array in (rows.shapes, *data.values())} != {len(labels)}
-                    or not np.isin(labels, range(len(classifier.classes))).all()
+                    {len(array) for array in (rows.shapes, *data.values())} != {len(targets)}
+                    or not np.isin(targets, possible_targets).all()
                     or not np.isin(rows.shapes, range(max(len(own), 1))).all()
                 ):
                     raise ValueError("its rows do not fit each other or the model")
-                splits[name] = Split(Encoded(own, rows), labels)
+                splits[name] = Split(Encoded(own, rows), targets)
             return {"train": splits["train"]} | splits
 
     def write_checkpoint(self, state: TrainState, history: Sequence[Progress]) -> None:

@@ -1,20 +1,18 @@
 """The one training step, for every backend, model and optimiser."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qexec.budget.usage import Usage
 from qexec.errors import UnusableShotsError, warn
-from qexec.models.inference import measure
+from qexec.models.model import QuantumModel
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats
 from qexec.support.randomness import Key
-from qexec.training.differentiation import Estimate, Estimator, NotFiniteError
+from qexec.training.differentiation import Differentiator, Estimate, NotFiniteError
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, batch_rows
 from qexec.training.state import Best, Progress, TrainState
@@ -30,28 +28,24 @@ def compiled_update(rule: Any) -> Compiled:
 
 
 def take_step(
-    estimator: Estimator,
-    update: Compiled,
-    plan: Plan,
-    state: TrainState,
-    spent: Callable[[], Usage],
+    differentiator: Differentiator, update: Compiled, plan: Plan, state: TrainState
 ) -> tuple[TrainState, Progress]:
     """Returns a new state, so a step that fails leaves the old state whole."""
-    problem = estimator.problem
-    rows = batch_rows(len(problem.train.labels), plan.batch_size, problem.seed, state.step)
+    problem = differentiator.problem
+    rows = batch_rows(len(problem.train.targets), plan.batch_size, problem.seed, state.step)
     cost, survival, starved, validation_cost = math.nan, math.nan, 0, None
     try:
-        estimate = estimator(state.weights, rows, plan, state.step)
+        estimate = differentiator(state.weights, rows, plan, state.step)
     except NotFiniteError:
         pass
     except UnusableShotsError as error:
         warn(f"{error} Step {state.step + 1} changes nothing, and is not paid for again.")
     else:
         memory = plan.averaging and state.step / (state.step + plan.averaging)
-        with estimator.precision():
+        with differentiator.precision():
             new, figures = update(state[1:4], estimate, memory)
         cost, survival, starved = np.asarray(figures).tolist()
-        shots = state.training_shots + estimator.forecast(rows, plan).shots
+        shots = state.training_shots + differentiator.forecast(rows, plan).shots
         kept = new if math.isfinite(cost) else state[1:4]
         state = state._replace(
             weights=kept[0], average=kept[1], optimizer=kept[2], training_shots=shots
@@ -59,8 +53,8 @@ def take_step(
     state = state._replace(step=state.step + 1)
     if problem.validation is not None and validates_after(state.step, plan):
         state, validation_cost = _validate(problem, problem.validation, plan, state)
-    total = spent()
-    survival = math.nan if problem.model.classical else survival
+    total = problem.spent
+    survival = survival if isinstance(problem.model, QuantumModel) else math.nan
     outcome = _finite(cost), _finite(survival), int(starved), validation_cost
     progress = Progress(state.step, *outcome, total.jobs, total.shots, total.qpu_seconds)
     return state._replace(spent=total), progress
@@ -83,13 +77,13 @@ def _validate(
     problem: Problem, split: Split, plan: Plan, state: TrainState
 ) -> tuple[TrainState, float | None]:
     weights, key = np.asarray(state.average, float), Key(problem.seed, "validation", state.step)
-    encoded, labels = split.sample(plan.scored_rows, problem.seed)
+    split = split.sample(plan.scored_rows, problem.seed)
     try:
-        tally = measure(problem.model, weights, [encoded], problem.backend, plan.eval_shots, key)
+        tally = problem.measure(weights, [split], plan.eval_shots, key)
     except UnusableShotsError as error:
         warn(f"{error} Step {state.step} goes without validation.")
         return state, None
-    cost = float(np.mean(problem.cost.of_rows(tally, labels)))
+    cost = float(np.mean(problem.objective.costs(tally, split.targets)))
     if cost < (math.inf if state.best is None else state.best.cost):
         state = state._replace(best=Best(state.step, cost, weights))
     return state, _finite(cost)

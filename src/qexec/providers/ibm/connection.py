@@ -7,7 +7,6 @@ from qiskit_ibm_runtime.accounts import AccountManager
 from qiskit_ibm_runtime.accounts.exceptions import AccountNotFoundError
 
 from qexec.errors import ExecutionError, InputError, listing
-from qexec.options.keywords import BackendOptions
 from qexec.providers.device import Unreachable
 from qexec.providers.ibm.client import calling, tame
 from qexec.providers.pacing import Pacing

@@ -13,7 +13,6 @@ from qiskit_ibm_runtime.utils.default_session import get_cm_session
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
 from qexec.errors import ExecutionError, InputError, QexecError
-from qexec.options.keywords import BackendOptions
 from qexec.providers.device import (
     Bits,
     Device,
@@ -28,6 +27,7 @@ from qexec.providers.ibm.job_limits import (
     JOB_OVERHEAD_SECONDS,
     MAX_INSTRUCTIONS,
     MAX_JOB_SECONDS,
+    JobStyle,
     ibm_limits,
     instructions,
 )

@@ -1,9 +1,8 @@
 """IBM's published limits on a job. Imports nothing heavy, so that a rehearsal can use it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from qexec.style.keywords import BackendOptions
 from qexec.providers.device import Limits
 
 MAX_JOB_SECONDS = 3 * 3600

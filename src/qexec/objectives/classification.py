@@ -1,47 +1,31 @@
-"""Costs. Each serves exact probabilities and shots, and gives one value per row."""
+"""The objectives whose targets are classes."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from qexec.errors import InputError
 from qexec.measurements.tally import Tally, as_probabilities
-from qexec.models.model import Encoded, Model
 from qexec.objectives.decoding import Decoding, is_by_outcome
+from qexec.objectives.objective import Objective
 from qexec.support.arrays import Array, Floats, namespace
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
 
-NAMES = ("hamming", "brier", "cross-entropy", "bitwise-hamming")
+COSTS = ("hamming", "brier", "cross-entropy", "bitwise-hamming")
 
 
-class Cost(NamedTuple):
-    of_rows: Callable[[Tally, Array], Array]
-    """From a tally of outcomes and each row's class index."""
-    least_kept: int = 1
-    """A row with fewer surviving shots scores what guessing would."""
-    linear: bool = False
-    """In the class probabilities."""
-
-    def starved(self, tally: Tally) -> Array:
-        return tally.empty if tally.shots is None else tally.kept < self.least_kept - 0.5
-
-
-def choose_cost(
-    given: Any, model: Model, encoded: Encoded, decoding: Decoding, exact: bool
-) -> Cost:
+def classification(given: Any, decoding: Decoding, n_outcomes: int, exact: bool) -> Objective:
     """From a name, a table of distances, or a JAX function of probabilities and labels."""
     if callable(given):
-        return Cost(partial(_users_cost, _row_by_row(given), decoding))
+        return Objective(partial(_users_cost, _row_by_row(given), decoding))
     if not isinstance(given, str):
-        n_outcomes = decoding.n_classes if model.classical else encoded.templates[0].n_outcomes
         table = checked_table(given, decoding.n_classes, n_outcomes)
         columns = None if is_by_outcome(table, n_outcomes) else decoding
-        return Cost(partial(_distance, table, columns), linear=True)
-    check_name(given, model)
+        return Objective(partial(_distance, table, columns), linear=True)
     if given == "cross-entropy" and not exact:
         raise InputError(
             "Shots give no unbiased estimate of a logarithm, so cross-entropy needs exact "
@@ -50,21 +34,16 @@ def choose_cost(
     return _named(given, decoding)
 
 
-def check_name(name: str, model: Model) -> None:
-    if name not in NAMES and not (name == "log-score" and model.classical):
-        raise InputError(f"Unknown cost {name!r}. Choose from: {', '.join(NAMES)}.")
-
-
 @lru_cache(maxsize=16)
-def _named(name: str, decoding: Decoding) -> Cost:
+def _named(name: str, decoding: Decoding) -> Objective:
     """Cached, so that runs with the same cost share their compiled code."""
     if name == "hamming":
-        return Cost(partial(_distance, 1 - np.eye(decoding.n_classes), decoding), linear=True)
+        return Objective(partial(_distance, 1 - np.eye(decoding.n_classes), decoding), linear=True)
     if name == "bitwise-hamming":
-        return Cost(_differing_bits, linear=True)
+        return Objective(_differing_bits, linear=True)
     if name == "brier":
-        return Cost(partial(_brier, decoding), least_kept=2)
-    return Cost(partial(_log_score if name == "log-score" else _cross_entropy, decoding))
+        return Objective(partial(_brier, decoding), least_kept=2)
+    return Objective(partial(_log_score if name == "log-score" else _cross_entropy, decoding))
 
 
 def _is_label(labels: Array, decoding: Decoding) -> Array:

@@ -2,16 +2,20 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from qexec.budget.usage import Caps, Outlook, Usage
-from qexec.models.inference import forecast_measure, shapes_of
+from qexec.budget.caps import Caps
+from qexec.budget.forecast import Forecast
+from qexec.budget.usage import Usage
+from qexec.errors import warn
+from qexec.models.inference import forecast_measure
 from qexec.support.randomness import Key
-from qexec.training.differentiation import Estimator, Prober
+from qexec.training.differentiation import Differentiator
 from qexec.training.plan import Plan
-from qexec.training.problem import Split, batch_rows
+from qexec.training.problem import Problem, Split, batch_rows
+from qexec.training.state import TrainState
 from qexec.training.step import validates_after
 
 SETTINGS = "steps", "batch_size", "directions", "shots", "eval_shots", "scored_rows"
@@ -48,29 +52,31 @@ class Spending(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitter:
-    estimator: Estimator
+    differentiator: Differentiator
     scored: Sequence[Split]
     fixed: set[str]
     """The settings that the user chose, which never change."""
 
+    @property
+    def problem(self) -> Problem:
+        return self.differentiator.problem
+
     def remaining(self, plan: Plan, start: int, quick: bool = False) -> Spending:
         """After `start` steps. `quick` takes the first few steps for typical."""
-        estimator, problem = self.estimator, self.estimator.problem
-        backend = problem.backend
+        problem, backend = self.problem, self.problem.backend
         if backend.exact:
             return Spending()
-        n_rows, steps = len(problem.train.labels), range(start, plan.steps)
+        n_rows, steps = len(problem.train.targets), range(start, plan.steps)
         alike = plan.batch_size >= n_rows or len(problem.train.encoded.templates) == 1
         sampled = steps[: 1 if alike else _SAMPLED_STEPS if quick else None]
         rows = (batch_rows(n_rows, plan.batch_size, problem.seed, step) for step in sampled)
-        each = [estimator.forecast(batch, plan) for batch in rows]
+        each = [self.differentiator.forecast(batch, plan) for batch in rows]
         training = sum((use * len(steps[at :: len(each)]) for at, use in enumerate(each)), Usage())
         scored, validated = (
             [split.sample(plan.scored_rows, problem.seed).encoded for split in splits if split]
             for splits in (self.scored, [problem.validation])
         )
-        forms = estimator.forms if isinstance(estimator, Prober) else ()
-        upkeep = backend.forecast_setup([*forms, *shapes_of([*scored, *validated])[0]])
+        upkeep = backend.setup
         if validated:
             times = sum(validates_after(step + 1, plan) for step in steps)
             upkeep += forecast_measure(validated, backend, plan.eval_shots) * times
@@ -79,39 +85,56 @@ class Fitter:
 
     def fitted(self, plan: Plan) -> Plan:
         """For a new run. If nothing fits, it is still worth resuming under a higher cap."""
-        backend = self.estimator.problem.backend
-        if backend.exact or not backend.caps:
-            return plan
-        return _Search(self, backend.outlook(), 0).best(plan)
+        backend = self.problem.backend
+        return _Search(self, 0).best(plan) if backend.account.caps and not backend.exact else plan
 
     def refitted(self, plan: Plan, first: Plan | None, step: int) -> Plan:
         """For a run under way, at the rate of its bills. It never grows past its `first` plan."""
-        backend = self.estimator.problem.backend
-        if backend.exact or not backend.caps or self._prepaid(plan, step).jobs:
+        backend = self.problem.backend
+        if backend.exact or not backend.account.caps or self._prepaid(plan, step).jobs:
             return plan
-        search = _Search(self, backend.outlook(), step)
-        if not search.fits(plan) and backend.await_bills():
-            search = _Search(self, backend.outlook(), step)
+        search = _Search(self, step)
+        if not search.fits(plan) and backend.account.await_bills():
+            search = _Search(self, step)
         if search.fits(plan) and (first in (None, plan) or search.share(plan) > _ROOMY):
             return plan
         best = search.best(first or plan)
         return best if search.affordable(best) else plan
 
+    def forecast(self, plan: Plan, done: TrainState | None = None) -> Forecast:
+        """For a whole run, of which `done` may be part."""
+        problem, ahead = self.problem, self.remaining(plan, done.step if done else 0)
+        rows = batch_rows(len(problem.train.targets), plan.batch_size, problem.seed, 0)
+        total = ahead.total + problem.spent if done else ahead.total
+        whole = problem.backend.report(
+            total, self.differentiator.workload(rows, plan), settings=asdict(plan)
+        )
+        shots = ahead.training.shots + (done.training_shots if done else 0)
+        return replace(whole, steps=plan.steps, training_shots=shots)
+
+    def warn_if_over_cap(self, plan: Plan, step: int) -> None:
+        account = self.problem.backend.account
+        if account.caps and (
+            over := account.caps.excess(account.spent + self.remaining(plan, step).total)
+        ):
+            warn(f"These settings need {over}. The run will stop at the cap, and can be resumed.")
+
     def _prepaid(self, plan: Plan, step: int) -> Usage:
         """The jobs of an interrupted step are among the spending, and are not sent again."""
         ahead = [("step", step), ("validation", step + 1)]
         ahead = ahead if step < plan.steps else [("evaluation", step)]
-        problem = self.estimator.problem
-        return problem.backend.prepaid([Key(problem.seed, *request) for request in ahead])
+        return self.problem.backend.account.prepaid(
+            [Key(self.problem.seed, *request) for request in ahead]
+        )
 
 
 class _Search:
     """Lowers the open settings, least harmful first."""
 
-    def __init__(self, fitter: Fitter, outlook: Outlook, start: int) -> None:
-        self._fitter, self._outlook, self._start = fitter, outlook, start
-        self._caps = fitter.estimator.problem.backend.caps
-        self._least_shots = fitter.estimator.problem.cost.least_kept
+    def __init__(self, fitter: Fitter, start: int) -> None:
+        account, self._fitter, self._start = fitter.problem.backend.account, fitter, start
+        self._caps, self._outlook = account.caps, account.outlook()
+        self._least_shots = fitter.problem.objective.least_kept
 
     def best(self, plan: Plan) -> Plan:
         plan = self._within_jobs(plan)
@@ -172,7 +195,7 @@ class _Search:
             return self._ahead(plan).scoring.jobs <= max(_SCORING_SHARE_OF_JOBS * left, 1)
 
         if not (fits(plan) or scoring_is_cheap(plan)):
-            rows = plan.scored_rows or max(len(split.labels) for split in self._fitter.scored)
+            rows = plan.scored_rows or max(len(split.targets) for split in self._fitter.scored)
             every = replace(plan, scored_rows=rows)
             some = self._lowered(every, "scored_rows", _LEAST_SCORED_ROWS, scoring_is_cheap)
             plan = some if self._ahead(some).scoring.jobs < self._ahead(plan).scoring.jobs else plan

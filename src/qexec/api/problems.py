@@ -1,0 +1,60 @@
+"""What starting and resuming share: from keywords and data to a problem on an open backend."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from qexec.api.classifier import Classifier
+from qexec.api.opening import backend_for, may_be_paid
+from qexec.api.paid_runs import own_journal
+from qexec.backends.contract import Backend
+from qexec.backends.open_backend import OpenBackend
+from qexec.budget.usage import Usage
+from qexec.datasets.dataset import Dataset
+from qexec.models.inference import check_runs
+from qexec.options.keywords import FitKeywords
+from qexec.support.arrays import Floats
+from qexec.training.cap_fitting import Fitter
+from qexec.training.optimizers import DIFFERENTIATORS
+from qexec.training.problem import Problem, Split
+from qexec.training.run_folder import RunFolder
+
+
+@contextmanager
+def open_problem(
+    classifier: Classifier,
+    splits: Mapping[str, Split],
+    options: FitKeywords,
+    folder: RunFolder | None,
+    run: str,
+    before: Usage | None,
+    sources: Sequence[Dataset] = (),
+) -> Iterator[Problem]:
+    """`run` is the run's id, and `before` what it has spent, or `None` if it is new."""
+    given = options.get("backend")
+    if folder and may_be_paid(options) and not isinstance(given, OpenBackend | Backend):
+        options = {"journal": own_journal(folder), **options}
+    with backend_for(options) as backend:
+        backend.account.serve(run)
+        borrowed = backend is given
+        if not borrowed:
+            backend.account.restore(before)
+        model, uncounted = classifier.model, (before or Usage()) - backend.spent
+        check_runs(model, [split.encoded for split in splits.values()], backend, sources)
+        objective = classifier.objective(options.get("cost"), backend.exact)
+        parts = splits["train"], splits.get("validation"), objective, backend
+        yield Problem(model, *parts, options.get("seed") or 0, uncounted if borrowed else Usage())
+
+
+def fitter_for(
+    optimizer: str, problem: Problem, splits: Mapping[str, Split], options: FitKeywords
+) -> Fitter:
+    scored = [splits[name] for name in ("train", "test") if name in splits]
+    return Fitter(
+        DIFFERENTIATORS[optimizer](problem), scored, {*options, *problem.backend.defaults}
+    )
+
+
+def model_saver(classifier: Classifier) -> Callable[[Floats, Path], None]:
+    return lambda weights, path: replace(classifier, weights=weights).save(path)
