@@ -167,7 +167,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise NotFittedError("This QuantumClassifier is not fitted yet. Call fit first.")
         data = self._unlabelled(X)
         options = {k: v for k, v in self._options().items() if k in BackendOptions.model_fields}
-        options["seed"] = int(self._seeds.integers(2**63))
+        options |= {"seed": int(self._seeds.integers(2**63)), "eval_shots": None}
 
         def start(chosen: dict[str, Any]) -> tuple[Any, Usage]:
             prediction = self.model_.infer(data, **chosen)
