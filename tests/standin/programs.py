@@ -60,12 +60,12 @@ class Program:
 
 
 def _is_timed(delay, configuration):
+    """`min_length` does not apply: IBM's own client makes shorter delays when it decouples."""
     limits = configuration.get("timing_constraints", {})
     steps = (
         limits.get(name, 1) for name in ("granularity", "pulse_alignment", "acquire_alignment")
     )
-    aligned = delay.unit == "dt" and all(delay.duration % step == 0 for step in steps)
-    return aligned and delay.duration >= limits.get("min_length", 1)
+    return delay.unit == "dt" and all(delay.duration % step == 0 for step in steps)
 
 
 def _run_item(item, shots, generator):
