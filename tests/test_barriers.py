@@ -174,7 +174,8 @@ def test_a_delay_counts_in_the_seconds_and_a_barrier_makes_others_wait_for_it():
     gates = delay(1e-3, qubits=(1,)), Gate("Barrier", (0, 1)), X, delay(2e-3)
     backend, rows = open_backend(BackendOptions.parse(**MANILA)), np.array([1])
     slow, quick = (backend.forecast([Template(2, g, (0,))], rows, 1000) for g in (gates, (X,)))
-    assert slow.qpu_seconds - quick.qpu_seconds == pytest.approx(3, abs=1e-3)
+    waited = 1000 * (1e-3 + 2e-3)
+    assert slow.qpu_seconds - quick.qpu_seconds == pytest.approx(1.2 * waited, abs=1e-3)
 
 
 @pytest.mark.parametrize("route", ["density matrix", "shots", "conditional"])

@@ -215,8 +215,9 @@ def test_seconds_come_from_the_devices_own_timings(device, delay):
     length = sheet.circuit.estimate_duration(snapshots()[device]().target)
     usage = opened(backend="aer", device=device).forecast([form], np.array([64]), 1000)
     assert (usage.jobs, usage.shots) == (1, 64_000)
-    assert usage.qpu_seconds == pytest.approx(2 + 64_000 * (delay + length), rel=1e-3)
-    assert usage.qpu_seconds >= 2 + 64_000 * (delay + length) - 1e-9
+    with_margin = 2 + 1.2 * 64_000 * (delay + length)
+    assert usage.qpu_seconds == pytest.approx(with_margin, rel=1e-3)
+    assert usage.qpu_seconds >= with_margin - 1e-9
 
 
 def test_a_forecast_splits_jobs_at_ibms_limit():
