@@ -1,6 +1,6 @@
 """The files of a run folder, apart from its model and its journal."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
@@ -13,7 +13,7 @@ Shots = Annotated[int, Field(ge=0, le=MAX_SHOTS)]
 
 
 class StoredPlan(Schema):
-    optimizer: str
+    optimizer: Literal["adam", "gd", "spsa", "spsa-classic", "shift"]
     steps: NonNegativeInt
     batch_size: PositiveInt
     learning_rate: Size
