@@ -10,6 +10,8 @@ from matplotlib import colormaps, font_manager, style
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from qexec.errors import QexecError
+
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#6a3d9a", "#8c564b", "#8a9a00", "#222222"),
@@ -32,7 +34,7 @@ class Picture(NamedTuple):
     wide: bool = False
 
 
-class NotDrawn(Exception):
+class NotDrawn(QexecError):
     """Says, in a sentence for the page, why a picture is missing."""
 
 
