@@ -225,6 +225,14 @@ def test_some_jobs_are_replaced_only_when_the_user_resumes(start, standin, fate,
     assert (len(standin.jobs), standin.executions) == (3, 600)
 
 
+def test_a_job_that_overruns_the_rest_of_the_cap_is_a_stop_at_the_cap(start, standin):
+    standin.rate = 4
+    with pytest.raises(BudgetError, match=r"job0 ran too long.*Resume.*higher cap"):
+        start(max_qpu_seconds=5).sample(pubs(), 100, KEY)
+    assert (len(standin.jobs), standin.total_bill) == (1, 5)
+    assert_right(start().sample(pubs(), 100, KEY))
+
+
 def test_one_resume_replaces_every_cancelled_job(start, standin):
     standin.fates = ["cancelled", "done", "cancelled", "cancelled"]
     with pytest.raises(ExecutionError, match="was cancelled"):

@@ -22,7 +22,7 @@ from qexec.backends.jobs.ledger import OPEN, Request
 from qexec.backends.jobs.reservations import Reservations
 from qexec.backends.jobs.shelf import Shelf
 from qexec.display import say
-from qexec.errors import ExecutionError, InputError, QexecError, UnusableShotsError
+from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, UnusableShotsError
 from qexec.options import BackendOptions
 from qexec.randomness import Key
 
@@ -303,7 +303,7 @@ class JobRunner:
 
     def _complete(self, request: Request, pubs: Sequence[Pub], key: Key) -> None:
         for _ in range(_ATTEMPTS):
-            self._submit(request, pubs, key)
+            capped = self._submit(request, pubs, key)
             self._courier.collect(request)
             if not request.unfinished():
                 return
@@ -314,24 +314,36 @@ class JobRunner:
                 say(f"Job {attempt.job} failed: {attempt.reason}")
         if not failed:
             raise ExecutionError(f"Each session ended before it took a job. {self._remedy} later.")
+        if stopped := [each.job for each in failed if each.overran and each.tag in capped]:
+            raise BudgetError(
+                f"Stopped at the cap: job {stopped[0]} ran too long for what was left of "
+                f"--max-qpu-seconds. {self._remedy} to try again, under a higher cap."
+            )
         worst = max(failed, key=lambda attempt: attempt.overran)
         remedy = f"{self._remedy} to try again" + ", under a higher cap" * worst.overran
         raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")
 
-    def _submit(self, request: Request, pubs: Sequence[Pub], key: Key) -> None:
-        """All at once, so that they queue together, and only if all fit under the cap."""
+    def _submit(self, request: Request, pubs: Sequence[Pub], key: Key) -> set[str]:
+        """All at once, so that they queue together, and only if all fit under the cap.
+
+        Gives the tags of the jobs whose time limit the cap has shortened.
+        """
         self._check(pubs)
         limits = self.device.limits
         costs = {at: request.chunks[at].usage(pubs, limits) for at in request.unfinished()}
         total = sum(costs.values(), Usage())
         left = self._admit(total)
         reservation = self._reservations.current(request.ledger, left)
+        capped: set[str] = set()
         for at, cost in costs.items():
             failed = [a for a in request.attempts.values() if (a.chunk, a.state) == (at, "failed")]
-            limit = _time_limit(cost, total, left, sum(attempt.overran for attempt in failed))
+            overruns = sum(attempt.overran for attempt in failed)
+            limit = _time_limit(cost, total, left, overruns)
             seed = int(key.generator(at, len(failed)).integers(1, 1 << 31))
             chunk, tag = request.chunks[at], f"qexec-{request.id}-{at}-{len(failed)}"
             job = Job(chunk.of(pubs), chunk.shots, tag, seed, limit, reservation)
+            if limit != _time_limit(cost, total, None, overruns):
+                capped.add(tag)
             try:
                 self._courier.send(
                     request, job, chunk=at, shots=cost.shots, seconds=cost.qpu_seconds
@@ -339,8 +351,9 @@ class JobRunner:
             except ExecutionError:
                 refused = tag in request.attempts and request.attempts[tag].state == "unsent"
                 if refused and self._reservations.check_open():
-                    return  # The session had ended. The rest goes into a new one.
+                    break  # The session had ended. The rest goes into a new one.
                 raise
+        return capped
 
     def _hand_over(self, request: Request) -> None:
         if self.device.local:
