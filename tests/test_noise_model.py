@@ -276,3 +276,10 @@ def test_anything_else_is_refused():
 def test_noise_on_idle_gates_fires():
     circuit = Circuit(1).add_gate(OpType.noop, [0])
     assert_counts_fit(counts(circuit, everywhere(FLIP, "id")), SHOTS, [[0.8, 0.2]])
+
+
+@pytest.mark.parametrize("options", [{}, {"noise_model": NoiseModel()}], ids=["ideal", "model"])
+def test_a_circuit_may_end_with_a_conditional_measurement(options):
+    circuit = Circuit(2, 1).X(1).Measure(1, 0, condition_bits=[0], condition_value=0)
+    result = qexec.run(circuit, backend="aer", shots=20, **options)
+    assert result.counts.tolist() == [[0, 20]]

@@ -99,6 +99,8 @@ def aer_counts(
 
     `circuit.metadata["outcome_bits"]` lists the bits of an outcome, most significant first.
     """
+    # Aer's own pruning breaks conditions that no plain measurement follows.
+    options["enable_truncation"] = not circuit.has_control_flow_op()
     places = circuit.metadata["outcome_bits"][::-1]
     counts = np.zeros((len(radians), 1 << len(places)), np.int64)
     for part in row_blocks(shots, _MOST_SHOTS_PER_SEED):
