@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pytket import Circuit
+from pytket.circuit import CircBox
 from scipy.stats import multinomial
 from sympy import symbols
 
@@ -112,14 +113,14 @@ def test_a_model_of_version_1_keeps_its_map_when_fine_tuned_and_saved_again(tmp_
         ({"model": {"n_readout": 1}}, "3 classes do not fit 2 outcomes"),
         ({"classes": list("abcde")}, "5 classes do not fit 4 outcomes"),
         ({"classes": list("aab")}, "listed twice"),
-        ({"classes": [[0], 1, 2]}, "'classes'"),
+        ({"classes": [[0], 1, 2]}, r"at .classes\.0"),
         ({"feature_names": ["only"] * 7}, "feature names do not fit"),
         ({"cost": "mse"}, "cost does not fit"),
         ({"cost": [[0, 1], [1, 0]]}, "cost does not fit"),
         ({"cost": [[0, 1, 1], [1, 0], [1]]}, "cost does not fit"),
         ({"weights": [0.5]}, "weights do not fit"),
-        ({"weights": [None]}, "'weights'"),
-        ({"outcome_map": "fair"}, "'outcome_map'"),
+        ({"weights": [None]}, r"at .weights\.0"),
+        ({"outcome_map": "fair"}, "'even' or 'modulo', at .outcome_map"),
         ({"outcome_map": [[0], [1], [2]]}, "map of outcomes does not fit"),
         ({"outcome_map": [[0], [1], [1], [0]]}, "map of outcomes does not fit"),
         ({"outcome_map": [[0], [1], [2], [3]]}, "map of outcomes does not fit"),
@@ -154,3 +155,26 @@ def test_an_empty_row_is_a_guess_and_never_counts_as_right(options):
         score = model.evaluate(inputs, [0, 0, 1], **options)
     assert (score.rows, score.accuracy, score.empty_rows) == (3, 1 / 3, 2)
     assert score.confusion == [[1, 0, 0], [0, 0, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("options", BACKENDS)
+@pytest.mark.parametrize("place", ["box", "nested box", "condition"])
+def test_a_model_reads_the_measured_bits_wherever_they_are_measured(place, options):
+    """Qubit 1 gives the feature, and qubit 0 its opposite."""
+    circuit = Circuit(2, 1).Ry(W * X0 + 1, 0).Ry(W * X0, 1)
+    box = CircBox(Circuit(2, 1).Measure(1, 0))
+    if place == "nested box":
+        box = CircBox(Circuit(2, 1).add_gate(box, [0, 1, 0]))
+    if place == "condition":
+        circuit.Measure(1, 0, condition_bits=[0], condition_value=0)
+    else:
+        circuit.add_gate(box, [0, 1, 0])
+    direct = qexec.run(circuit, {"w": 1, "x0": [0, 1]}, **options).probabilities
+    modelled = fixed(circuit, 2).predict_proba([[0], [1]], **options)
+    np.testing.assert_allclose([direct, modelled], [np.eye(2)] * 2, atol=1e-6)
+
+
+def test_a_model_with_bits_but_no_measurement_reads_the_first_qubit():
+    model = fixed(Circuit(2, 1).Ry(W * X0, 0), 2)
+    np.testing.assert_allclose(model.predict_proba([[0], [1]]), np.eye(2), atol=1e-6)
+    assert model.model.n_outcomes == 2

@@ -133,13 +133,16 @@ def classifying_circuit(options: ModelOptions, n_classes: int) -> "Normalised":
     import_in_turn("qexec.circuits.reading")
     from pytket.circuit import Circuit, OpType
 
+    from qexec.circuits.boxes import flatten
+    from qexec.circuits.classical import unwrap
     from qexec.circuits.normalise import normalise
     from qexec.circuits.reading import read_circuit
 
     circuit = options.circuit
     circuit = circuit if isinstance(circuit, Circuit) else read_circuit(circuit)
     readout, postselect = options.readout, options.postselect or {}
-    if readout is None and not circuit.n_gates_of_type(OpType.Measure):
+    commands = flatten(circuit)[0] if readout is None and circuit.n_bits else []
+    if readout is None and all(unwrap(each).op.type != OpType.Measure for each in commands):
         free = (q for at, q in enumerate(circuit.qubits) if not {at, q} & set(postselect))
         readout = list(free)[: readout_width(n_classes)]
     normal = normalise(circuit, readout, postselect)
