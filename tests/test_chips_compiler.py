@@ -12,6 +12,7 @@ from sympy import Symbol
 import qexec
 from qexec.api.execution import _batch
 from qexec.circuits.normalise import normalise
+from qexec.circuits.recent import recall
 from qexec.circuits.simplify import device_slot_map
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError

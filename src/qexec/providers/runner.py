@@ -152,7 +152,7 @@ class JobRunner:
 
     def _complete(self, request: RecordedRequest, pubs: Sequence[Pub], key: Key) -> None:
         for _ in range(_ATTEMPTS):
-            self._submit(request, pubs, key)
+            capped = self._submit(request, pubs, key)
             self._tracker.collect(request)
             if not request.unfinished():
                 return
@@ -165,24 +165,36 @@ class JobRunner:
             raise ExecutionError(
                 f"Each session ended before it took a job. {self._account.remedy} later."
             )
+        if stopped := [each.job for each in failed if each.overran and each.tag in capped]:
+            raise BudgetError(
+                f"Stopped at the cap: job {stopped[0]} ran too long for what was left of "
+                f"--max-qpu-seconds. {self._account.remedy} to try again, under a higher cap."
+            )
         worst = max(failed, key=lambda attempt: attempt.overran)
         remedy = f"{self._account.remedy} to try again" + ", under a higher cap" * worst.overran
         raise ExecutionError(f"Job {worst.job} failed: {worst.reason.rstrip('.')}. {remedy}.")
 
-    def _submit(self, request: RecordedRequest, pubs: Sequence[Pub], key: Key) -> None:
-        """All at once, so that they queue together, and only if all fit under the cap."""
+    def _submit(self, request: RecordedRequest, pubs: Sequence[Pub], key: Key) -> set[str]:
+        """All at once, so that they queue together, and only if all fit under the cap.
+
+        Gives the tags of the jobs whose time limit the cap has shortened.
+        """
         self._check(pubs)
         limits = self._device.limits
         costs = {at: request.chunks[at].usage(pubs, limits) for at in request.unfinished()}
         total = sum(costs.values(), Usage())
         left = self._account.admit(total)
         reservation = self._reservations.current(request.ledger, left)
+        capped = set()
         for at, cost in costs.items():
             failed = [a for a in request.attempts.values() if (a.chunk, a.state) == (at, "failed")]
-            limit = _time_limit(cost, total, left, sum(attempt.overran for attempt in failed))
+            overruns = sum(attempt.overran for attempt in failed)
+            limit = _time_limit(cost, total, left, overruns)
             seed = int(key.generator(at, len(failed)).integers(1, 1 << 31))
             chunk, tag = request.chunks[at], f"qexec-{request.id}-{at}-{len(failed)}"
             job = Job(chunk.of(pubs), chunk.shots, tag, seed, limit, reservation)
+            if limit != _time_limit(cost, total, None, overruns):
+                capped.add(tag)
             try:
                 self._tracker.send(
                     request, job, chunk=at, shots=cost.shots, seconds=cost.qpu_seconds
@@ -190,8 +202,9 @@ class JobRunner:
             except ExecutionError:
                 refused = tag in request.attempts and request.attempts[tag].state == "unsent"
                 if refused and self._reservations.check_open():
-                    return  # The session had ended. The rest goes into a new one.
+                    break  # The session had ended. The rest goes into a new one.
                 raise
+        return capped
 
 
 def _time_limit(job: Usage, total: Usage, left: float | None, overruns: int) -> int | None:
