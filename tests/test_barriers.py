@@ -242,6 +242,6 @@ def test_a_delay_needs_a_length(amount):
 
 def test_pytket_receives_the_barriers_and_the_delay():
     template = Template(1, (X, Gate("Barrier", (0,)), X, delay(0.5)), (0,))
-    circuit = to_pytket(simplify_for_device(template).template)
+    circuit = to_pytket(simplify_for_device(template).template, [0.1, 0.2])
     assert {op.data for op in circuit.ops_of_type(OpType.Barrier)} == {"", "delay[0.5s]"}
     assert circuit.n_gates_of_type(OpType.Ry) == 2

@@ -12,6 +12,7 @@ from sympy import Symbol
 import qexec
 from qexec.api.execution import _batch
 from qexec.circuits.normalise import normalise
+from qexec.circuits.recent import recall
 from qexec.circuits.simplify import device_slot_map
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
@@ -58,10 +59,11 @@ def test_random_circuits_fit_the_device_and_keep_their_probabilities(device):
             circuit.append(random_circuit(rng, width, width, COMMON_TYPES))
         values, order = random_values(rng, circuit, 2), rng.permutation(width).tolist()
         readout, postselect = order[1 : rng.integers(2, width + 1)], {order[0]: trial % 2}
-        normal = normalise(circuit, readout, postselect)
+        recalled = recall(circuit, readout, postselect)
+        normal = recalled.normal
         tiling = tiled_circuit(compile_for(chip, normal.template), 1, 1)
         assert not is_isa_circuit(tiling.circuit, backend.target)
-        slots = device_slot_map(normal.template)(_batch(normal, values).angles)
+        slots = device_slot_map(normal.template)(_batch(recalled, values).angles)
         joint = np.array([noiseless_joint(tiling, row) for row in tiling.pub(slots).values])
         expected = statevector_joint(circuit, values, readout, postselect)
         assert joint[:, trial % 2 :: 2] == pytest.approx(expected, abs=1e-8)

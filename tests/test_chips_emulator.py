@@ -285,6 +285,6 @@ def test_no_cache_but_the_bounded_memo_keeps_a_circuit(options, dynamic):
     template = Template(2, turns, (1,), n_bits=37)
     opened(**options).run(batch_of(template, [[0.3]]), 1, Key(0, "test"))
     del template
-    memo._recent.clear()
+    memo._recent._entries.clear()
     gc.collect()
     assert not [kept for kept in gc.get_objects() if type(kept) is Template and kept.n_bits == 37]

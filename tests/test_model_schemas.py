@@ -11,7 +11,7 @@ from pytket import Circuit, OpType
 
 import qexec
 from qexec.circuits.normalise import normalise
-from qexec.circuits.serialise import template_from_json, template_to_json
+from qexec.circuits.stored_templates import template_from_json, template_to_json
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 from qexec.models.registry import _CLASSES, model_class

@@ -19,8 +19,8 @@ import qexec
 from qexec.cli.main import qexec as command
 from qexec.errors import BudgetError, InputError
 from qexec.report import page
-from qexec.report.circuit import circuit_picture
 from qexec.report.groups import group_runs
+from qexec.report.model_circuit import circuit_picture
 from qexec.report.plane import probability_grid
 from qexec.report.records import read_record
 

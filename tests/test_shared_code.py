@@ -16,12 +16,11 @@ import qexec
 from qexec.backends.contract import Backend
 from qexec.backends.qujax import QujaxBackend
 from qexec.measurements.tally import Tally
-from qexec.models import spider
+from qexec.models import sentence_circuits, spider
 from qexec.options.keywords import BackendOptions
-from qexec.report import sentences
 from qexec.simulation import compiled
+from qexec.support.caching import Recent
 from qexec.text.diagram import Box, wiring
-from qexec.text.recent import Recent
 from qexec.text.types import Atom, types_of
 
 W, X0, X1 = symbols("w x0 x1")
@@ -125,7 +124,7 @@ def test_large_inputs_do_not_fill_the_caches_of_text():
 def test_a_model_keeps_a_bounded_number_of_the_shapes_that_it_has_read(ansatz, monkeypatch):
     if ansatz == "iqp":
         pytest.importorskip("lambeq", reason="needs the lambeq extra")
-    for module in (sentences, spider):
+    for module in (sentence_circuits, spider):
         monkeypatch.setattr(module, "Recent", lambda mebibytes: Recent(mebibytes=1))
     model = qexec.train(["a", "b"], [0, 1], reader="spiders", ansatz=ansatz, steps=0).model
     texts = [" ".join("a" * words) for words in range(1, 25 if ansatz == "iqp" else 101)]
@@ -134,3 +133,10 @@ def test_a_model_keeps_a_bounded_number_of_the_shapes_that_it_has_read(ansatz, m
     assert 0 < len(cache._entries) < len(texts)
     after = pickle.loads(pickle.dumps(model)).model.encode(model.read(texts, labelled=False)).rows
     np.testing.assert_equal(after, before)
+
+
+def test_a_cache_keeps_its_latest_results_however_large():
+    made, cache = [], Recent(1, size=lambda _: 1 << 30, always_kept=2)
+    for key in "ababcab":
+        cache.recall(key, lambda key=key: made.append(key))
+    assert "".join(made) == "abcab"

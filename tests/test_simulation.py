@@ -1,5 +1,6 @@
 """The simplifier and the simulator, against pytket's statevector and plain qujax."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import jax
@@ -36,7 +37,7 @@ def simplified_joint(circuit, values, readout, postselect):
     normal = normalise(circuit, readout, postselect)
     form, angles = simplify(normal.template)
     rows = AngleMap.of(angles)(slot_values(normal, values))
-    circuits = (to_pytket(form, row, measure=False) for row in rows)
+    circuits = (to_pytket(replace(form, readout=(), postselect=()), row) for row in rows)
     selected = dict(form.postselect)
     return np.concatenate([statevector_joint(c, {}, form.readout, selected) for c in circuits])
 

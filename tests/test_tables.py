@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qexec.datasets import records, sheet
+from qexec.datasets import sheet, text_records
 from qexec.datasets.columns import Columns
 from qexec.datasets.labels import find_classes
 from qexec.datasets.lexicon import read_lexicon
@@ -111,7 +111,7 @@ def test_what_pandas_writes_comes_back(file, monkeypatch, seed):
 
 
 def test_a_clean_table_is_read_in_bulk(file, monkeypatch):
-    monkeypatch.delattr(sheet._Reader, "by_cell")
+    monkeypatch.delattr(sheet._BlockReader, "by_cell")
     for form in ("clean", "spaces", "decimal commas", "empty columns", "windows"):
         assert len(load(file(FORMS[form](CLEAN + BODY * 20_000)))) == 60_003
 
@@ -163,7 +163,7 @@ def test_bad_tables(file, text, message):
 
 
 def test_too_many_lines(file, monkeypatch):
-    monkeypatch.setattr(records, "MAX_ROWS", 2)
+    monkeypatch.setattr(text_records, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="Too many lines"):
         load(file(CLEAN))
 

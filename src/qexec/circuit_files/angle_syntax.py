@@ -2,18 +2,22 @@
 
 `sympify` runs Python. pytket's parser reads `3d` as `3*d` and `e` as 2.718, computes `9^9^9` in
 full, and ends the process at an unknown function.
+
+They become expressions like any other, with a few more operations, which `evaluate` resolves:
+"Neg" and "Div" as written, "conj", and the functions that sympy rewrites.
 """
 
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
 import sympy
 
-from qexec.circuits.expressions import Expression
+from qexec.circuit_files.token_stream import TokenStream
+from qexec.circuits.expressions import Expression, terms_of
 from qexec.errors import InputError
 from qexec.support.limits import check_limit
 
@@ -30,66 +34,8 @@ _FUNCTIONS = {name: name for name in _SAME_NAME} | {
     "conj": "conj",
 }  # fmt: skip
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "+": operator.add, "*": operator.mul, "/": operator.truediv, "^": operator.pow,
-    "-": operator.neg,
+    "Add": operator.add, "Mul": operator.mul, "Div": operator.truediv, "Pow": operator.pow,
 }  # fmt: skip
-
-
-class Tokens:
-    """The tokens of a text, with one of look-ahead. `pattern`'s first group is a token."""
-
-    def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
-        self._text, self._pattern, self._start, self._taken = text, pattern, 0, 0
-        self.next = ""
-        self.go_to(0)
-
-    def go_to(self, position: int) -> None:
-        self._matches = self._from(position)
-        self.take()
-
-    def _from(self, position: int) -> Iterator[re.Match[str]]:
-        return (match for match in self._pattern.finditer(self._text, position) if match[1])
-
-    @property
-    def position(self) -> int:
-        """Where the next token begins."""
-        return self._start
-
-    @property
-    def following(self) -> str:
-        """The token after the next."""
-        return next((match[1] for match in self._from(self._start + len(self.next))), "")
-
-    @property
-    def offset(self) -> int:
-        """Where the token taken last begins."""
-        return self._taken
-
-    def since(self, offset: int) -> str:
-        return self._text[offset : self._start]
-
-    def take(self) -> str:
-        taken, match = self.next, next(self._matches, None)
-        self._taken = self._start
-        self.next, self._start = (match[1], match.start()) if match else ("", self._start)
-        return taken
-
-    def accept(self, *options: str) -> str:
-        return self.take() if self.next in options else ""
-
-    def expect(self, token: str) -> None:
-        if not self.accept(token):
-            raise self.unexpected(repr(token))
-
-    def unexpected(self, wanted: str) -> InputError:
-        found = repr(self.next[:40]) if self.next else "the end"
-        return InputError(f"expected {wanted}, and found {found}.")
-
-    def listed(self, item: Callable[[], Any]) -> list[Any]:
-        items = [item()]
-        while self.accept(","):
-            items.append(item())
-        return items
 
 
 class Angle(NamedTuple):
@@ -100,16 +46,19 @@ class Angle(NamedTuple):
     depth: int = 0
 
 
-def parse(tokens: Tokens) -> Expression:
-    """The sum that comes next. Whole numbers stay `int`, and a name is any other word."""
+def parse_angle(tokens: TokenStream) -> Expression:
+    """Read the angle that comes next. Whole numbers stay `int`, and any other word is a name."""
     terms = [_product(tokens)]
     while sign := tokens.accept("+", "-"):
-        terms.append(_product(tokens) if sign == "+" else ("-", _product(tokens)))
-    return terms[0] if len(terms) == 1 else ("+", *terms)
+        terms.append(_product(tokens) if sign == "+" else ("Neg", _product(tokens)))
+    return terms[0] if len(terms) == 1 else ("Add", *terms)
 
 
 def evaluate(expression: Expression, known: Mapping[str, Angle]) -> Angle:
-    """Constants are computed as floats, so that no power can take long. Other names are symbols."""
+    """An angle's value. Names that are not `known` are symbols.
+
+    Constants are computed as floats, so that no power can take long.
+    """
     if isinstance(expression, str):
         return known.get(expression) or Angle(sympy.Symbol(expression))
     if isinstance(expression, int | float):
@@ -118,7 +67,7 @@ def evaluate(expression: Expression, known: Mapping[str, Angle]) -> Angle:
     values = [argument.value for argument in arguments]
     terms = sum(argument.terms for argument in arguments) + 1
     depth = max(argument.depth for argument in arguments) + 1
-    if name == "^" and not isinstance(values[0], float) and _is_whole(values[1]):
+    if name == "Pow" and not isinstance(values[0], float) and _is_whole(values[1]):
         values[1] = int(values[1])
         terms *= max(abs(values[1]), 1)
     check_limit(terms, MAX_ANGLE_TERMS, "terms in one angle")
@@ -127,39 +76,35 @@ def evaluate(expression: Expression, known: Mapping[str, Angle]) -> Angle:
     return Angle(value) if isinstance(value, float) else Angle(value, terms, depth)
 
 
-def _product(tokens: Tokens) -> Expression:
+def _product(tokens: TokenStream) -> Expression:
     product = _signed(tokens)
     while operation := tokens.accept("*", "/"):
-        product = (operation, product, _signed(tokens))
+        product = ("Mul" if operation == "*" else "Div", product, _signed(tokens))
     return product
 
 
-def _signed(tokens: Tokens) -> Expression:
+def _signed(tokens: TokenStream) -> Expression:
     if sign := tokens.accept("+", "-"):
-        return _signed(tokens) if sign == "+" else ("-", _signed(tokens))
+        return _signed(tokens) if sign == "+" else ("Neg", _signed(tokens))
     base = _atom(tokens)
-    return ("^", base, _signed(tokens)) if tokens.accept("^", "**") else base
+    return ("Pow", base, _signed(tokens)) if tokens.accept("^", "**") else base
 
 
-def _atom(tokens: Tokens) -> Expression:
+def _atom(tokens: TokenStream) -> Expression:
     if tokens.accept("("):
-        inner = parse(tokens)
-        tokens.expect(")")
-        return inner
+        return tokens.closed(parse_angle(tokens), ")")
     if not tokens.next or tokens.next[0] in _PUNCTUATION:
         raise tokens.unexpected("a number or a symbol")
     word = tokens.take()
     if _IS_NUMBER(word):
         return int(word) if word.isdigit() and len(word) < 16 else float(word)
     if tokens.accept("["):
-        word += f"[{tokens.take()}]"
-        tokens.expect("]")
+        word += tokens.closed(f"[{tokens.take()}]", "]")
     if not tokens.accept("("):
         return word
     if word not in _FUNCTIONS:
         raise InputError(f"unknown function {word[:40]!r}. Use: {', '.join(_FUNCTIONS)}.")
-    arguments = tokens.listed(lambda: parse(tokens))
-    tokens.expect(")")
+    arguments = tokens.closed(tokens.listed(lambda: parse_angle(tokens)), ")")
     if len(arguments) != (2 if word == "atan2" else 1):
         raise InputError(f"{word} has the wrong number of arguments.")
     return _FUNCTIONS[word], *arguments
@@ -168,9 +113,9 @@ def _atom(tokens: Tokens) -> Expression:
 def _apply(name: str, values: list[Any]) -> Any:
     constant = all(isinstance(value, float) for value in values)
     try:
-        if name == "+" and not constant:
+        if name == "Add" and not constant:
             value = sympy.Add(*values)
-        elif name == "-":
+        elif name == "Neg":
             value = -values[0]
         elif name == "conj":  # Symbols are real.
             value = values[0]
@@ -199,3 +144,22 @@ def _real(value: Any) -> float:
     if not math.isfinite(number):
         raise InputError("an angle is not a finite real number.")
     return number
+
+
+def with_values(expression: Expression, values: Mapping[str, int]) -> Expression:
+    """The expression with whole numbers in place of some names."""
+    if isinstance(expression, str):
+        return values.get(expression, expression)
+    if isinstance(expression, int | float):
+        return expression
+    return expression[0], *(with_values(part, values) for part in expression[1:])
+
+
+def divides_integers(expression: Expression) -> bool:
+    """Whether it holds a division such as 1/2, which OpenQASM 3 rounds down."""
+    terms = (term for term in terms_of(expression) if isinstance(term, tuple))
+    return any(term[0] == "Div" and all(map(_keeps_whole, terms_of(term))) for term in terms)
+
+
+def _keeps_whole(term: Expression) -> bool:
+    return term[0] in (*_ARITHMETIC, "Neg") if isinstance(term, tuple) else isinstance(term, int)

@@ -9,7 +9,8 @@ import sympy
 from pytket.circuit import Circuit
 from sympy.printing.str import StrPrinter
 
-from qexec.circuit_files.angle_syntax import MAX_TOTAL_TERMS, NUMBER, Angle, Tokens, evaluate, parse
+from qexec.circuit_files.angle_syntax import MAX_TOTAL_TERMS, NUMBER, Angle, evaluate, parse_angle
+from qexec.circuit_files.token_stream import TokenStream
 from qexec.circuits.classical import CLASSICAL
 from qexec.circuits.expressions import symbols_of
 from qexec.errors import InputError, listing
@@ -23,15 +24,8 @@ _SYMBOL_OR_CONSTANT = {"E", "I", "oo", "zoo", "inf", "nan", "EulerGamma", "Catal
 _ANGLE_KEYS = {"params", "phase", "phase_pair"}
 _ANGLE_LAST_KEYS = {"pauli_gadgets", "phase_polynomial"}
 _COUNT_KEYS = {
-    "n_qb",
-    "n_qubits",
-    "n_controls",
-    "width",
-    "number_of_ws",
-    "number_of_rs",
-    "n",
-    "n_i",
-}
+    "n_qb", "n_qubits", "n_controls", "width", "number_of_ws", "number_of_rs", "n", "n_i",
+}  # fmt: skip
 _OP_KEYS = {"type", "params", "n_qb", "signature", "data"}
 _EXPONENTIAL_BOXES = {
     "DiagonalBox", "MultiplexedRotationBox", "MultiplexedTensoredU2Box", "MultiplexedU2Box",
@@ -46,6 +40,7 @@ _GATES_PER_CONTROL = 16
 
 
 def from_json(text: str, source: str) -> Circuit:
+    """The circuit that pytket's JSON describes. Errors name `source`."""
     try:
         stored = json.loads(text, parse_constant=_refuse_constant)
         check_limit(_circuit_size(stored), MAX_GATES, "gates, once boxes are expanded")
@@ -171,8 +166,8 @@ class _Rewriter(StrPrinter):  # type: ignore[misc]
             raise InputError(f"in the angle {text[:80]!r}: {error}") from None
 
     def _parsed(self, text: str) -> Any:
-        tokens = Tokens(text, _TOKEN)
-        expression = parse(tokens)
+        tokens = TokenStream(text, _TOKEN)
+        expression = parse_angle(tokens)
         if tokens.next:
             raise tokens.unexpected("an operator")
         names = set(symbols_of(expression))

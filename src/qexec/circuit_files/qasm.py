@@ -11,9 +11,10 @@ from pytket.circuit import Bit, Circuit, ClBitVar, ClExpr, ClOp, OpType, Qubit, 
 from pytket.qasm.qasm import NOPARAM_COMMANDS, PARAM_COMMANDS
 
 from qexec.circuit_files.angle_syntax import MAX_TOTAL_TERMS, Angle, evaluate
-from qexec.circuit_files.qasm_program import Assignment, Call, Definition, Program
+from qexec.circuit_files.qasm_program import Assignment, Call, Definition, QasmProgram
 from qexec.circuit_files.qasm_syntax import Parser
 from qexec.circuits.conditions import Truth, bits_of, cases
+from qexec.circuits.convert import add_gate, empty_circuit
 from qexec.errors import InputError
 from qexec.support.limits import check_limit
 
@@ -26,10 +27,11 @@ _OTHER_GATES = {
 
 
 def from_qasm(text: str, source: str) -> Circuit:
+    """The circuit that OpenQASM 2 or 3 describes. Errors name `source` and the line."""
     parser = Parser(text, _standard_gates())
     builder = None
     try:
-        builder = _Builder(parser.parse())
+        builder = _CircuitBuilder(parser.parse())
         return builder.build()
     except InputError as error:
         offset = builder.offset if builder else parser.tokens.offset
@@ -49,15 +51,15 @@ def _standard_gates() -> dict[str, Definition]:
     return gates
 
 
-class _Builder:
-    def __init__(self, program: Program) -> None:
-        self._program, self._circuit, self._terms = program, Circuit(), 0
-        self.offset = 0
+class _CircuitBuilder:
+    def __init__(self, program: QasmProgram) -> None:
+        self._program, self._terms, self.offset = program, 0, 0
+        declared = program.registers.declared
+        self._qubits = [unit for unit in declared if isinstance(unit, Qubit)]
+        self._bits = [unit for unit in declared if isinstance(unit, Bit)]
+        self._circuit = empty_circuit(self._qubits, self._bits)
 
     def build(self) -> Circuit:
-        declared = self._program.registers.declared
-        for unit in declared:
-            (self._circuit.add_qubit if isinstance(unit, Qubit) else self._circuit.add_bit)(unit)
         for call in self._program.calls:
             self.offset = call.offset
             if isinstance(call, Assignment):
@@ -65,8 +67,8 @@ class _Builder:
                 continue
             for case in cases(call.condition):
                 self._expand(call, self._program.constants, call.units, case)
-        for kind in (Qubit, Bit):
-            self._keep_in_order([unit for unit in declared if isinstance(unit, kind)])
+        self._keep_in_order(self._qubits)
+        self._keep_in_order(self._bits)
         return self._circuit
 
     def _keep_in_order(self, units: list[Any]) -> None:
@@ -94,33 +96,16 @@ class _Builder:
         gate, angles = call.gate, [evaluate(angle, known) for angle in call.angles]
         self._terms += sum(angle.terms for angle in angles)
         check_limit(self._terms, MAX_TOTAL_TERMS, "terms in the circuit's angles")
-        if gate.native is not None:
+        if gate.native is None:
+            inner = {**self._program.constants, **dict(zip(gate.parameters, angles, strict=True))}
+            for part in gate.body:
+                self._expand(part, inner, [units[at] for at in part.units], condition)
+        elif (kind := gate.native) != OpType.Phase:
             half_turns = [_half_turns(angle.value) for angle in angles]
-            self._add(gate.native, gate.data, half_turns, list(units), condition)
-            return
-        inner = {**self._program.constants, **dict(zip(gate.parameters, angles, strict=True))}
-        for part in gate.body:
-            self._expand(part, inner, [units[at] for at in part.units], condition)
-
-    def _add(
-        self,
-        kind: OpType,
-        data: str,
-        angles: list[Any],
-        units: list[Any],
-        condition: Mapping[Bit, int],
-    ) -> None:
-        bits, value = list(condition), sum(bit << at for at, bit in enumerate(condition.values()))
-        options: dict[str, Any] = {"condition_bits": bits, "condition_value": value} if bits else {}
-        try:
-            if kind == OpType.Barrier and bits:
-                self._circuit.add_conditional_barrier(units, bits, value, data)
-            elif kind == OpType.Barrier:
-                self._circuit.add_barrier(units, data)
-            elif kind != OpType.Phase:
-                self._circuit.add_gate(kind, angles, units, **options)
-        except (RuntimeError, TypeError, ValueError) as error:
-            raise InputError(f"pytket cannot hold this {kind.name} gate: {error}") from error
+            try:
+                add_gate(self._circuit, kind, half_turns, list(units), condition, gate.data)
+            except (RuntimeError, TypeError, ValueError) as error:
+                raise InputError(f"pytket cannot hold this {kind.name} gate: {error}") from error
 
 
 def _logic(truth: Truth, bits: list[Bit]) -> ClExpr:

@@ -50,7 +50,7 @@ BARRIER = Definition(0, None, OpType.Barrier)
 
 
 @dataclass
-class Program:
+class QasmProgram:
     gates: dict[str, Definition]
     registers: Registers
     constants: dict[str, Angle] = field(
@@ -80,15 +80,13 @@ class Program:
 
 
 def checked(call: Call) -> Call:
-    gate = call.gate
-    if gate.n_angles not in (None, len(call.angles)) or gate.n_qubits not in (
-        None,
-        len(call.units),
-    ):
+    """The call, if it fits its gate."""
+    gate, angles, qubits = call.gate, len(call.angles), len(call.units)
+    if gate.n_angles not in (None, angles) or gate.n_qubits not in (None, qubits):
         raise InputError(
             f"the gate takes {gate.n_angles} angles and {gate.n_qubits} qubits, "
-            f"and has {len(call.angles)} and {len(call.units)}."
+            f"and has {angles} and {qubits}."
         )
-    if len(set(call.units)) < len(call.units):
+    if len(set(call.units)) < qubits:
         raise InputError("the gate names a qubit twice.")
     return call

@@ -5,9 +5,9 @@ from typing import Any
 
 from pytket.circuit import Bit, Qubit
 
-from qexec.circuit_files.angle_syntax import Tokens
+from qexec.circuit_files.token_stream import TokenStream
 from qexec.circuits.classical import SCRATCH
-from qexec.circuits.conditions import OPERATORS, Number, constant, is_set, nonzero, resized
+from qexec.circuits.conditions import OPERATORS, Unsigned, constant, is_set, nonzero, resized
 from qexec.errors import InputError
 from qexec.support.limits import MAX_QUBITS, check_limit
 
@@ -19,7 +19,7 @@ _INTEGER = re.compile(r"[0-9]{1,300}|0b(_?[01]){1,1000}|0x(_?[0-9a-fA-F]){1,250}
 class Registers:
     """Reads whatever names qubits or bits from `tokens`."""
 
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: TokenStream) -> None:
         self._tokens, self._counts = tokens, {Qubit: 0, Bit: 0}
         self._declared: list[Any] = []
         self._physical: list[Qubit] = []
@@ -66,8 +66,7 @@ class Registers:
             raise InputError(f"{name[:40]!r} is not a declared register{what}.")
         if not self._tokens.accept("["):
             return units
-        places = self.places(len(units))
-        self._tokens.expect("]")
+        places = self._tokens.closed(self.places(len(units)), "]")
         if not places:
             raise InputError(f"the slice of {name!r} is empty.")
         for at in places:
@@ -92,9 +91,7 @@ class Registers:
         """A number, `{a, b}`, `first:last` or `first:step:last`, in a register or in a loop."""
         tokens = self._tokens
         if tokens.accept("{"):
-            chosen = tokens.listed(self._signed)
-            tokens.expect("}")
-            return chosen
+            return tokens.closed(tokens.listed(self._signed), "}")
         numbers = [0 if length and tokens.next == ":" else self._signed()]
         while len(numbers) < 3 and tokens.accept(":"):
             numbers.append(-1 if length and tokens.next == "]" else self._signed())
@@ -106,7 +103,7 @@ class Registers:
             raise InputError("the range has a step of 0, or starts before its register.")
         return range(first, last + (1 if step > 0 else -1), step)
 
-    def logic(self, level: int = 0) -> Number:
+    def logic(self, level: int = 0) -> Unsigned:
         """An expression of bits, registers and whole numbers."""
         if level == len(_LOOSEST_FIRST):
             return self._term()
@@ -124,11 +121,7 @@ class Registers:
         return left
 
     def size(self) -> int | None:
-        if not self._tokens.accept("["):
-            return None
-        size = self.integer()
-        self._tokens.expect("]")
-        return size
+        return self._tokens.closed(self.integer(), "]") if self._tokens.accept("[") else None
 
     def integer(self) -> int:
         if self._tokens.next in self.integers:
@@ -146,14 +139,12 @@ class Registers:
     def _signed(self) -> int:
         return -self.integer() if self._tokens.accept("-") else self.integer()
 
-    def _term(self) -> Number:
+    def _term(self) -> Unsigned:
         tokens = self._tokens
         if sign := tokens.accept("!", "~"):
             return OPERATORS[sign](self._term())
         if tokens.accept("("):
-            inner = self.logic()
-            tokens.expect(")")
-            return inner
+            return tokens.closed(self.logic(), ")")
         if tokens.next in self.named:
             return [is_set(bit) for bit in self.operand(Bit)]
         if tokens.accept("bool"):

@@ -8,7 +8,14 @@ from typing import Any
 
 from pytket.circuit import Bit, OpType, Qubit
 
-from qexec.circuit_files.angle_syntax import NUMBER, Angle, Tokens, evaluate, parse
+from qexec.circuit_files.angle_syntax import (
+    NUMBER,
+    Angle,
+    divides_integers,
+    evaluate,
+    parse_angle,
+    with_values,
+)
 from qexec.circuit_files.qasm_program import (
     BARRIER,
     MEASURE,
@@ -16,10 +23,11 @@ from qexec.circuit_files.qasm_program import (
     Assignment,
     Call,
     Definition,
-    Program,
+    QasmProgram,
     checked,
 )
 from qexec.circuit_files.qasm_registers import Registers
+from qexec.circuit_files.token_stream import TokenStream
 from qexec.circuits import conditions as logic
 from qexec.circuits.conditions import Truth
 from qexec.circuits.delays import wait_of
@@ -48,28 +56,29 @@ class Parser:
     """Checks every size as it reads. After an error, `tokens.offset` is near its cause."""
 
     def __init__(self, text: str, gates: Mapping[str, Definition]) -> None:
-        self.tokens = Tokens(text, _TOKEN)
+        self.tokens = TokenStream(text, _TOKEN)
         self._registers = Registers(self.tokens)
-        self.program = Program(dict(gates), self._registers)
+        self.program = QasmProgram(dict(gates), self._registers)
         self._name = self._registers.name
         self._version: int | None = None
         self._opaque: set[str] = set()
         self._unsized: set[str] = set()
 
-    def parse(self) -> Program:
+    def parse(self) -> QasmProgram:
         declarations: dict[str, Callable[[str], None]] = {
-            "OPENQASM": self._header, "include": self._include, "gate": self._definition,
-            "opaque": self._opaque_gate, "input": self._number, "const": self._number,
-            "let": self._alias, "output": lambda _: None,
+            "OPENQASM": self._header, "include": self._include, "opaque": self._opaque_gate,
+            "input": self._number, "const": self._number, "let": self._alias,
             **dict.fromkeys(["qreg", "creg", "qubit", "bit"], self._register),
             **dict.fromkeys(["bool", "int", "uint"], self._variable),
         }  # fmt: skip
         while self.tokens.next:
-            if self._is_keyword(*declarations):
-                keyword = self.tokens.take()
-                declarations[keyword](keyword)
-            else:
+            if not self._is_keyword(*declarations, "gate", "output"):
                 self._statement(True)
+            elif (keyword := self.tokens.take()) == "gate":
+                self._definition()
+            elif keyword != "output":
+                declarations[keyword](keyword)
+                self.tokens.expect(";")
         return self.program
 
     def _is_keyword(self, *words: str) -> bool:
@@ -91,7 +100,6 @@ class Parser:
         if major not in ("2", "3"):
             raise InputError("only OpenQASM 2 and 3 are supported.")
         self._settle(int(major))
-        self.tokens.expect(";")
 
     def _include(self, _: str) -> None:
         if (name := self.tokens.take().strip('"')) not in _VERSION_OF_LIBRARY:
@@ -100,7 +108,6 @@ class Parser:
                 f"only {listing(_VERSION_OF_LIBRARY)} are known."
             )
         self._settle(_VERSION_OF_LIBRARY[name])
-        self.tokens.expect(";")
 
     def _register(self, keyword: str) -> None:
         self._settle(2 if keyword.endswith("reg") else 3)
@@ -111,7 +118,6 @@ class Parser:
         self._registers.declare(name, kind, 1 if size is None else size)
         if kind is Bit and self.tokens.accept("="):
             self._assign(self._registers.named[name], True)
-        self.tokens.expect(";")
 
     def _variable(self, keyword: str) -> None:
         """Qiskit writes an `int` with no size before a `switch`. Its first value sizes it."""
@@ -124,13 +130,10 @@ class Parser:
             self._registers.declare(name, Bit, size, variable=True)
         if self.tokens.accept("="):
             self._assign(self._registers.named.get(name, name), True)
-        self.tokens.expect(";")
 
     def _alias(self, _: str) -> None:
-        name = self._name()
-        self.tokens.expect("=")
+        name = self.tokens.closed(self._name(), "=")
         self._registers.name_units(name, self._registers.alias())
-        self.tokens.expect(";")
 
     def _number(self, keyword: str) -> None:
         self._settle(3)
@@ -147,7 +150,6 @@ class Parser:
                 self._registers.integers[name] = self._registers.integer()
             value = self._registers.integers[name] if whole else self._angle()
             self.program.constants[name] = evaluate(value, self.program.constants)
-        self.tokens.expect(";")
 
     def _signature(self) -> tuple[str, list[str], list[str]]:
         name, parameters = self._name(), self._in_brackets(self._name)
@@ -155,9 +157,8 @@ class Parser:
 
     def _opaque_gate(self, _: str) -> None:
         self._opaque.add(self._signature()[0])
-        self.tokens.expect(";")
 
-    def _definition(self, _: str) -> None:
+    def _definition(self) -> None:
         name, parameters, arguments = self._signature()
         qubits = {qubit: at for at, qubit in enumerate(arguments)}
         self.tokens.expect("{")
@@ -192,8 +193,7 @@ class Parser:
     def _operation(self, condition: Truth) -> None:
         registers, word = self._registers, self.tokens.next
         if self.tokens.accept("measure"):
-            qubits = registers.operand(Qubit)
-            self.tokens.expect("->")
+            qubits = self.tokens.closed(registers.operand(Qubit), "->")
             self._add(MEASURE, [], [qubits, registers.operand(Bit)], condition)
         elif word in self._unsized or (registers.holds_bits(word) and not self._names_gate()):
             target = registers.operand(Bit) if word in registers.named else self.tokens.take()
@@ -306,11 +306,9 @@ class Parser:
             self._add(BARRIER, [], inside, condition)
             calls.insert(start, calls[-1])
 
-    def _tested(self) -> logic.Number:
+    def _tested(self) -> logic.Unsigned:
         self.tokens.expect("(")
-        number = self._registers.logic()
-        self.tokens.expect(")")
-        return number
+        return self.tokens.closed(self._registers.logic(), ")")
 
     def _block(self, condition: Truth) -> None:
         if not self.tokens.accept("{"):
@@ -353,9 +351,9 @@ class Parser:
 
     def _angle(self, parameters: Sequence[str] = ()) -> Expression:
         start, integers = self.tokens.offset, self._registers.integers
-        angle = parse(self.tokens)
+        angle = parse_angle(self.tokens)
         if integers:
-            angle = _with_values(angle, {n: v for n, v in integers.items() if n not in parameters})
+            angle = with_values(angle, {n: v for n, v in integers.items() if n not in parameters})
         for symbol in symbols_of(angle):
             if not (match := _SYMBOL.fullmatch(symbol)):
                 raise InputError(
@@ -365,35 +363,11 @@ class Parser:
             classical = self._registers.holds_bits(match[1]) or match[1] in self._unsized
             if self._version == 3 and classical and symbol not in parameters:
                 raise InputError(f"an angle cannot depend on the bits {symbol!r}. Use `if`.")
-        if self._version != 2 and ("^" in self.tokens.since(start) or _divides_integers(angle)):
+        if self._version != 2 and ("^" in self.tokens.since(start) or divides_integers(angle)):
             raise InputError("in OpenQASM 3, ^ is no power and 1/2 is 0. Write ** and 1.0/2.")
         return angle
 
     def _in_brackets(self, item: Callable[[], Any]) -> list[Any]:
         if not self.tokens.accept("(") or self.tokens.accept(")"):
             return []
-        items = self.tokens.listed(item)
-        self.tokens.expect(")")
-        return items
-
-
-def _with_values(expression: Expression, values: Mapping[str, int]) -> Expression:
-    if isinstance(expression, str):
-        return values.get(expression, expression)
-    if isinstance(expression, int | float):
-        return expression
-    return expression[0], *(_with_values(part, values) for part in expression[1:])
-
-
-def _divides_integers(expression: Expression) -> bool:
-    if isinstance(expression, str | int | float):
-        return False
-    return (expression[0] == "/" and _is_integer(expression)) or any(
-        map(_divides_integers, expression[1:])
-    )
-
-
-def _is_integer(expression: Expression) -> bool:
-    if isinstance(expression, str | int | float):
-        return isinstance(expression, int)
-    return expression[0] in "+-*/^" and all(map(_is_integer, expression[1:]))
+        return self.tokens.closed(self.tokens.listed(item), ")")

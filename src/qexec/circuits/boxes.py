@@ -6,6 +6,7 @@ from pytket.circuit import Circuit, Command, MultiplexorBox, OpType, Qubit
 from pytket.passes import DecomposeBoxes
 
 from qexec.circuits.classical import unwrap
+from qexec.circuits.convert import empty_circuit
 from qexec.errors import InputError, listing
 
 _NUMERIC_ONLY = {OpType.MultiplexedU2Box, OpType.MultiplexedTensoredU2Box}
@@ -53,9 +54,7 @@ def _expanded(command: Command) -> list[Command]:
     box: Any = command.op
     if box.type not in _NUMERIC_ONLY:
         return [command]
-    circuit = Circuit()
-    for qubit in command.qubits:
-        circuit.add_qubit(qubit)
+    circuit = empty_circuit(command.qubits)
     single = box.type == OpType.MultiplexedU2Box
     if single and not box.get_impl_diag():  # Its diagonal is whatever pytket's synthesis leaves.
         return _decomposed(circuit.add_gate(box, command.qubits), set()).get_commands()

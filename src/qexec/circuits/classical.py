@@ -7,8 +7,8 @@ from pytket.circuit import Bit, Circuit, ClBitVar, Command, Conditional, OpType,
 
 from qexec.circuits.conditions import (
     OPERATORS,
-    Number,
     Truth,
+    Unsigned,
     bits_of,
     both,
     cases,
@@ -36,30 +36,30 @@ _SIGNS = {
 }  # fmt: skip
 
 
-class Cell(NamedTuple):
+class BitVersion(NamedTuple):
     """Where a measurement is kept. A bit moves on to a new one if its old value is still needed."""
 
     bit: Bit
-    version: int = 0
+    number: int = 0
 
 
-class Step(NamedTuple):
-    """A quantum operation, under a condition on cells."""
+class Action(NamedTuple):
+    """A quantum operation, under a condition on versions of bits."""
 
     op: Any
     qubits: list[Qubit]
-    target: Cell | None
-    condition: dict[Cell, int]
+    target: BitVersion | None
+    condition: dict[BitVersion, int]
 
 
-def resolve(commands: Sequence[Command]) -> tuple[list[Step], dict[Bit, Cell]]:
-    """A step for each case of each operation's condition, and the last cell of each bit."""
+def resolve(commands: Sequence[Command]) -> tuple[list[Action], dict[Bit, BitVersion]]:
+    """An action for each case of each command's condition, and the last version of each bit."""
     unwrapped = [unwrap(command) for command in commands]
     memory = _Memory(unwrapped)
-    steps: list[Step] = []
+    actions: list[Action] = []
     for at, command in enumerate(unwrapped):
         try:
-            steps += memory.follow(at, command)
+            actions += memory.follow(at, command)
         except InputError as error:
             raise InputError(f"In the circuit's classical logic, {error}") from None
         except IndexError as error:  # pytket loads a file's positions and tables unchecked.
@@ -67,9 +67,9 @@ def resolve(commands: Sequence[Command]) -> tuple[list[Step], dict[Bit, Cell]]:
             raise InputError(
                 f"A {name} does not fit its bits. Export the circuit again."
             ) from error
-        check_limit(len(steps), MAX_GATES, "gates, with a copy for each case of a condition")
+        check_limit(len(actions), MAX_GATES, "gates, with a copy for each case of a condition")
     memory.check_results()
-    return steps, memory.measured
+    return actions, memory.measured
 
 
 class Unwrapped(NamedTuple):
@@ -80,6 +80,7 @@ class Unwrapped(NamedTuple):
 
 
 def unwrap(command: Command) -> Unwrapped:
+    """A command's operation and units, apart from the conditions around it."""
     op: Any = command.op
     units: list[Any] = command.args
     tests = []
@@ -91,7 +92,7 @@ def unwrap(command: Command) -> Unwrapped:
 
 class _Memory:
     def __init__(self, commands: list[Unwrapped]) -> None:
-        self.measured: dict[Bit, Cell] = {}
+        self.measured: dict[Bit, BitVersion] = {}
         self._computed: dict[Bit, Truth] = {}
         self._writers: dict[Bit, tuple[int, str]] = {}
         self._last_use: dict[Bit, int] = {}
@@ -99,7 +100,7 @@ class _Memory:
             used = [bit for bits, _ in tests for bit in bits]
             self._last_use |= dict.fromkeys(used + units * (op.type in CLASSICAL), at)
 
-    def follow(self, at: int, command: Unwrapped) -> list[Step]:
+    def follow(self, at: int, command: Unwrapped) -> list[Action]:
         op, units, tests = command
         truth: Truth = True
         for bits, value in tests:
@@ -112,7 +113,7 @@ class _Memory:
             return []
         target = self._measure(at, units[1], truth) if op.type == OpType.Measure else None
         qubits = [unit for unit in units if isinstance(unit, Qubit)]
-        return [Step(op, qubits, target, case) for case in cases(truth)]
+        return [Action(op, qubits, target, case) for case in cases(truth)]
 
     def check_results(self) -> None:
         """Only measurements are read out, so a computed bit must be for conditions alone."""
@@ -125,35 +126,35 @@ class _Memory:
                     "bits can be read. Remove it, and compute that from the probabilities."
                 )
 
-    def _read(self, bits: list[Bit]) -> Number:
-        return [self._computed.get(bit, is_set(self._cell(bit))) for bit in bits]
+    def _read(self, bits: list[Bit]) -> Unsigned:
+        return [self._computed.get(bit, is_set(self._version(bit))) for bit in bits]
 
     def _held(self, bit: Bit) -> Truth:
         return self._read([bit])[0] if bit in self.measured or bit in self._computed else False
 
-    def _cell(self, bit: Bit) -> Cell:
-        return self.measured.get(bit, Cell(bit))
+    def _version(self, bit: Bit) -> BitVersion:
+        return self.measured.get(bit, BitVersion(bit))
 
-    def _measure(self, at: int, bit: Bit, truth: Truth) -> Cell:
-        cell, held = self._cell(bit), self._held(bit)
+    def _measure(self, at: int, bit: Bit, truth: Truth) -> BitVersion:
+        version, held = self._version(bit), self._held(bit)
         self._computed.pop(bit, None)
         needed = any(
-            self._last_use[other] > at and cell in bits_of(value)
+            self._last_use[other] > at and version in bits_of(value)
             for other, value in self._computed.items()
         )
-        # Where a conditional measurement is skipped, its cell must already hold the bit's value.
+        # Where a conditional measurement is skipped, its version must already hold the bit's value.
         if truth is not True and (
-            needed or held != (is_set(cell) if bit in self.measured else False)
+            needed or held != (is_set(version) if bit in self.measured else False)
         ):
             raise InputError(
                 f"a conditional measurement overwrites {bit} while logic depends on it. "
                 "Measure into another bit."
             )
-        self.measured[bit] = Cell(bit, cell.version + needed)
+        self.measured[bit] = BitVersion(bit, version.number + needed)
         return self.measured[bit]
 
 
-def _results(op: Any, values: Number) -> dict[int, Truth]:
+def _results(op: Any, values: Unsigned) -> dict[int, Truth]:
     """What a classical operation writes, by position among its bits."""
     if op.type == OpType.ClExpr:
         places = op.expr.output_posn
@@ -177,7 +178,7 @@ def _results(op: Any, values: Number) -> dict[int, Truth]:
     return {len(values) - 1: _looked_up(_table(op, len(values)), inputs)}
 
 
-def _evaluated(term: Any, wiring: Any, values: Number) -> Number:
+def _evaluated(term: Any, wiring: Any, values: Unsigned) -> Unsigned:
     if isinstance(term, int):
         return constant(term) or [False]
     if isinstance(term, ClBitVar):
@@ -200,7 +201,7 @@ def _table(op: Any, width: int) -> list[bool]:
     return list(command["op"]["classical"]["values"])
 
 
-def _looked_up(table: list[bool], inputs: Number) -> Truth:
+def _looked_up(table: list[bool], inputs: Unsigned) -> Truth:
     if not inputs:
         return table[0]
     rest = inputs[1:]

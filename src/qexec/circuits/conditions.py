@@ -21,15 +21,17 @@ class Test(NamedTuple):
 
 
 Truth: TypeAlias = bool | Test
-Number: TypeAlias = Sequence[Truth]
+Unsigned: TypeAlias = Sequence[Truth]
 """An unsigned integer, least significant bit first."""
 
 
 def is_set(bit: Any) -> Truth:
+    """Whether a measured bit holds 1."""
     return Test(bit, False, True)
 
 
 def choose(test: Truth, yes: Truth, no: Truth) -> Truth:
+    """`yes` where `test` holds, and `no` elsewhere. All other logic is made of this."""
     if isinstance(test, bool):
         return yes if test else no
     if yes == no:
@@ -47,42 +49,50 @@ def choose(test: Truth, yes: Truth, no: Truth) -> Truth:
 
 
 def both(left: Truth, right: Truth) -> Truth:
+    """Logical and."""
     return choose(left, right, False)
 
 
 def either(left: Truth, right: Truth) -> Truth:
+    """Logical or."""
     return choose(left, True, right)
 
 
 def negated(truth: Truth) -> Truth:
+    """Logical not."""
     return choose(truth, False, True)
 
 
-def constant(value: int) -> Number:
+def constant(value: int) -> Unsigned:
+    """A whole number as bits. Zero has none."""
     return [bool(value >> at & 1) for at in range(value.bit_length())]
 
 
-def nonzero(number: Number) -> Truth:
+def nonzero(number: Unsigned) -> Truth:
+    """Whether any bit of a number is set."""
     return reduce(either, number) if number else False
 
 
-def equal(left: Number, right: Number) -> Truth:
+def equal(left: Unsigned, right: Unsigned) -> Truth:
+    """Whether two numbers are equal, whatever their widths."""
     return negated(nonzero(OPERATORS["^"](left, right)))
 
 
-def less(left: Number, right: Number) -> Truth:
+def less(left: Unsigned, right: Unsigned) -> Truth:
+    """Whether `left` is below `right`, whatever their widths."""
     so_far: Truth = False
     for ours, theirs in zip_longest(left, right, fillvalue=False):
         so_far = choose(ours, both(theirs, so_far), either(theirs, so_far))
     return so_far
 
 
-def resized(number: Number, width: int) -> Number:
+def resized(number: Unsigned, width: int) -> Unsigned:
+    """A number cut off, or padded with zeros, to `width` bits."""
     return [*number, *[False] * width][:width]
 
 
 def cases(truth: Truth) -> list[dict[Any, int]]:
-    """Values of bits, lowest bit first. One matches whenever `truth` holds, and never two."""
+    """The sets of bit values under which a condition holds, lowest bit first. No two overlap."""
     found = list(_paths(truth))
     if len(found) > MAX_CASES:
         raise _too_intricate()
@@ -90,6 +100,7 @@ def cases(truth: Truth) -> list[dict[Any, int]]:
 
 
 def bits_of(truth: Truth) -> set[Any]:
+    """The measured bits that a condition depends on."""
     if isinstance(truth, bool):
         return set()
     return {truth.bit} | bits_of(truth.if_zero) | bits_of(truth.if_one)
@@ -110,17 +121,19 @@ def _too_intricate() -> InputError:
     )
 
 
-def _bitwise(operation: Callable[[Truth, Truth], Truth]) -> Callable[[Number, Number], Number]:
+def _bitwise(
+    operation: Callable[[Truth, Truth], Truth],
+) -> Callable[[Unsigned, Unsigned], Unsigned]:
     return lambda *numbers: [operation(*pair) for pair in zip_longest(*numbers, fillvalue=False)]
 
 
-def _shifted_down(number: Number, places: Number) -> Number:
+def _shifted_down(number: Unsigned, places: Unsigned) -> Unsigned:
     if not all(isinstance(place, bool) for place in places):
         raise InputError("bits can be shifted only by a constant.")
     return number[sum(1 << at for at, place in enumerate(places) if place) :]
 
 
-OPERATORS: dict[str, Callable[..., Number]] = {
+OPERATORS: dict[str, Callable[..., Unsigned]] = {
     "!": lambda a: [negated(nonzero(a))],
     "~": lambda a: [negated(bit) for bit in a],
     "||": lambda a, b: [either(nonzero(a), nonzero(b))],

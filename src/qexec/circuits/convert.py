@@ -1,17 +1,11 @@
-"""From a template back to a pytket circuit."""
+"""Building pytket circuits, from templates or gate by gate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import sympy
 from pytket.circuit import Bit, Circuit, OpType, Qubit
 
 from qexec.circuits.template import Template
-
-
-def slot_symbols(template: Template) -> list[Any]:
-    """Plain names, which survive pytket's parser as users' names may not."""
-    return [sympy.Symbol(f"p{slot}") for slot in range(template.n_slots)]
 
 
 def wire_bit(template: Template, wire: int) -> Bit:
@@ -22,28 +16,48 @@ def wire_bit(template: Template, wire: int) -> Bit:
     return Bit(template.n_bits + final.index(wire))
 
 
-def to_pytket(
-    template: Template, angles: Iterable[Any] | None = None, measure: bool = True
-) -> Circuit:
-    """The circuit with `angles` in its slots, or `slot_symbols` by default."""
-    values = iter(slot_symbols(template) if angles is None else angles)
-    circuit = Circuit(template.n_qubits, template.n_bits)
+def add_gate(
+    circuit: Circuit,
+    kind: OpType,
+    angles: list[Any],
+    units: list[Any],
+    condition: Mapping[Bit, int],
+    data: str = "",
+) -> None:
+    """Append a gate, or a barrier with `data`, that acts if the bits hold `condition`'s values."""
+    bits, value = list(condition), sum(bit << at for at, bit in enumerate(condition.values()))
+    if kind == OpType.Barrier and bits:
+        circuit.add_conditional_barrier(units, bits, value, data)
+    elif kind == OpType.Barrier:
+        circuit.add_barrier(units, data)
+    elif bits:
+        circuit.add_gate(kind, angles, units, condition_bits=bits, condition_value=value)
+    else:
+        circuit.add_gate(kind, angles, units)
+
+
+def to_pytket(template: Template, angles: Iterable[float]) -> Circuit:
+    """The circuit with `angles` in its slots, and its final measurements."""
+    values, circuit = iter(angles), Circuit(template.n_qubits, template.n_bits)
     for gate in template.gates:
-        units: list[Any] = [Qubit(qubit) for qubit in gate.qubits]
-        if gate.name == "Barrier":
-            # pytket has no delay, so a barrier's data holds it, in the words of OpenQASM 3.
-            data = f"delay[{gate.wait.amount}{gate.wait.unit}]" if gate.wait else ""
-            circuit.add_barrier(units, data)
-            continue
-        condition: dict[str, Any] = {}
-        if gate.condition:
-            condition["condition_bits"] = [Bit(bit) for bit, _ in gate.condition]
-            condition["condition_value"] = sum(v << at for at, (_, v) in enumerate(gate.condition))
-        units += [] if gate.bit is None else [Bit(gate.bit)]
+        units = [*map(Qubit, gate.qubits), *([] if gate.bit is None else [Bit(gate.bit)])]
         parameters = [next(values) if angle is None else angle for angle in gate.angles]
-        circuit.add_gate(OpType[gate.name], parameters, units, **condition)
-    for wire in template.measured if measure else ():
+        condition = {Bit(bit): value for bit, value in gate.condition if gate.name != "Barrier"}
+        # pytket has no delay, so a barrier's data holds it, in the words of OpenQASM 3.
+        data = f"delay[{gate.wait.amount}{gate.wait.unit}]" if gate.wait else ""
+        add_gate(circuit, OpType[gate.name], parameters, units, condition, data)
+    for wire in template.measured:
         if wire < template.n_qubits:
             circuit.add_bit(wire_bit(template, wire))
             circuit.Measure(Qubit(wire), wire_bit(template, wire))
+    return circuit
+
+
+def empty_circuit(qubits: Iterable[Qubit], bits: Iterable[Bit] = ()) -> Circuit:
+    """A circuit with no gates, on qubits and bits that already have their names."""
+    circuit = Circuit()
+    for qubit in qubits:
+        circuit.add_qubit(qubit)
+    for bit in bits:
+        circuit.add_bit(bit)
     return circuit

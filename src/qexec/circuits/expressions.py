@@ -30,6 +30,7 @@ _COMMUTATIVE = {"Add", "Mul", "Max", "Min"}
 
 
 def from_sympy(expression: Any) -> Expression:
+    """One of pytket's angles as plain data."""
     if isinstance(expression, int | float) or not expression.free_symbols:
         try:
             return float(expression)
@@ -51,12 +52,17 @@ def from_sympy(expression: Any) -> Expression:
     return name, *arguments
 
 
-def symbols_of(expression: Expression) -> Iterator[str]:
-    if isinstance(expression, str):
-        yield expression
-    elif not isinstance(expression, int | float):
+def terms_of(expression: Expression) -> Iterator[Expression]:
+    """The expression and everything inside it, from left to right."""
+    yield expression
+    if not isinstance(expression, str | int | float):
         for argument in expression[1:]:
-            yield from symbols_of(argument)
+            yield from terms_of(argument)
+
+
+def symbols_of(expression: Expression) -> Iterator[str]:
+    """The name of each symbol, as often as it occurs."""
+    return (term for term in terms_of(expression) if isinstance(term, str))
 
 
 class Formulas:

@@ -39,6 +39,7 @@ class Rewritten(NamedTuple):
 
 
 def gate_angles(template: Template) -> Iterator[tuple[Gate, list[Affine]]]:
+    """Each gate, with its angles as constants and slots."""
     slots = count()
     for gate in template.gates:
         yield gate, [Affine.slot(next(slots)) if a is None else Affine(a) for a in gate.angles]
@@ -82,12 +83,14 @@ def decomposition(name: str, n_qubits: int, n_angles: int) -> Sequence[Op]:
     if name == "CRx":
         before, after = (Op("Ry", (1,), Affine(angle)) for angle in (-0.5, 0.5))
         return [before, *decomposition("CRz", 2, 1), after]
-    return _from_pytket(name, n_qubits, n_angles)
+    return rebased(name, n_qubits, n_angles, ROTATIONS | {"CX", "CZ"})
 
 
 @cache
 def import_qujax() -> Any:
-    """qujax builds its constants on import, and the user's own qujax code shares them.
+    """The qujax module, imported so that the user's own qujax code still works.
+
+    qujax builds its constants on import, and the user's own qujax code shares them.
 
     A fresh thread is outside any trace, which would make them tracers, and outside qexec's
     `precision`, which would give them the wrong type.
@@ -104,17 +107,15 @@ def _from_qujax(name: str) -> list[Op]:
     return [Op(axis, (0,), Affine(float(a))) for axis, a in zip(axes, angles, strict=True) if a]
 
 
-def _from_pytket(name: str, n_qubits: int, n_angles: int) -> list[Op]:
-    import_in_turn("pytket.passes")
-    import sympy
-    from pytket.circuit import Circuit, OpType
-    from pytket.passes import AutoRebase
-
+@cache
+def rebased(name: str, n_qubits: int, n_angles: int, basis: frozenset[str]) -> Sequence[Op]:
+    """One gate as pytket makes it from the gates of `basis`, none of which takes two angles."""
+    passes, pytket, sympy = map(import_in_turn, ("pytket.passes", "pytket", "sympy"))
     symbols = [sympy.Symbol(f"a{position}") for position in range(n_angles)]
-    circuit = Circuit(n_qubits)
+    circuit = pytket.Circuit(n_qubits)
     try:
-        circuit.add_gate(OpType[name], symbols, list(range(n_qubits)))
-        AutoRebase({OpType[kind] for kind in ROTATIONS | {"CX", "CZ"}}).apply(circuit)
+        circuit.add_gate(pytket.OpType[name], symbols, list(range(n_qubits)))
+        passes.AutoRebase({pytket.OpType[kind] for kind in basis}).apply(circuit)
     except (KeyError, RuntimeError, ValueError) as error:
         raise InputError(f"The gate {name!r} on {n_qubits} qubits is not supported.") from error
     ops = []

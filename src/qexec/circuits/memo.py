@@ -1,12 +1,10 @@
 """Keeping what is worked out from a circuit for as long as the circuit is in use."""
 
-import os
-import threading
 from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from cachetools import LRUCache
+from qexec.support.caching import Recent
 
 _Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
@@ -29,12 +27,7 @@ class HasMemo(Protocol):
     def memo(self) -> Memo: ...
 
 
-_recent: LRUCache[Hashable, Memo] = LRUCache(_RECENT_BYTES, lambda memo: memo.n_bytes)
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child would never see another thread release it.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+_recent = Recent(_RECENT_BYTES >> 20, lambda memo: memo.n_bytes)
 
 
 def shared_memo(circuit: Hashable, n_gates: int) -> Memo:
@@ -43,12 +36,8 @@ def shared_memo(circuit: Hashable, n_gates: int) -> Memo:
     Each circuit holds on to its own, so a data set of any size never evicts its own shapes. Those
     that nobody holds any more are kept up to a total size.
     """
-    with _lock:
-        if circuit in _recent:
-            return _recent[circuit]
-        if (memo := Memo(n_gates)).n_bytes <= _RECENT_BYTES:
-            _recent[circuit] = memo
-    return memo
+    memo = Memo(n_gates)
+    return _recent.recall(circuit, lambda: memo) if memo.n_bytes <= _RECENT_BYTES else memo
 
 
 def memoised(

@@ -11,9 +11,9 @@ import numpy as np
 from pytket.circuit import Circuit, OpType, Qubit
 
 from qexec.circuits.boxes import flatten
-from qexec.circuits.classical import Cell, Step, resolve
+from qexec.circuits.classical import Action, BitVersion, resolve
 from qexec.circuits.delays import wait_of
-from qexec.circuits.diagrams import Attached, attached_to
+from qexec.circuits.diagram_outputs import Attached, attached_to
 from qexec.circuits.expressions import Expression, from_sympy, symbols_of
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError, listing
@@ -58,17 +58,17 @@ def normalise(
     check_limit(circuit.n_gates, MAX_GATES, "gates")
     flat, permutation = flatten(circuit)
     wires = {qubit: position for position, qubit in enumerate(circuit.qubits)}
-    steps, cells = resolve(flat)
-    steps, final = _split_final_measurements(steps)
-    bits = _mid_circuit_bits(steps)
+    actions, versions = resolve(flat)
+    actions, final = _split_final_measurements(actions)
+    bits = _mid_circuit_bits(actions)
     expressions: list[Expression] = []
-    gates = [gate for step in steps for gate in _gates(step, wires, bits, expressions)]
+    gates = [gate for action in actions for gate in _gates(action, wires, bits, expressions)]
 
     # Commands name a wire by the qubit it starts on, and users name it by the one it ends on.
     ending_on = {end: wires[start] for start, end in permutation.items()}
-    kept = {cell: len(wires) + at for cell, at in bits.items()}
-    kept |= {cell: wires[qubit] for cell, qubit in final.items()}
-    holding = {bit: kept[cells[bit]] for bit in circuit.bits if cells.get(bit) in kept}
+    kept = {version: len(wires) + at for version, at in bits.items()}
+    kept |= {version: wires[qubit] for version, qubit in final.items()}
+    holding = {bit: kept[versions[bit]] for bit in circuit.bits if versions.get(bit) in kept}
     selected = _selection(circuit, ending_on, postselect or {})
     measured = list(holding.values())
     if attached := attached_to(circuit):
@@ -87,46 +87,53 @@ def normalise(
     return Normalised(template, tuple(expressions), tuple(sorted(names)), tuple(requested))
 
 
-def _split_final_measurements(steps: list[Step]) -> tuple[list[Step], dict[Cell, Qubit]]:
+def _split_final_measurements(
+    actions: list[Action],
+) -> tuple[list[Action], dict[BitVersion, Qubit]]:
     """A measurement is final if nothing later acts on its qubit or depends on its bit."""
     used: set[Any] = set()
-    final: dict[Cell, Qubit] = {}
+    final: dict[BitVersion, Qubit] = {}
     moved: dict[Qubit, int] = {}
     rest = []
-    for at, step in reversed(list(enumerate(steps))):
-        cell = step.target
+    for at, action in reversed(list(enumerate(actions))):
+        version = action.target
         if (
-            cell
-            and not step.condition
-            and cell not in final
-            and used.isdisjoint([cell, *step.qubits])
+            version
+            and not action.condition
+            and version not in final
+            and used.isdisjoint([version, *action.qubits])
         ):
-            final[cell], moved[step.qubits[0]] = step.qubits[0], at
+            final[version], moved[action.qubits[0]] = action.qubits[0], at
             continue
-        rest.append((at, step))
-        used.update(step.condition)
-        if step.op.type != OpType.Barrier:
-            used.update([cell, *step.qubits])
+        rest.append((at, action))
+        used.update(action.condition)
+        if action.op.type != OpType.Barrier:
+            used.update([version, *action.qubits])
 
-    def before_measurement(at: int, step: Step) -> Step:
+    def before_measurement(at: int, action: Action) -> Action:
         """A final measurement moves to the end, so a wait after it would let its qubit decay."""
-        if step.op.type != OpType.Barrier or not wait_of(step.op.data):
-            return step
-        return step._replace(qubits=[q for q in step.qubits if at < moved.get(q, math.inf)])
+        if action.op.type != OpType.Barrier or not wait_of(action.op.data):
+            return action
+        return action._replace(qubits=[q for q in action.qubits if at < moved.get(q, math.inf)])
 
     return [before_measurement(*each) for each in reversed(rest)], final
 
 
-def _mid_circuit_bits(steps: list[Step]) -> dict[Cell, int]:
-    cells = {cell for step in steps for cell in (step.target, *step.condition) if cell}
-    return {cell: position for position, cell in enumerate(sorted(cells))}
+def _mid_circuit_bits(actions: list[Action]) -> dict[BitVersion, int]:
+    versions = {
+        version for action in actions for version in (action.target, *action.condition) if version
+    }
+    return {version: position for position, version in enumerate(sorted(versions))}
 
 
 def _gates(
-    step: Step, wires: dict[Qubit, int], bits: dict[Cell, int], expressions: list[Expression]
+    action: Action,
+    wires: dict[Qubit, int],
+    bits: dict[BitVersion, int],
+    expressions: list[Expression],
 ) -> list[Gate]:
-    """The step as a gate, if it has any effect. Appends its variable angles to `expressions`."""
-    op, qubits = step.op, tuple(wires[qubit] for qubit in step.qubits)
+    """As a gate, if it has any effect. Appends its variable angles to `expressions`."""
+    op, qubits = action.op, tuple(wires[qubit] for qubit in action.qubits)
     # A phase under a condition is global as well, since measured branches never interfere.
     if op.type == OpType.Phase or (op.type == OpType.Barrier and not qubits):
         return []
@@ -138,12 +145,12 @@ def _gates(
     angles = [] if op.type in _NOT_UNITARY else [from_sympy(angle) for angle in op.params]
     if any(isinstance(angle, float) and not math.isfinite(angle) for angle in angles):
         raise InputError(
-            f"The gate {op} on {listing(step.qubits)} has an angle that is not finite."
+            f"The gate {op} on {listing(action.qubits)} has an angle that is not finite."
         )
     expressions += [angle for angle in angles if not isinstance(angle, float)]
     constants = tuple(angle if isinstance(angle, float) else None for angle in angles)
-    bit = bits[step.target] if step.target else None
-    condition = tuple((bits[cell], value) for cell, value in step.condition.items())
+    bit = bits[action.target] if action.target else None
+    condition = tuple((bits[version], value) for version, value in action.condition.items())
     wait = wait_of(op.data) if op.type == OpType.Barrier else None
     return [Gate(op.type.name, qubits, constants, bit, condition, wait)]
 

@@ -25,18 +25,22 @@ class _Need(Enum):
 
 
 def unchanged(template: Template) -> Rewritten:
+    """A template as its own rewritten form, for a backend that must run it as written."""
     return Rewritten(template, tuple(map(Affine.slot, range(template.n_slots))))
 
 
 @memoised
 def simplify(template: Template) -> Rewritten:
-    """For an ideal simulator, to which barriers and delays mean nothing."""
+    """The smallest form for an ideal simulator, to which barriers and delays mean nothing."""
     return _simplified(template, frozenset())
 
 
 @memoised
 def simplify_for_device(template: Template) -> Rewritten:
-    """Gates merge only between barriers, and none is pruned from a qubit that meets one."""
+    """The smallest form for a device, on which barriers and delays hold.
+
+    Gates merge only between barriers, and none is pruned from a qubit that meets one.
+    """
     return _simplified(template, template.fenced) if template.fenced else simplify(template)
 
 

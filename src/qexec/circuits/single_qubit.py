@@ -19,6 +19,7 @@ TOLERANCE = 1e-13
 
 
 def rotation(axis: str, angle: float) -> Matrix:
+    """The matrix of "Rx", "Ry" or "Rz" at an angle in half-turns."""
     half = math.pi * angle / 2
     return math.cos(half) * IDENTITY - 1j * math.sin(half) * PAULIS[axis]
 

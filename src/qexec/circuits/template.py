@@ -57,10 +57,8 @@ class Template:
         check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")
         check_limit(len(self.gates), MAX_GATES, "gates")
         check_limit(len(self.readout), MAX_READOUT_QUBITS, "readout qubits")
-        wires = self.measured
-        if len(set(wires)) < len(wires) or not set(wires) <= set(
-            range(self.n_qubits + self.n_bits)
-        ):
+        wires, everything = self.measured, set(range(self.n_qubits + self.n_bits))
+        if len(set(wires)) < len(wires) or not set(wires) <= everything:
             raise InputError(f"The measured wires {wires} are repeated or outside the circuit.")
         if any(not 0 <= qubit < self.n_qubits for gate in self.gates for qubit in gate.qubits):
             raise InputError(f"A gate lies outside the circuit's {self.n_qubits} qubits.")

@@ -23,9 +23,7 @@ SAMPLE_ANGLE = 0.25
 @cache
 def converted(name: str, n_qubits: int, n_angles: int) -> Any:
     """One gate as a Qiskit circuit, with `SAMPLE_ANGLE` for each of its angles."""
-    import_in_turn("pytket.extensions.qiskit")
-    from pytket.extensions.qiskit.qiskit_convert import tk_to_qiskit
-
+    tk_to_qiskit = import_in_turn("pytket.extensions.qiskit").tk_to_qiskit
     angles, qubits = [SAMPLE_ANGLE] * n_angles, list(range(n_qubits))
     return tk_to_qiskit(Circuit(n_qubits).add_gate(OpType[name], angles, qubits))
 
@@ -36,12 +34,14 @@ def _twin(name: str, n_qubits: int, n_angles: int) -> Any:
 
 
 def delay_label(wait: Wait) -> str:
-    """Lets a noise model tell the lengths of the delays in `to_measured_qiskit` apart."""
+    """The label by which a noise model tells the lengths of a circuit's delays apart."""
     return f"delay {wait.amount} {wait.unit}"
 
 
 def to_measured_qiskit(template: Template) -> Any:
-    """`parameters` are the slots, in radians; `metadata["outcome_bits"]` says where wires are read.
+    """A template as a Qiskit circuit with its final measurements.
+
+    `parameters` are the slots, in radians; `metadata["outcome_bits"]` says where wires are read.
 
     Only for gates whose Qiskit twin takes the same angles, as those of a simplified template do.
     """
@@ -60,7 +60,10 @@ def append_gates(
     slots: Iterator[Any],
     label_delays: bool = False,
 ) -> None:
-    """Put the gates' qubit `i` on `qubits[i]`, and take a parameter for each variable angle."""
+    """Add gates to a Qiskit circuit.
+
+    Put the gates' qubit `i` on `qubits[i]`, and take a parameter for each variable angle.
+    """
     for gate in gates:
         places = [qubits[qubit] for qubit in gate.qubits]
         with under_condition(circuit, gate):
@@ -80,6 +83,7 @@ def append_gates(
 
 
 def under_condition(circuit: Any, gate: Gate) -> ExitStack:
+    """A context in which what is added to `circuit` acts only under the gate's condition."""
     conditions = ExitStack()
     for bit, value in gate.condition:
         conditions.enter_context(circuit.if_test((circuit.clbits[bit], value)))

@@ -36,6 +36,7 @@ NAMES = (*_DISCS, "food-it")
 
 
 def builtin(name: str) -> Splits:
+    """The training and test splits of a built-in data set, such as "donut" or "food-it"."""
     if name == "food-it":
         from qexec.datasets.food_it import food_it
 
@@ -63,5 +64,8 @@ def _labels(points: Floats, discs: list[_Disc]) -> Ints:
 
 
 def builtin_model_options(name: str) -> dict[str, int | bool]:
-    """Points are already in [-1, 1], and the donut is defined together with its circuit."""
+    """The model options that suit a built-in set of points.
+
+    Points are already in [-1, 1], and the donut is defined together with its circuit.
+    """
     return {"scale": False} | ({"qubits": 3, "layers": 5} if name == "donut" else {})

@@ -18,11 +18,12 @@ def folded(name: str) -> str:
 
 
 def tidied(text: str) -> str:
-    """Equal for texts that look the same on a screen."""
+    """A text in a form that is equal for all that look the same on a screen."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def shown(cell: str) -> str:
+    """A cell for a message: quoted, and cut short."""
     return repr(cell if len(cell) <= 40 else cell[:37] + "...")
 
 
@@ -32,6 +33,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
+    """Whether it is empty, or a usual way to write that a value is missing."""
     return cell.strip().casefold() in _MISSING
 
 
@@ -42,11 +44,12 @@ def is_value(cell: str) -> bool:
 
 
 def may_be_thousands(cell: str) -> bool:
-    """Such as 1,234 or 1.234, which only the rest of the file can explain."""
+    """Whether it is like 1,234 or 1.234, which only the rest of the file can explain."""
     return bool(_GROUPED.fullmatch(cell.replace(_MINUS, "-")))
 
 
 def shows_decimal_comma(cell: str) -> bool:
+    """Whether it proves that its file writes decimal commas."""
     return "," in cell and is_number(cell) and not may_be_thousands(cell)
 
 

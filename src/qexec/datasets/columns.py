@@ -114,6 +114,7 @@ def _as_words(name: str) -> str:
 
 
 def choose_features(heading: Heading, request: Request) -> Choice:
+    """The columns of features and of labels, in the order that a trained model expects."""
     expected, usable = request.expected, heading.data_columns()
     if expected and expected.feature_names and heading.names:
         features = _named(heading, expected.feature_names)
@@ -131,6 +132,21 @@ def choose_features(heading: Heading, request: Request) -> Choice:
         raise InputError(f"{heading.source} has one column. It needs features and a label.")
     names = _distinct_names(heading, features)
     return Choice(features, label if request.labelled else None, names, heading.label_name(label))
+
+
+def choose_text(heading: Heading, request: Request) -> Choice:
+    """The columns of sentences and labels. The first is named so, or else has the most words."""
+    usable = heading.data_columns()
+    named = [at for at in usable if heading.names and folded(heading.names[at]) in TEXT_NAMES]
+    text = max(
+        named or usable, key=lambda at: sum(len(str(cell).split()) for cell in heading.sample(at))
+    )
+    if not request.labelled:
+        return Choice([text], None)
+    rest = [at for at in usable if at != text]
+    usual = [at for at in rest if heading.names and folded(heading.names[at]) in LABEL_NAMES]
+    label = choose_label(heading, request, rest if request.names else usual or rest)
+    return Choice([text], label, None, heading.names[label] if heading.names else None)
 
 
 def choose_label(heading: Heading, request: Request, candidates: list[int]) -> int:

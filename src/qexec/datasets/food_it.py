@@ -39,7 +39,10 @@ def _lexicon() -> list[tuple[str, str]]:
 
 
 def food_it() -> Splits:
-    """Balanced splits with no sentence in common. They never depend on a run's seed."""
+    """The training and test sentences of `food-it`.
+
+    Balanced splits with no sentence in common. They never depend on a run's seed.
+    """
     generator = Key(0, "food-it").generator()
     train, test = [], []
     for topic in _TOPICS:

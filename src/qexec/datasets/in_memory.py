@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets.cells import is_number, shown
-from qexec.datasets.columns import TEXT_NAMES, Heading, Request, choose_features
+from qexec.datasets.columns import TEXT_NAMES, Heading, Request, choose_features, choose_text
 from qexec.datasets.dataset import Dataset
-from qexec.datasets.records import SAMPLE
-from qexec.datasets.sentence_files import choose_text
+from qexec.datasets.text_records import SAMPLE
 from qexec.errors import InputError, listing
 from qexec.support.arrays import Floats
 from qexec.support.limits import MAX_FEATURES, MAX_ROWS, check_limit
 
-_SOURCE = "the data"
+_SOURCE = Dataset.source
 
 
 def from_memory(inputs: Any, labels: Any, request: Request) -> Dataset:
+    """Examples from an array, a list or a data frame."""
     if hasattr(inputs, "toarray"):
         raise InputError("Sparse input is not supported. Convert it with .toarray().")
     if isinstance(inputs, Mapping | set | bytes) or not isinstance(inputs, Iterable):
@@ -29,13 +29,11 @@ def from_memory(inputs: Any, labels: Any, request: Request) -> Dataset:
             )
         inputs = np.asarray(inputs)
     if hasattr(inputs, "columns"):
-        dataset = _from_frame(
-            inputs, request._replace(labelled=request.labelled and labels is None)
-        )
+        own = request._replace(labelled=request.labelled and labels is None)
+        dataset = _from_frame(inputs, own)
     else:
-        dataset = _from_rows(
-            np.asarray(unmasked(inputs)) if hasattr(inputs, "__array__") else list(inputs), request
-        )
+        rows = np.asarray(unmasked(inputs)) if hasattr(inputs, "__array__") else list(inputs)
+        dataset = _from_rows(rows, request)
     return dataset if labels is None else with_labels(dataset, labels)
 
 
@@ -47,6 +45,7 @@ def unmasked(values: Any) -> Any:
 
 
 def with_labels(dataset: Dataset, labels: Any) -> Dataset:
+    """A data set with the labels that were given beside it."""
     labels = unmasked(labels)
     # As objects, so that NumPy does not turn a list of numbers and strings into strings.
     column = np.asarray(labels) if hasattr(labels, "__array__") else np.array(labels, object)
@@ -66,11 +65,8 @@ def conformed(dataset: Dataset, request: Request) -> Dataset:
     _check_rows(len(dataset))
     if dataset.kind != "table" or (request.expected and request.expected.kind != "table"):
         return dataset
-    table, names, expected = (
-        _numbers(dataset.inputs, dataset.source),
-        dataset.feature_names,
-        request.expected,
-    )
+    table, names = _numbers(dataset.inputs, dataset.source), dataset.feature_names
+    expected = request.expected
     if expected and expected.feature_names and names:
         heading = Heading(dataset.source, names, len(names), lambda at: table[:SAMPLE, at].tolist())
         order = choose_features(heading, Request(None, False, expected)).inputs
@@ -113,10 +109,8 @@ def _from_frame(frame: Any, request: Request) -> Dataset:
         inputs: Any = _sentences(columns[choice.inputs[0]])
     else:
         choice = choose_features(heading, request)
-        shown_names = [keys[at] for at in choice.inputs]
-        inputs = _numbers(
-            np.stack([_stackable(columns[at]) for at in choice.inputs], 1), _SOURCE, shown_names
-        )
+        table = np.stack([_stackable(columns[at]) for at in choice.inputs], 1)
+        inputs = _numbers(table, _SOURCE, [keys[at] for at in choice.inputs])
     labels = None if choice.label is None else columns[choice.label]
     return Dataset(inputs, labels, choice.feature_names, choice.label_name)
 

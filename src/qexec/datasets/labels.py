@@ -31,6 +31,7 @@ def typed_labels(texts: Any) -> Any:
 
 
 def find_classes(dataset: Dataset) -> tuple[Label, ...]:
+    """The classes of training data, in order. Refuses labels that do not look like classes."""
     values, codes = _checked_labels(dataset)
     _check_not_measurements(dataset, values)
     spellings: dict[Any, list[int]] = defaultdict(list)
@@ -58,6 +59,7 @@ def find_classes(dataset: Dataset) -> tuple[Label, ...]:
 
 
 def class_indices(dataset: Dataset, classes: Sequence[Label]) -> Ints:
+    """The position of each row's label among `classes`."""
     values, codes = _checked_labels(dataset)
     positions = {_meaning(label): position for position, label in enumerate(classes)}
     found = np.array([positions.get(_meaning(value), -1) for value in values], int)

@@ -4,8 +4,14 @@ import re
 from dataclasses import replace
 
 from qexec.datasets.cells import folded, shown
-from qexec.datasets.records import SAMPLE, SPACES, Records, read_records
-from qexec.errors import InputError, warn
+from qexec.datasets.text_records import (
+    MOST_TITLE_LINES,
+    SAMPLE,
+    SPACES,
+    Records,
+    read_records,
+)
+from qexec.errors import InputError
 from qexec.support.files import PathLike
 
 _WORD_NAMES = {"word", "words", "token", "term", "lemma"}
@@ -13,7 +19,6 @@ _TAG_NAMES = {"tag", "tags", "type", "types", "pos", "category", "pregroup", "pr
 _ATOM = r"\w+(?:\.[lr]+)*"
 _TAG = re.compile(rf"{_ATOM}(?:\s*@\s*{_ATOM})*|[a-z](?:\.[lr]+)*(?:\s+[a-z](?:\.[lr]+)*)+")
 _LONG_WORD = re.compile(r"\w[a-z]{4,}|[0-9]+")
-_MOST_TITLE_LINES = 5
 
 
 def read_lexicon(path: PathLike) -> list[tuple[str, str]]:
@@ -38,7 +43,7 @@ def read_lexicon(path: PathLike) -> list[tuple[str, str]]:
 
 def _top(records: Records) -> tuple[int, tuple[int, int] | None]:
     """The first entry's record, and the word and tag columns if a header names them."""
-    top = range(min(len(records), _MOST_TITLE_LINES))
+    top = range(min(len(records), MOST_TITLE_LINES))
     for record in top:
         names = [folded(cell) for cell in records.cells(record)]
         word, tag = (
@@ -51,7 +56,7 @@ def _top(records: Records) -> tuple[int, tuple[int, int] | None]:
     start = next((record for record in top if _is_first_entry(records, record)), 0)
     for record in range(start):
         if not records.texts[record].startswith("#"):
-            warn(f"{records.where(record)}: skipped {shown(records.texts[record])} as a title.")
+            records.warn_of_title(record)
     return start, None
 
 

@@ -12,13 +12,11 @@ from qexec.datasets.builtin import NAMES, builtin
 from qexec.datasets.columns import Columns, Request
 from qexec.datasets.dataset import Dataset, Splits
 from qexec.datasets.in_memory import conformed, from_memory, with_labels
-from qexec.datasets.records import read_records
 from qexec.datasets.sentence_files import holds_sentences, read_sentences
-from qexec.datasets.tables import read_table
+from qexec.datasets.table_files import read_table
+from qexec.datasets.text_records import read_records
 from qexec.errors import InputError, listing
 from qexec.support.files import PathLike
-
-__all__ = ["Columns", "load"]
 
 
 def load(

@@ -7,24 +7,31 @@ from dataclasses import replace
 import numpy as np
 
 from qexec.datasets.cells import folded, is_missing, is_number, is_value, shown
-from qexec.datasets.columns import LABEL_NAMES, TEXT_NAMES, Choice, Heading, Request, choose_label
+from qexec.datasets.columns import LABEL_NAMES, TEXT_NAMES, Request, choose_text
 from qexec.datasets.dataset import Dataset
+from qexec.datasets.headers import lay_out
 from qexec.datasets.labels import are_classes, typed_labels
-from qexec.datasets.layout import lay_out
-from qexec.datasets.records import SPACES, WHOLE_LINE, Records, split
-from qexec.datasets.tables import check_first_label, heading_of
-from qexec.errors import InputError, warn
+from qexec.datasets.table_files import check_first_label
+from qexec.datasets.text_records import (
+    MOST_TITLE_LINES,
+    SPACES,
+    WHOLE_LINE,
+    Records,
+    later_half,
+    split_cells,
+)
+from qexec.errors import InputError
 
-_MOST_TITLE_LINES = 5
 _SPARSE_FEATURES = re.compile(r"\d+:[-+.\deE]+( \d+:[-+.\deE]+)*")
 _AS_TABLE = "Save it as a table with the header 'text,label'."
 
 
 def holds_sentences(records: Records, request: Request) -> bool:
+    """Whether a file is to be read as sentences, and not as numeric features."""
     if request.expected:
         return request.expected.kind == "sentences"
     sample = records.sample()
-    rows = sample[len(sample) // 2 :]
+    rows = later_half(sample)
     cells = [cell for row in rows for cell in row if cell]
     if (header := _header(records, request)) is not None:
         named = zip(sample[header], sample[-1], strict=False)
@@ -42,6 +49,7 @@ def holds_sentences(records: Records, request: Request) -> bool:
 
 
 def read_sentences(records: Records, request: Request) -> Dataset:
+    """The sentences of a file, and their labels if it has any."""
     if _is_table(records, request):
         return _from_table(records, request)
     header = _header(replace(records, separator=SPACES), request)
@@ -63,23 +71,8 @@ def read_sentences(records: Records, request: Request) -> Dataset:
     return Dataset(sentences, labels, source=records.source, lines=records.lines)
 
 
-def choose_text(heading: Heading, request: Request) -> Choice:
-    """The text column is named as such, or else has the most words."""
-    usable = heading.data_columns()
-    named = [at for at in usable if heading.names and folded(heading.names[at]) in TEXT_NAMES]
-    text = max(
-        named or usable, key=lambda at: sum(len(str(cell).split()) for cell in heading.sample(at))
-    )
-    if not request.labelled:
-        return Choice([text], None)
-    rest = [at for at in usable if at != text]
-    usual = [at for at in rest if heading.names and folded(heading.names[at]) in LABEL_NAMES]
-    label = choose_label(heading, request, rest if request.names else usual or rest)
-    return Choice([text], label, None, heading.names[label] if heading.names else None)
-
-
 def _first_word(text: str) -> str:
-    return "".join(split(text, WHOLE_LINE)[0].split()[:1])
+    return "".join(split_cells(text, WHOLE_LINE)[0].split()[:1])
 
 
 def _is_phrase(cell: str) -> bool:
@@ -88,7 +81,7 @@ def _is_phrase(cell: str) -> bool:
 
 def _header(records: Records, request: Request) -> int | None:
     """The record that names a text column, if one near the top does."""
-    for record in range(min(len(records), _MOST_TITLE_LINES)):
+    for record in range(min(len(records), MOST_TITLE_LINES)):
         names = {folded(cell) for cell in records.cells(record)}
         others = names - TEXT_NAMES - LABEL_NAMES - set(map(folded, request.names))
         if names & TEXT_NAMES and not (records.separator == SPACES and others):
@@ -102,7 +95,7 @@ def _is_table(records: Records, request: Request) -> bool:
     if header is not None:
         quoted = len(sample[header]) == len(sample[-1]) and '"' in records.texts[-1]
         return len(sample[header]) > 1 and (quoted or records.separator != SPACES)
-    rows = sample[len(sample) // 2 :]
+    rows = later_half(sample)
     if records.separator == SPACES:
         return False
     if len({len(row) for row in rows}) > 1 and records.separator != "\t":
@@ -127,7 +120,7 @@ def _has_label_column(records: Records, columns: list[tuple[str, ...]], request:
 
 def _from_table(records: Records, request: Request) -> Dataset:
     sheet = lay_out(records, [*TEXT_NAMES, *LABEL_NAMES, *request.names])
-    choice = choose_text(heading_of(sheet), request)
+    choice = choose_text(sheet.heading, request)
     _, texts = sheet.read([], choice.inputs + ([] if choice.label is None else [choice.label]))
     sentences = [" ".join(text.split()) for text in texts[:, 0]]
     _check_filled(sheet.rows, sentences)
@@ -145,13 +138,13 @@ def _without_title(records: Records, header: int | None) -> Records:
         start += 1
     numbered = [is_number(word) for word in first[start:]]
     unlabelled = numbered.index(True) if True in numbered else 0
-    if unlabelled < min(_MOST_TITLE_LINES, sum(numbered)) and all(numbered[unlabelled:]):
+    if unlabelled < min(MOST_TITLE_LINES, sum(numbered)) and all(numbered[unlabelled:]):
         start += unlabelled
     if start == len(records):
         raise InputError(f"{records.source} has no sentences.")
     for record in range(start):
         if record != header and first[record] != "#":
-            warn(f"{records.where(record)}: skipped {shown(records.texts[record])} as a title.")
+            records.warn_of_title(record)
     return records.after(start)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qexec.datasets.cells import may_be_thousands, shown, shows_decimal_comma, to_number
-from qexec.datasets.records import SPACES, WHOLE_LINE, Records, unquoted
+from qexec.datasets.columns import Heading
+from qexec.datasets.text_records import SPACES, WHOLE_LINE, Records, unquoted
 from qexec.errors import InputError
 from qexec.support.arrays import Floats, row_blocks
 
@@ -31,13 +32,17 @@ class Sheet:
         rows = [row + [""] * self.width for row in self.rows.sample()]
         return [[row[column] for row in rows] for column in range(self.width)]
 
+    @property
+    def heading(self) -> Heading:
+        return Heading(self.rows.source, self.names, self.width, self.sample.__getitem__)
+
     def where(self, row: int, column: int) -> str:
         name = f" ({shown(self.names[column])})" if self.names and self.names[column] else ""
         return f"{self.rows.where(row)}, column {column + 1}{name}"
 
     def read(self, numeric: Sequence[int], textual: Sequence[int] = ()) -> tuple[Floats, Texts]:
         """The finite numbers in some columns, and the text in others, each as (rows, columns)."""
-        reader = _Reader(self, list(numeric), list(textual))
+        reader = _BlockReader(self, list(numeric), list(textual))
         numbers = np.empty((len(self.rows), len(numeric)))
         texts = np.empty((len(self.rows), len(textual)), object)
         for block in row_blocks(len(self.rows), _BLOCK_CELLS // self.width + 1):
@@ -56,13 +61,12 @@ class Sheet:
 
     def _is_cut_short(self, row: int) -> bool:
         separator = self.rows.separator
-        return (separator == SPACES and self.width > 1) or self.rows.texts[row].count(
-            separator
-        ) < self.width - 1
+        spaced = separator == SPACES and self.width > 1
+        return spaced or self.rows.texts[row].count(separator) < self.width - 1
 
 
 @dataclass
-class _Reader:
+class _BlockReader:
     sheet: Sheet
     numeric: list[int]
     textual: list[int]

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from qexec.datasets.cells import folded
-from qexec.datasets.layout import lay_out
-from qexec.datasets.records import read_records
+from qexec.datasets.headers import lay_out
 from qexec.datasets.sheet import Sheet
-from qexec.datasets.tables import heading_of
+from qexec.datasets.text_records import read_records
 from qexec.errors import InputError, listing
 from qexec.support.arrays import Floats
 from qexec.support.files import PathLike
@@ -29,7 +28,7 @@ def _columns(sheet: Sheet, symbols: Sequence[str]) -> list[int]:
         if sheet.width == len(symbols) == 1:
             return [0]
         raise InputError(f"{source} needs a header that names the symbols: {listing(symbols)}.")
-    heading, exact = heading_of(sheet), set(sheet.names).intersection(symbols)
+    heading, exact = sheet.heading, set(sheet.names).intersection(symbols)
     # Symbols are case-sensitive, so a column that is exactly one symbol's serves no other.
     loose = replace(heading, names=["" if name in exact else name for name in sheet.names])
     inexact = [folded(symbol) for symbol in symbols if symbol not in exact]

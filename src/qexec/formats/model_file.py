@@ -18,7 +18,7 @@ from qexec.formats.versions import read_as, write_stored
 from qexec.support.files import PathLike
 from qexec.support.limits import MAX_CLASSES
 
-_Label = StrictBool | StrictInt | StrictFloat | StrictStr
+_StoredLabel = StrictBool | StrictInt | StrictFloat | StrictStr
 
 
 def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +30,7 @@ class ModelFile(Schema):
     """What a trained classifier stores."""
 
     kind: str
-    classes: Annotated[tuple[_Label, ...], Field(min_length=2, max_length=MAX_CLASSES)]
+    classes: Annotated[tuple[_StoredLabel, ...], Field(min_length=2, max_length=MAX_CLASSES)]
     outcome_map: Literal["even", "modulo"] | tuple[tuple[NonNegativeInt, ...], ...]
     """The name of a rule or, for each outcome, the positions of the classes that share it."""
     feature_names: tuple[str, ...] | None

@@ -17,9 +17,11 @@ class Schema(BaseModel):
 
 
 def require(holds: object, otherwise: str) -> None:
+    """Raise the `ValueError` that marks a file as damaged, unless a fact about it holds."""
     if not holds:
         raise ValueError(otherwise)
 
 
 def distinct(items: Collection[Hashable]) -> bool:
+    """Whether no item occurs twice."""
     return len(set(items)) == len(items)

@@ -8,7 +8,7 @@ from qexec.formats.schema import Count, Index, Number, Schema
 
 _Setting = tuple[Index, Annotated[Index, Field(le=1)]]
 """A wire or a bit, and the value that it must hold."""
-_Wait = tuple[Annotated[Number, Field(ge=0)], Literal["s", "dt"]]
+_StoredWait = tuple[Annotated[Number, Field(ge=0)], Literal["s", "dt"]]
 _WITHOUT_WAIT = 5
 
 
@@ -27,7 +27,7 @@ StoredGate = Annotated[
         tuple[Number | None, ...],  # Its angles in half-turns, with null for a variable one.
         Index | None,  # The bit that a measurement writes.
         tuple[_Setting, ...],  # Its condition.
-        _Wait | None,  # Stored only for a delay.
+        _StoredWait | None,  # Stored only for a delay.
     ],
     BeforeValidator(_padded),
     PlainSerializer(_trimmed),

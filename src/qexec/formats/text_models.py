@@ -14,9 +14,9 @@ _MOST = 1_000_000
 _Item = TypeVar("_Item")
 _Some = Annotated[tuple[_Item, ...], Field(min_length=1)]
 _Small = Annotated[Index, Field(le=_MOST)]
-_Atom = tuple[StrictStr, Annotated[StrictInt, Field(ge=-_MOST, le=_MOST)]]
+_StoredAtom = tuple[StrictStr, Annotated[StrictInt, Field(ge=-_MOST, le=_MOST)]]
 """A name, and its right adjoints less its left ones."""
-StoredType = _Some[_Atom]
+StoredType = _Some[_StoredAtom]
 
 
 class StoredReader(Schema):
@@ -25,7 +25,7 @@ class StoredReader(Schema):
     lexicon: dict[StrictStr, _Some[StrictStr]]
     guesses: tuple[tuple[StoredType, _Small], ...]
     """The types that an unknown word may take, each with its cost."""
-    targets: _Some[_Atom]
+    targets: _Some[_StoredAtom]
 
 
 class StoredFragment(Schema):

@@ -20,6 +20,7 @@ Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def write_stored(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+    """Write a JSON file, whole or not at all, with its kind and today's version."""
     stored = {"format": f"qexec-{kind}", "version": FORMAT_VERSION} | content
     write_atomically(path, json.dumps(stored, allow_nan=False) + "\n")
 
@@ -35,10 +36,8 @@ def reading(path: PathLike) -> Iterator[None]:
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
         if isinstance(error, ValidationError):
             first = error.errors()[0]
-            where, why = (
-                ".".join(map(str, first["loc"])),
-                first["msg"].removeprefix("Value error, "),
-            )
+            where = ".".join(map(str, first["loc"]))
+            why = first["msg"].removeprefix("Value error, ")
             cause = (f"{why}, at {where!r}" if where else why)[:200]
         raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
 
@@ -65,6 +64,7 @@ def read_stored(
 def read_as(
     schema: type[_Schema], path: Path, kind: str, migrations: Mapping[int, Migration]
 ) -> _Schema:
+    """A file's content in today's form, checked against its schema."""
     stored = read_stored(path, kind, migrations)
     with reading(path):
         return schema(**{key: stored[key] for key in stored.keys() - {"format", "version"}})

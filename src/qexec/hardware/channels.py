@@ -27,17 +27,19 @@ _MEASURE = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
 
 
 def rz_matrix(half_turns: float) -> Floats:
+    """The matrix of Rz, which has no noise."""
     cos, sin = np.cos(np.pi * half_turns), np.sin(np.pi * half_turns)
     return np.array([[1, 0, 0, 0], [0, cos, -sin, 0], [0, sin, cos, 0], [0, 0, 0, 1]])
 
 
 def readout_matrix(readout: Calibration) -> Floats:
-    """To the probabilities of reading 0 and 1."""
+    """The matrix from a qubit's coefficients to the probabilities of reading 0 and 1."""
     return np.asarray(_confusion(readout) @ _MEASURE)
 
 
 @lru_cache(maxsize=4096)
 def gate_matrix(gate: Calibration) -> Floats:
+    """The matrix of a calibrated gate or delay, with its noise."""
     if gate.name == "Delay":
         return np.asarray(PTM(_superoperator(_relaxation(gate))).data.real)
     matrix = PTM(_operation(gate.name)).data.real
@@ -69,7 +71,7 @@ def _superoperator(error: Any) -> Any:
 def noise_model(
     form: Template, gates: tuple[Calibration | None, ...], readouts: tuple[Calibration, ...]
 ) -> Any:
-    """For Aer to run a tile with these calibrations, on its own qubits 0, 1, ..."""
+    """The noise model with which Aer runs a tile with these calibrations, on qubits 0, 1, ..."""
     model = NoiseModel()
     for calibration, gate in dict(zip(gates, form.gates, strict=True)).items():
         if calibration and gate.wait:

@@ -15,9 +15,9 @@ from qexec.circuits.simplify import simplify_for_device
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 from qexec.hardware.chip import Calibration, Chip
-from qexec.hardware.layout import Demand, Errors, Layout, best_layouts
-from qexec.hardware.native import merged, to_native
-from qexec.hardware.routing import Pairs, route, with_cz_only
+from qexec.hardware.layout import Demand, ErrorRates, Layout, best_layouts
+from qexec.hardware.native import merged, to_native, with_cz_only
+from qexec.hardware.routing import Pairs, route
 from qexec.support.arrays import Floats
 
 _ROUTING_TRIES = 6
@@ -92,10 +92,8 @@ class RoutedCircuit:
         yield tuple(layouts[0].tolist()) if len(layouts) else self._known
         if form.dynamic_features or not len(layouts):
             return
-        free, worst = (
-            errors.working.copy(),
-            max(_WORST_FACTOR * totals[0], totals[0] + _WORST_MARGIN),
-        )
+        free = errors.working.copy()
+        worst = max(_WORST_FACTOR * totals[0], totals[0] + _WORST_MARGIN)
         while True:
             free[layouts[0]] = False
             free &= ~errors.adjacent[layouts[0]].any(0)
@@ -127,13 +125,14 @@ def _calibration(chip: Chip, gate: Gate, layout: Layout) -> Calibration | None:
     return chip.instructions[gate.name, qubits]
 
 
-@lru_cache(maxsize=8)
-def _errors(chip: Chip) -> Errors:
-    return Errors(chip)
+_errors = lru_cache(maxsize=8)(ErrorRates)
 
 
 def compile_for(chip: Chip, template: Template) -> RoutedCircuit:
-    """The tiles' slots follow from those of `simplify_for_device(template)`."""
+    """A template routed for a chip, from which its tiles are found.
+
+    The tiles' slots follow from those of `simplify_for_device(template)`.
+    """
     return _compile(simplify_for_device(template).template, chip)
 
 
@@ -173,7 +172,7 @@ def _timed(ops: Iterable[Op], chip: Chip) -> Iterator[Op]:
             yield from (op._replace(qubits=(q,), wait=Wait(ticks, "dt")) for q in op.qubits)
 
 
-def _regions(demand: Demand, errors: Errors) -> Iterator[tuple[Layout, Pairs]]:
+def _regions(demand: Demand, errors: ErrorRates) -> Iterator[tuple[Layout, Pairs]]:
     """Good layouts that differ in their couplings, each with the qubits that connect it."""
     layouts, _ = best_layouts(demand, errors, errors.working, routed=True)
     seen = set()

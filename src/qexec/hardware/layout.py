@@ -46,7 +46,7 @@ class Demand(NamedTuple):
         )
 
 
-class Errors:
+class ErrorRates:
     """A chip's error rates as arrays, infinite wherever a qubit or a coupler cannot be used."""
 
     def __init__(self, chip: Chip) -> None:
@@ -82,7 +82,7 @@ class Errors:
 
 
 def best_layouts(
-    demand: Demand, errors: Errors, free: Mask, routed: bool = False
+    demand: Demand, errors: ErrorRates, free: Mask, routed: bool = False
 ) -> tuple[Ints, Floats]:
     """Layouts on the `free` qubits and their summed errors, best first. There may be none.
 

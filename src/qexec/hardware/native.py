@@ -1,4 +1,4 @@
-"""From rotations and CZ to a device's own gates, with the fewest SX pulses.
+"""From basic gates to a device's own, with the fewest CZ gates and SX pulses.
 
 Every variable angle stays affine in the slots. A symbolic squash would save no pulse that matters,
 and its angles are singular at values as plain as 0.
@@ -6,14 +6,13 @@ and its angles are singular at values as plain as 0.
 
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 
 from qexec.circuits.angles import Affine
-from qexec.circuits.lowering import Op
+from qexec.circuits.lowering import Op, rebased
 from qexec.circuits.merging import merge_rotations
 from qexec.circuits.single_qubit import IDENTITY, Matrix, euler_angles, rotation
-from qexec.support.imports import import_in_turn
 
 Entanglers = Mapping[frozenset[int], tuple[str, tuple[int, ...]]]
 """The gate that a pair of qubits has, and the order of its qubits."""
@@ -21,6 +20,54 @@ Entanglers = Mapping[frozenset[int], tuple[str, tuple[int, ...]]]
 _TOLERANCE = 1e-10
 # Each turns its axis into Z.
 _TO_Z = {"Rx": rotation("Ry", -0.5), "Ry": rotation("Rx", 0.5), "Rz": IDENTITY}
+
+
+def with_cz_only(ops: Iterable[Op]) -> list[Op]:
+    """The same gates, with CZ as the only one on two qubits.
+
+    A SWAP takes three CZ gates, but adds only one to a gate just before it on the same pair.
+    """
+    parts: list[list[Op]] = []
+    latest: dict[int, tuple[int, Op]] = {}
+    for op in ops:
+        at, before = latest.get(op.qubits[0], (-1, op))
+        follows = at >= 0 and len(op.qubits) == 2 and latest.get(op.qubits[1]) == (at, before)
+        fuses = follows and before.name in ("CZ", "CX", "ZZPhase")
+        if op.name == "SWAP" and fuses and not (op.condition or before.condition):
+            parts[at] = _then_swap(before)
+        else:
+            at = len(parts)
+            parts.append([part._replace(condition=op.condition) for part in _as_cz(op)])
+        latest |= dict.fromkeys(op.qubits, (at, op))
+    return [op for part in parts for op in part]
+
+
+def _as_cz(op: Op) -> list[Op]:
+    if len(op.qubits) == 1 or op.name in ("CZ", "Barrier"):
+        return [op]
+    a, b = op.qubits
+    if op.name == "CX":
+        return _cx(a, b)
+    middle = _cx(b, a) if op.name == "SWAP" else [Op("Rz", (b,), op.angle)]
+    return [*_cx(a, b), *middle, *_cx(a, b)]
+
+
+def _then_swap(op: Op) -> list[Op]:
+    a, b = op.qubits
+    cx_then_swap = [*_cx(b, a), *_cx(a, b)]
+    if op.name == "CX":
+        return cx_then_swap
+    if op.name == "CZ":
+        return [_turn(b, 0.5), *cx_then_swap, _turn(a, -0.5)]
+    return [*_cx(a, b), Op("Rz", (b,), op.angle), *cx_then_swap]
+
+
+def _cx(control: int, target: int) -> list[Op]:
+    return [_turn(target, -0.5), Op("CZ", (control, target)), _turn(target, 0.5)]
+
+
+def _turn(qubit: int, angle: float) -> Op:
+    return Op("Ry", (qubit,), Affine(angle))
 
 
 def merged(ops: Iterable[Op]) -> list[Op]:
@@ -33,6 +80,7 @@ def merged(ops: Iterable[Op]) -> list[Op]:
 
 
 def to_native(ops: Iterable[Op], entanglers: Entanglers) -> list[Op]:
+    """Rotations and CZ as Rz, SX, X and the gate that each pair of qubits has."""
     native = []
     for (condition, unitary), group in groupby(ops, _kind):
         stretch = list(group)
@@ -61,22 +109,9 @@ def _unitary(ops: Iterable[Op], entanglers: Entanglers) -> Iterator[Op]:
 
 @lru_cache(maxsize=4096)
 def _on_coupler(name: str, qubits: tuple[int, ...]) -> list[Op]:
-    return [op._replace(qubits=tuple(qubits[at] for at in op.qubits)) for op in _cz_from(name)]
-
-
-@cache
-def _cz_from(name: str) -> list[Op]:
-    """pytket's way to make CZ from one `name` gate on qubits 0 and 1, in that order."""
-    import_in_turn("pytket.passes")
-    from pytket.circuit import Circuit, OpType
-    from pytket.passes import AutoRebase
-
-    circuit = Circuit(2).CZ(0, 1)
-    AutoRebase({OpType[name], OpType.Rz, OpType.Rx}).apply(circuit)
-    return [
-        Op(c.op.type.name, tuple(q.index[0] for q in c.qubits), Affine(float(sum(c.op.params))))
-        for c in circuit.get_commands()
-    ]
+    """pytket's way to make CZ from one `name` gate on these qubits, in their order."""
+    ops = rebased("CZ", 2, 0, frozenset({name, "Rz", "Rx"}))
+    return [op._replace(qubits=tuple(qubits[at] for at in op.qubits)) for op in ops]
 
 
 def _run(qubit: int, run: list[Op]) -> Iterator[Op]:

@@ -21,6 +21,7 @@ _Uses = set[tuple[str, tuple[int, ...]]]
 
 
 def check_every_error_acts(model: Any, templates: Sequence[Template]) -> None:
+    """Refuse a noise model with errors that Aer would drop, and warn of gates that it misses."""
     vocabulary = NoisyGates.of(model)
     gates = {gate for template in templates for gate in template.gates if is_unitary(gate)}
     uses = {

@@ -64,11 +64,13 @@ class Instruction(NamedTuple):
 
 
 def is_unitary(gate: Gate) -> bool:
+    """Whether it is a gate in the narrow sense: no barrier, measurement or reset."""
     return gate.name not in ("Barrier", "Measure", "Reset")
 
 
 @lru_cache(maxsize=512)
 def steps_of(name: str, n_qubits: int, n_angles: int, model: NoisyGates) -> tuple[Instruction, ...]:
+    """The instructions by which Aer runs one kind of gate with the errors that it should take."""
     circuit, twin = _in_qiskit(name, n_qubits, n_angles)
     for label in (twin, _SYNONYMS.get(twin), name.lower()):
         if label in model.noisy:

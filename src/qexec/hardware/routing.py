@@ -1,23 +1,24 @@
-"""Making a circuit fit a coupling graph, with pytket's router and as few CZ gates as possible."""
+"""Making a circuit fit a coupling graph, with pytket's router."""
 
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from cachetools import LRUCache, cached
+from pytket.architecture import Architecture
+from pytket.circuit import Node, OpType
+from pytket.passes import RoutingPass
 
-from qexec.circuits.angles import Affine
+from qexec.circuits.convert import empty_circuit
 from qexec.circuits.lowering import Op
 from qexec.circuits.template import Template
-from qexec.support.imports import import_in_turn
+from qexec.support.caching import recalled
 
 Pairs = tuple[tuple[int, ...], ...]
 _Joints = tuple[tuple[bool, tuple[int, ...]], ...]
 """What spans several qubits, in order: whether it is a barrier, and its qubits."""
 
 _USERS = "user"  # Tells a circuit's own barriers from those that only keep the router in order.
-_CACHED_STEPS = 1 << 15  # About 8 MiB.
+_BYTES_PER_STEP = 256
 
 
 def route(form: Template, ops: Sequence[Op], edges: Pairs, size: int) -> tuple[Template, list[Op]]:
@@ -60,19 +61,13 @@ def _through_next_joint(queue: deque[int], ops: Sequence[Op]) -> Iterator[int]:
     yield queue.popleft()
 
 
-@cached(LRUCache(_CACHED_STEPS, lambda steps: len(steps) + 8), lock=threading.Lock())
+@recalled(8, lambda steps: _BYTES_PER_STEP * (len(steps) + 8))
 def _schedule(
     joints: _Joints, edges: Pairs, size: int, in_order: bool
 ) -> list[tuple[bool, tuple[int, ...]]]:
     """Where pytket puts each joint and each SWAP. It sees no angle, so changes none."""
-    import_in_turn("pytket.passes")
-    from pytket.architecture import Architecture
-    from pytket.circuit import Circuit, Node, OpType
-    from pytket.passes import RoutingPass
-
-    nodes, circuit = [Node(index) for index in range(size)], Circuit()
-    for node in nodes:
-        circuit.add_qubit(node)
+    nodes = [Node(index) for index in range(size)]
+    circuit = empty_circuit(nodes)
     for is_barrier, qubits in joints:
         if is_barrier:
             circuit.add_barrier([nodes[qubit] for qubit in qubits], data=_USERS)
@@ -86,48 +81,3 @@ def _schedule(
         for command in circuit.get_commands()
         if command.op.type != OpType.Barrier or getattr(command.op, "data", None) == _USERS
     ]
-
-
-def with_cz_only(ops: Iterable[Op]) -> list[Op]:
-    """A SWAP takes three CZ gates, but adds only one to a gate just before it on the same pair."""
-    parts: list[list[Op]] = []
-    latest: dict[int, tuple[int, Op]] = {}
-    for op in ops:
-        at, before = latest.get(op.qubits[0], (-1, op))
-        follows = at >= 0 and len(op.qubits) == 2 and latest.get(op.qubits[1]) == (at, before)
-        fuses = follows and before.name in ("CZ", "CX", "ZZPhase")
-        if op.name == "SWAP" and fuses and not (op.condition or before.condition):
-            parts[at] = _then_swap(before)
-        else:
-            at = len(parts)
-            parts.append([part._replace(condition=op.condition) for part in _as_cz(op)])
-        latest |= dict.fromkeys(op.qubits, (at, op))
-    return [op for part in parts for op in part]
-
-
-def _as_cz(op: Op) -> list[Op]:
-    if len(op.qubits) == 1 or op.name in ("CZ", "Barrier"):
-        return [op]
-    a, b = op.qubits
-    if op.name == "CX":
-        return _cx(a, b)
-    middle = _cx(b, a) if op.name == "SWAP" else [Op("Rz", (b,), op.angle)]
-    return [*_cx(a, b), *middle, *_cx(a, b)]
-
-
-def _then_swap(op: Op) -> list[Op]:
-    a, b = op.qubits
-    cx_then_swap = [*_cx(b, a), *_cx(a, b)]
-    if op.name == "CX":
-        return cx_then_swap
-    if op.name == "CZ":
-        return [_turn(b, 0.5), *cx_then_swap, _turn(a, -0.5)]
-    return [*_cx(a, b), Op("Rz", (b,), op.angle), *cx_then_swap]
-
-
-def _cx(control: int, target: int) -> list[Op]:
-    return [_turn(target, -0.5), Op("CZ", (control, target)), _turn(target, 0.5)]
-
-
-def _turn(qubit: int, angle: float) -> Op:
-    return Op("Ry", (qubit,), Affine(angle))

@@ -21,6 +21,7 @@ _TAKEN = re.compile(
 
 
 def input_columns(symbols: Sequence[str], train: Dataset, from_file: bool) -> dict[str, int]:
+    """The column of each input symbol, by its name, its number or Qiskit's spelling of it."""
     names, width = list(train.feature_names or ()), train.inputs.shape[1]
     folded = [name.strip().casefold() for name in names]
     by_name = {symbol: names.index(symbol) for symbol in symbols if symbol in names}

@@ -13,7 +13,6 @@ from qexec.report.style import COLOURS, FAINT, MUTED, Picture, add_legend, drawa
 from qexec.support.arrays import Floats
 from qexec.support.display import NO_LOSS
 
-"""Survival above this is rounding error."""
 _WIDEST_LINEAR_RATIO = 10
 
 
@@ -25,7 +24,7 @@ class Curve(NamedTuple):
 
 
 def curve(group: Group, x: str, y: str) -> Curve:
-    """At each step, over the runs that have a value there."""
+    """One column of a group's histories against another, over the runs that have each step."""
     histories = [record.history for record in group.records if record.history]
     length = max((len(history[y]) for history in histories), default=0)
     xs, ys = np.full((2, len(histories), length), np.nan)
@@ -40,6 +39,7 @@ def curve(group: Group, x: str, y: str) -> Curve:
 
 
 def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
+    """The cost against steps and shots, and survival, wherever the runs have them."""
     trained = [group for group in groups if len(curve(group, "step", "cost").x)]
     on_shots = [group for group in trained if curve(group, "shots", "cost").x[-1] > 0]
     lossy = [group for group in trained if (curve(group, "step", "survival").least < NO_LOSS).any()]

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qexec.report.records import Record
-from qexec.report.style import COLOURS, FAINT, setting_name, setting_value
+from qexec.report.style import COLOURS, FAINT
+from qexec.report.wording import setting_name, setting_value
 from qexec.support.arrays import Floats
 
 
@@ -35,11 +36,13 @@ def run_names(records: Sequence[Record]) -> dict[Record, str]:
 
 
 def differing_settings(records: Sequence[Record]) -> list[str]:
+    """The names of the settings that are not the same in all runs."""
     names = dict.fromkeys(name for record in records for name in record.settings)
     return [name for name in names if len({r.settings.get(name) for r in records}) > 1]
 
 
 def group_runs(records: Sequence[Record]) -> list[Group]:
+    """The runs in groups that differ only in their seed, each with a label and a colour."""
     members = _alike(records)
     firsts, names = [runs[0] for runs in members], run_names(records)
     telling = _telling_settings(firsts)

@@ -1,4 +1,4 @@
-"""`qexec.write_report`: one HTML page, and its pictures as files."""
+"""Writing a report of runs: one HTML page, and its pictures as files."""
 
 import base64
 import io
@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.text import Text
 
 from qexec.datasets.dataset import Dataset
-from qexec.errors import InputError, QexecError
+from qexec.errors import InputError
 from qexec.formats.versions import reading
-from qexec.report import files, tables
-from qexec.report.circuit import circuit_picture
+from qexec.report import destination, page_tables
 from qexec.report.curves import training_pictures
 from qexec.report.groups import Group, group_runs, run_names
+from qexec.report.model_circuit import circuit_picture
 from qexec.report.plane import boundary_picture, data_picture
 from qexec.report.records import Record, read_record
 from qexec.report.scores import accuracy_picture, confusion_picture, survival_picture
-from qexec.report.sentences import sentence_figures
-from qexec.report.style import NotDrawn, Picture, drawable, report_style, visible
+from qexec.report.sentence_pictures import sentence_pictures
+from qexec.report.style import NotDrawn, Picture, report_style
+from qexec.support.display import escaped
 from qexec.support.files import PathLike
 from qexec.training.loop import Run
 
@@ -70,15 +70,18 @@ def write_report(runs: Any, out: PathLike | None = None) -> Path:
 
 
 def make_report(runs: Any, out: PathLike | None = None) -> Report:
+    """`write_report`, but also giving the pictures and the runs that the page covers."""
     records = [read_record(path) for path in _paths(runs)]
-    folder = files.default_folder(records) if out is None else Path(out)
-    files.check_free(folder, [files.PAGE])
+    folder = destination.report_folder(records) if out is None else Path(out)
+    destination.check_free(folder, [destination.PAGE])
     groups = group_runs(records)
     with _drawing, report_style():
         content = _one_run(groups[0]) if len(records) == 1 else _several_runs(groups, records)
     pictures = {image.file: image.png for part in content["sections"] for image in part.images}
-    files.replace_report(folder, pictures | {files.PAGE: _render(content).encode()})
-    return Report(folder / files.PAGE, [folder / n for n in pictures], [r.path for r in records])
+    destination.replace_report(folder, pictures | {destination.PAGE: _render(content).encode()})
+    return Report(
+        folder / destination.PAGE, [folder / n for n in pictures], [r.path for r in records]
+    )
 
 
 def _paths(runs: Any) -> list[Path]:
@@ -92,7 +95,7 @@ def _paths(runs: Any) -> list[Path]:
         path = Path(given)
         if path.name == "model.json" and (path.parent / "run.json").is_file():
             path = path.parent
-        if not files.is_ours(path / files.PAGE) or (path / "run.json").exists():
+        if not destination.is_ours(path / destination.PAGE) or (path / "run.json").exists():
             paths.setdefault(path.resolve(), path)
     if not paths:
         raise InputError("There is no run to report on. Name a run folder or a model file.")
@@ -101,16 +104,16 @@ def _paths(runs: Any) -> list[Path]:
 
 def _one_run(group: Group) -> dict[str, Any]:
     (record,) = group.records
-    facts = [tables.shared_settings([record]), tables.model_facts(record)]
+    facts = [page_tables.shared_settings([record]), page_tables.model_facts(record)]
     own = _run_section(record, "", "", training_pictures([group]))
     return {
         "title": record.path.resolve().name,
         "subtitle": _about(record),
         "notes": _state_notes(record),
-        "headline": tables.headline(record),
+        "headline": page_tables.headline(record),
         "tables": [],
         "sections": [own],
-        "facts": [tables.spending([record])] * record.is_run + facts,
+        "facts": [page_tables.spent([record])] * record.is_run + facts,
         "appendix": [],
     }
 
@@ -127,10 +130,10 @@ def _several_runs(groups: Sequence[Group], records: Sequence[Record]) -> dict[st
         "subtitle": "" if drawn else hint,
         "notes": [],
         "headline": [],
-        "tables": [tables.comparison(groups)],
+        "tables": [page_tables.comparison(groups)],
         "sections": sections,
-        "facts": [tables.spending(records), tables.shared_settings(records)],
-        "appendix": [tables.group_settings(groups), tables.every_run(groups)],
+        "facts": [page_tables.spent(records), page_tables.shared_settings(records)],
+        "appendix": [page_tables.group_settings(groups), page_tables.every_run(groups)],
     }
 
 
@@ -141,7 +144,7 @@ def _run_section(record: Record, title: str, prefix: str, curves: Iterable[Pictu
         lambda: curves,
         lambda: [survival_picture(record), confusion_picture(record)],
         lambda: [circuit_picture(record.classifier)],
-        lambda: _sentence_pictures(record),
+        lambda: sentence_pictures(record),
     ]
     section = _Section(title, [], [])
     for paint in painters:
@@ -153,30 +156,11 @@ def _run_section(record: Record, title: str, prefix: str, curves: Iterable[Pictu
     return section
 
 
-def _sentence_pictures(record: Record) -> list[Picture]:
-    if record.classifier.columns.kind != "sentences":
-        return []
-    if not record.sample.get("sentences"):
-        raise NotDrawn("No diagram: no sentence is kept with this model.")
-    sentence = max(record.sample["sentences"], key=len)
-    try:
-        figures = sentence_figures(record.classifier.model, sentence)
-    except QexecError as error:
-        raise NotDrawn(f"No diagram. {error}") from error
-    for text in (text for figure in figures.values() for text in figure.findobj(Text)):
-        text.set_text("\n".join(drawable(line, 60) for line in text.get_text().split("\n")))
-    caption = f"Of the training sentence “{sentence}”."
-    return [
-        Picture(f"sentence-{name}", name.capitalize(), caption, figure, True)
-        for name, figure in figures.items()
-    ]
-
-
 def _images(pictures: Iterable[Picture | None], prefix: str) -> list[_Image]:
     images = []
     for name, title, caption, figure, wide in filter(None, pictures):
         file, buffer = f"{prefix}{name}.png", io.BytesIO()
-        metadata = {"Software": files.signature(file)}
+        metadata = {"Software": destination.signature(file)}
         figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata=metadata)
         width = round(figure.get_figwidth() * _PAGE_PIXELS_PER_INCH)
         images.append(_Image(file, title, caption, wide, width, buffer.getvalue()))
@@ -216,7 +200,7 @@ def _render(content: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["visible"] = visible
+    environment.filters["visible"] = escaped
     environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
     template = environment.get_template("page.html")
-    return template.render(signature=files.signature(files.PAGE), **content)
+    return template.render(signature=destination.signature(destination.PAGE), **content)

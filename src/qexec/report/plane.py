@@ -29,6 +29,7 @@ _STRONGEST_TINT = 0.55
 
 
 def data_picture(record: Record) -> Picture | None:
+    """The training rows, if they have two features."""
     if "points" not in record.sample:
         return None
     figure, axes = _plane(record)
@@ -40,6 +41,7 @@ def data_picture(record: Record) -> Picture | None:
 
 
 def boundary_picture(record: Record) -> Picture | None:
+    """The likeliest class at each point, if the model takes two features."""
     classifier = record.classifier
     if classifier.columns.n_features != 2:
         return None
@@ -64,7 +66,7 @@ def boundary_picture(record: Record) -> Picture | None:
 
 
 def probability_grid(classifier: Classifier, limits: Floats) -> tuple[Floats, Floats, Floats]:
-    """(y, x, class), and NaN where an angle is undefined or nothing survives."""
+    """The xs, ys and (y, x, class) probabilities of a grid, with NaN where there are none."""
     model, weights, exact = classifier.model, classifier.weights, backend()
     corners = model.encode(Dataset(limits.T))
     check_runs(model, [corners], exact)

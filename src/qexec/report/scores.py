@@ -17,6 +17,7 @@ _MOST_ACCURACY_ROWS = 120
 
 
 def confusion_picture(record: Record) -> Picture | None:
+    """True against predicted classes, on the test rows or else the training rows."""
     if not record.confusion:
         return None
     split = "test" if "test" in record.confusion else "train"
@@ -48,6 +49,7 @@ def confusion_picture(record: Record) -> Picture | None:
 
 
 def survival_picture(record: Record) -> Picture | None:
+    """Each row's survival, if post-selection loses any shots."""
     if not (record.survival < NO_LOSS).any():
         return None
     figure, axes = new_axes(height=3.7)
@@ -64,7 +66,7 @@ def survival_picture(record: Record) -> Picture | None:
 
 
 def accuracy_picture(groups: Sequence[Group]) -> Picture | None:
-    """The test accuracy, unless no run has one."""
+    """Each run's test accuracy by group, or its training accuracy if no run has a test."""
     split = "test" if any(len(group.values("test_accuracy")) for group in groups) else "train"
     scored = [group for group in groups if len(group.values(f"{split}_accuracy"))]
     if not 0 < len(scored) <= _MOST_ACCURACY_ROWS:

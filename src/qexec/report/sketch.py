@@ -1,6 +1,7 @@
 """Boxes, wires and labels on a figure that grows to fit them. Distances are in inches."""
 
 from matplotlib import colormaps
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
@@ -12,7 +13,13 @@ _MOST_INCHES = 60
 
 
 def text_width(text: str, size: float = 9) -> float:
+    """About how many inches a text takes, at a size in points."""
     return len(text) * size / 110
+
+
+def word_colour(word: int) -> str:
+    """The fill of the word at this position, in every picture of its sentence."""
+    return to_hex(colormaps["Pastel1"](word % 8))
 
 
 class Sketch:
@@ -35,11 +42,8 @@ class Sketch:
         half = text_width(max(text.split("\n"), key=len), size) / 2
         self._axes.update_datalim([(x - half, y), (x + half, y)])
 
-    def box(
-        self, x: float, y: float, width: float, label: str, word: int | None, size: float = 9
-    ) -> None:
-        """A word has the same colour in every picture of its sentence."""
-        fill = "white" if word is None else colormaps["Pastel1"](word % 8)
+    def box(self, x: float, y: float, width: float, label: str, word: int, size: float = 9) -> None:
+        fill = word_colour(word)
         corner = x - width / 2, y - _BOX_HEIGHT / 2
         self._axes.add_patch(Rectangle(corner, width, _BOX_HEIGHT, fc=fill, ec=INK, zorder=2))
         self.text(x, y, label, size)

@@ -16,7 +16,7 @@ _LEAST_COLUMN = 0.5
 _WORD_PADDING = 0.35
 
 
-class _Placed(NamedTuple):
+class _BoxColumns(NamedTuple):
     box: Box
     inputs: list[int]
     outputs: list[int]
@@ -24,6 +24,7 @@ class _Placed(NamedTuple):
 
 
 def diagram_figure(diagram: Diagram) -> Figure:
+    """A sentence's words, wires, cups and spiders."""
     placed, order, open_columns = _columns(diagram)
     words = [at for at, item in enumerate(placed) if item.box.role == "word"]
     labels = {at: drawable(word, 24) for at, word in zip(words, diagram.words, strict=True)}
@@ -53,7 +54,7 @@ def diagram_figure(diagram: Diagram) -> Figure:
     return sketch.figure()
 
 
-def _columns(diagram: Diagram) -> tuple[list[_Placed], list[int], list[int]]:
+def _columns(diagram: Diagram) -> tuple[list[_BoxColumns], list[int], list[int]]:
     """Each box's columns, all columns from left to right, and those that stay open."""
     fresh = count()
     placed = []
@@ -66,11 +67,13 @@ def _columns(diagram: Diagram) -> tuple[list[_Placed], list[int], list[int]]:
         before = order.index(wires[end]) if end < len(wires) else len(order)
         order[before:before] = added
         wires[box.offset : end] = outputs = inputs[: len(box.cod)] + added
-        placed.append(_Placed(box, inputs, outputs))
+        placed.append(_BoxColumns(box, inputs, outputs))
     return placed, order, wires
 
 
-def _positions(placed: list[_Placed], order: list[int], labels: dict[int, str]) -> dict[int, float]:
+def _positions(
+    placed: list[_BoxColumns], order: list[int], labels: dict[int, str]
+) -> dict[int, float]:
     widths = dict.fromkeys(order, _LEAST_COLUMN)
     for at, label in labels.items():
         columns = placed[at].inputs or placed[at].outputs

@@ -1,4 +1,4 @@
-"""How pictures look, and how users' text and our numbers are written."""
+"""How pictures look: their colours, fonts, legends and labels."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +9,9 @@ import numpy as np
 from matplotlib import colormaps, font_manager, style
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+
+from qexec.errors import QexecError
+from qexec.support.display import escaped
 
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
@@ -32,12 +35,12 @@ class Picture(NamedTuple):
     wide: bool = False
 
 
-class NotDrawn(Exception):
+class NotDrawn(QexecError):
     """Says, in a sentence for the page, why a picture is missing."""
 
 
 def report_style() -> AbstractContextManager[None]:
-    """Figures are made and saved under this. With mathtext off, a `$` in a label is a `$`."""
+    """The context to make and save figures in. With mathtext off, a `$` in a label is a `$`."""
     own = {
         "text.parse_math": False,
         "font.family": list(_installed_fonts()),
@@ -58,12 +61,13 @@ def report_style() -> AbstractContextManager[None]:
 
 
 def new_axes(width: float = 5.6, height: float = 4.0) -> tuple[Figure, Any]:
+    """A figure of this size in inches, and its one set of axes."""
     figure = Figure((width, height), layout="constrained")
     return figure, figure.add_subplot()
 
 
 def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[object]) -> None:
-    """Below the axes, which keep their size. Given explicitly, a label may start with `_`."""
+    """Add a legend below the axes, which keep their size. A label may start with `_`."""
     texts = [drawable(label, 72) for label in labels]
     columns = len(texts)
     while columns > 1 and _legend_letters(texts, columns) > _LEGEND_LETTERS:
@@ -78,37 +82,17 @@ def _legend_letters(texts: list[str], columns: int) -> int:
 
 
 def class_colours(count: int) -> list[str]:
+    """A distinct colour for each class."""
     if count <= len(COLOURS):
         return list(COLOURS[:count])
     return [to_hex(colormaps["turbo"]((at + 0.5) / count)) for at in range(count)]
 
 
-def visible(value: object) -> str:
-    """Control characters, such as those that turn text around, are shown as escapes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
-
-
 def drawable(value: object, most: int = 32) -> str:
-    """Short enough for a plot. A character that no font has is an escape, and not an empty box."""
-    text = "".join(c if _has_glyph(c) else ascii(c)[1:-1] for c in visible(value))
+    """Text for a plot: short, and with escapes for the characters that no font has."""
+    text = escaped(value, lambda character: character.isprintable() and _has_glyph(character))
     tail = (most - 1) // 2
     return text if len(text) <= most else f"{text[: most - 1 - tail]}…{text[-tail:]}"
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def setting_name(name: str) -> str:
-    return name.replace("_", " ").replace("qpu", "QPU")
-
-
-def setting_value(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.10g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 @cache

@@ -10,10 +10,11 @@ from typing import Any
 
 from qexec.errors import InputError, import_extra
 from qexec.text.diagram import Box, Diagram, wiring
-from qexec.text.fragment import Fragment, Slot, read_circuit
+from qexec.text.fragment import Fragment, Slot
+from qexec.text.lambeq_circuits import read_fragment
 from qexec.text.lambeq_objects import lambeq_type, lambeq_word
+from qexec.text.symbol_names import split_angle_name
 from qexec.text.types import NOUN, Atom, Type
-from qexec.text.vocabulary import split_angle_name
 
 ANSATZ_CLASSES = {
     "iqp": "IQPAnsatz",
@@ -76,7 +77,7 @@ class Ansatz:
             ) from error
         except ValueError as error:
             raise InputError(f"The ansatz cannot take the type of a word: {error!r}.") from error
-        fragment, names = read_circuit(circuit)
+        fragment, names = read_fragment(circuit)
         symbols = [split_angle_name(name) for name in names]
         if any(owner != word or not kind for owner, kind, _ in symbols):
             raise _not_by_size(word)
@@ -105,7 +106,7 @@ def _not_by_size(word: str) -> InputError:
 
 
 def ansatz_name(given: str) -> str:
-    """Also takes lambeq's class names."""
+    """The name of the ansatz that the user means, who may give lambeq's class name."""
     plain = given.lower().replace("-", "").replace("_", "").removesuffix("ansatz")
     names = {name.replace("-", ""): name for name in (*ANSATZ_CLASSES, "spider")}
     if plain not in names:

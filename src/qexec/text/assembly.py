@@ -13,7 +13,8 @@ from qexec.errors import InputError
 from qexec.text.ansatz import Ansatz
 from qexec.text.diagram import Node, Shape, upright, wiring
 from qexec.text.fragment import Fragment, transposed
-from qexec.text.vocabulary import Layout, Part, kind_of, split_angle_name
+from qexec.text.symbol_names import kind_of, split_angle_name
+from qexec.text.vocabulary import Part, WeightLayout
 
 # All but a few are post-selected, so at this width about one shot in ten million survives.
 MAX_SENTENCE_QUBITS = 24
@@ -21,12 +22,13 @@ MAX_SENTENCE_QUBITS = 24
 
 class SentenceCircuit(NamedTuple):
     template: Template
-    layout: Layout
+    layout: WeightLayout
     scales: tuple[float, ...]
     """What multiplies the weight in each slot."""
 
 
 def check_width(n_qubits: int) -> None:
+    """Refuse a sentence that needs too many qubits."""
     if n_qubits > MAX_SENTENCE_QUBITS:
         raise InputError(
             f"The sentence is too wide: it needs {n_qubits} qubits, and the limit is "
@@ -42,19 +44,20 @@ def least_width(shape: Shape, ansatz: Ansatz, keep_cups: bool) -> int:
 
 
 def assemble(shape: Shape, ansatz: Ansatz, keep_cups: bool) -> SentenceCircuit:
+    """The circuit of a shape. Unless `keep_cups`, words are transposed to save qubits."""
     nodes, outputs, _ = wiring(shape)
     partner = {a: b for n in nodes if n.box.role == "cup" for a, b in (n.inputs, n.inputs[::-1])}
     effects = [] if keep_cups else _effects(nodes, partner, ansatz)
     bent = {wire for node in effects for wire in node.outputs}
-    builder = _Builder(ansatz)
+    assembly = _Assembly(ansatz)
     for node in nodes:
         if bent.isdisjoint(node.inputs + node.outputs):
-            builder.add(node)
+            assembly.add(node)
     for node in effects:
         # The qubits of one wire meet those of the other in mirror order.
-        inputs = [q for wire in node.outputs for q in reversed(builder.qubits[partner[wire]])]
-        builder.place(node, transposed(ansatz.fragment(node.box)), inputs)
-    return builder.finish(outputs)
+        inputs = [q for wire in node.outputs for q in reversed(assembly.qubits[partner[wire]])]
+        assembly.place(node, transposed(ansatz.fragment(node.box)), inputs)
+    return assembly.finish(outputs)
 
 
 def whole_circuit(
@@ -72,7 +75,7 @@ def whole_circuit(
     template = _template(fragment.n_qubits, fragment.gates, fragment.outputs, fragment.selected)
     scales = tuple(slot.scale for slot in fragment.slots)
     words = tuple(word for word, _ in position)
-    return SentenceCircuit(template, Layout(parts, slots), scales), words
+    return SentenceCircuit(template, WeightLayout(parts, slots), scales), words
 
 
 def _template(
@@ -104,7 +107,7 @@ def _effects(nodes: Sequence[Node], partner: dict[int, int], ansatz: Ansatz) -> 
     return [node for at, node in enumerate(nodes) if chosen[at]]
 
 
-class _Builder:
+class _Assembly:
     def __init__(self, ansatz: Ansatz) -> None:
         self._ansatz = ansatz
         self.qubits: dict[int, list[int]] = {}
@@ -166,5 +169,5 @@ class _Builder:
         check_width(self._n_qubits)
         readout = [qubit for wire in outputs for qubit in self.qubits[wire]]
         template = _template(self._n_qubits, self._gates, readout, self._selected)
-        layout = Layout(tuple(self._parts), tuple(self._slots))
+        layout = WeightLayout(tuple(self._parts), tuple(self._slots))
         return SentenceCircuit(template, layout, tuple(self._scales))

@@ -8,17 +8,18 @@ from typing import Any
 
 from qexec.errors import InputError, import_extra
 from qexec.formats.versions import reading
+from qexec.support.caching import recalled
 from qexec.support.files import read_text
 from qexec.support.limits import MAX_CIRCUIT_BYTES
 from qexec.text.diagram import Diagram
 from qexec.text.lambeq_objects import read_diagram
-from qexec.text.recent import recalled
 from qexec.text.refusals import attempt
 
 _FILES = ("pipeline_config.json", "grammar.json", "config.json")
 
 
 def read_bobcat(sentences: tuple[str, ...], folder: str) -> list[Diagram | InputError]:
+    """Each sentence's diagram by the Bobcat model in `folder`, or why there is none."""
     path = Path(folder).resolve()
     _check_folder(path)
     files = ((file.name, file.stat()) for file in sorted(path.iterdir()) if file.is_file())

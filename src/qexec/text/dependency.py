@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from qexec.errors import InputError, import_extra
+from qexec.support.caching import recalled
 from qexec.support.limits import check_limit
 from qexec.text.diagram import Diagram, Shape, pregroup_shape
-from qexec.text.recent import recalled
 from qexec.text.refusals import attempt
 from qexec.text.tokens import MAX_WORDS
 from qexec.text.types import NOUN, SENTENCE
@@ -17,7 +17,9 @@ DEFAULT_MODEL = "en_core_web_sm"
 
 @recalled(mebibytes=32)
 def tree_shape(heads: tuple[int, ...]) -> Shape:
-    """`heads` gives each word's head, and the root is its own.
+    """The shape of a dependency tree.
+
+    `heads` gives each word's head, and the root is its own.
 
     A word has a wire for each dependent on its left, then its own, then one for each on its right.
     """
@@ -39,6 +41,7 @@ def tree_shape(heads: tuple[int, ...]) -> Shape:
 
 @recalled(mebibytes=32)  # Building a model and encoding its data read the same sentences.
 def read_dependencies(sentences: tuple[str, ...], model: str) -> list[Diagram | InputError]:
+    """Each sentence's diagram by one of spaCy's models, or why there is none."""
     nlp = _pipeline(model)
     documents = (_as_one_sentence(nlp.make_doc(sentence)) for sentence in sentences)
     return attempt(_diagram, nlp.pipe(documents))

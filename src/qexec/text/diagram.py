@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Literal, NamedTuple, TypeAlias
 
-from qexec.text.recent import recalled
+from qexec.support.caching import recalled
 from qexec.text.types import Type
 
 
@@ -48,6 +48,7 @@ class Wiring(NamedTuple):
 
 @recalled(mebibytes=32)
 def wiring(shape: Shape) -> Wiring:
+    """Which wires each box of a shape joins, and which stay open."""
     fresh, words = count(), count()
     wires: list[int] = []
     atoms: Type = ()

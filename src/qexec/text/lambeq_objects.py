@@ -9,27 +9,38 @@ from qexec.text.diagram import Box, Diagram
 from qexec.text.types import Atom, Type
 
 
-def _is_from(module_name: str, item: Any) -> bool:
+def lambeq_module(name: str) -> Any:
+    """A module of `lambeq.backend`, which another thread may be halfway through loading."""
+    return import_in_turn(f"lambeq.backend.{name}")
+
+
+def _is_from(name: str, item: Any) -> bool:
     """Whoever holds one of lambeq's objects has imported lambeq already."""
-    if sys.modules.get(name := f"lambeq.backend.{module_name}") is None:
+    if sys.modules.get(f"lambeq.backend.{name}") is None:
         return False
-    module = import_in_turn(name)  # Another thread may be halfway through loading it.
+    module = lambeq_module(name)
     return isinstance(item, module.Diagram | module.Box)
 
 
 def is_circuit(item: Any) -> bool:
+    """Whether it is a lambeq circuit."""
     return _is_from("quantum", item)
 
 
 def read_diagram(item: Any) -> Diagram:
+    """A lambeq diagram as plain tuples."""
     if not _is_from("grammar", item) or _is_from("tensor", item):
         raise InputError(_why_no_diagram(item))
     diagram = item.to_diagram()
     if diagram.dom or diagram.has_frames:
         raise InputError("The diagram has input wires or frames. Use one that has neither.")
     boxes = tuple(_box(layer.box, len(layer.left)) for layer in diagram.layers)
-    pairs = zip(boxes, diagram.boxes, strict=True)
-    return Diagram(boxes, tuple(_name(theirs) for box, theirs in pairs if box.role == "word"))
+    words = (
+        theirs.box if box.daggered else theirs
+        for box, theirs in zip(boxes, diagram.boxes, strict=True)
+        if box.role == "word"
+    )
+    return Diagram(boxes, tuple(str(word.name) for word in words))
 
 
 def _why_no_diagram(item: Any) -> str:
@@ -46,8 +57,7 @@ def _type(ty: Any) -> Type:
 
 
 def _box(box: Any, offset: int) -> Box:
-    from lambeq.backend import grammar
-
+    grammar = lambeq_module("grammar")
     dom, cod = _type(box.dom), _type(box.cod)
     if isinstance(box, grammar.Cup | grammar.Cap | grammar.Swap | grammar.Spider):
         role: Any = box.name.lower()
@@ -55,21 +65,15 @@ def _box(box: Any, offset: int) -> Box:
     return Box("word", offset, dom, cod, box.z, isinstance(box, grammar.Daggered))
 
 
-def _name(box: Any) -> str:
-    from lambeq.backend import grammar
-
-    return str(box.box.name if isinstance(box, grammar.Daggered) else box.name)
-
-
 def lambeq_type(type_: Type) -> Any:
-    from lambeq.backend import grammar
-
+    """A type as lambeq's `Ty`."""
+    grammar = lambeq_module("grammar")
     return grammar.Ty().tensor([grammar.Ty(atom.name, z=atom.z) for atom in type_])
 
 
 def lambeq_word(name: str, box: Box) -> Any:
-    from lambeq.backend import grammar
-
+    """One word as a lambeq diagram, for an ansatz to turn into a circuit."""
+    grammar = lambeq_module("grammar")
     dom, cod = lambeq_type(box.dom), lambeq_type(box.cod)
     if box.daggered:
         return grammar.Box(name, cod, dom, box.z).dagger().to_diagram()

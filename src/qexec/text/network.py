@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from qexec.errors import InputError
 from qexec.text.diagram import Node, Shape, upright, wiring
+from qexec.text.symbol_names import kind_of
 from qexec.text.types import Atom
-from qexec.text.vocabulary import MISSING, Layout, Part, kind_of
+from qexec.text.vocabulary import MISSING, Part, WeightLayout
 
 # Steps read registers: these two constants, then the earlier steps' results, and, counting
 # backwards from the end, the words' matrices. A vector is held as a diagonal matrix.
@@ -44,11 +45,12 @@ class Network(NamedTuple):
     """The index that is left open."""
     steps: tuple[Step, ...]
     """The diagonal of the last result is the sentence's vector."""
-    layout: Layout
+    layout: WeightLayout
     """The entries of each factor in turn, padded to a square."""
 
 
 def network(shape: Shape, dimension: Callable[[Atom], int], side: int) -> Network:
+    """A shape's tensors, padded to `side` by `side`, and the steps that contract them."""
     nodes, outputs, _ = wiring(shape)
     if len(outputs) != 1:
         raise InputError(f"The spider ansatz reads one output wire, and this has {len(outputs)}.")
@@ -60,7 +62,9 @@ def network(shape: Shape, dimension: Callable[[Atom], int], side: int) -> Networ
     parts = tuple(Part(f.word, f.kind, prod(size)) for f, size in zip(factors, sizes, strict=True))
     slots = tuple(slot for at, size in enumerate(sizes) for slot in _padded(at, size, side))
     output = index[outputs[0]]
-    return Network(factors, output, _Plan(factors).contract(output), Layout(parts, slots))
+    return Network(
+        factors, output, _Contraction(factors).contract(output), WeightLayout(parts, slots)
+    )
 
 
 def _shared_indices(nodes: tuple[Node, ...]) -> dict[int, int]:
@@ -95,15 +99,15 @@ def _padded(part: int, size: list[int], side: int) -> Iterator[tuple[int, int]]:
             yield MISSING, MISSING
 
 
-_Matrix = tuple[int, bool]
+_Operand = tuple[int, bool]
 """A register, and whether it is read transposed."""
 
 
-class _Plan:
+class _Contraction:
     def __init__(self, factors: tuple[Factor, ...]) -> None:
         self._steps: list[Step] = []
-        self._vectors: dict[int, _Matrix] = {}
-        self._edges: dict[int, dict[int, _Matrix]] = {at: {} for f in factors for at in f.indices}
+        self._vectors: dict[int, _Operand] = {}
+        self._edges: dict[int, dict[int, _Operand]] = {at: {} for f in factors for at in f.indices}
         for at, factor in enumerate(factors):
             matrix = -1 - at, False
             first, last = factor.indices[0], factor.indices[-1]
@@ -113,7 +117,7 @@ class _Plan:
                 self._weigh(first, matrix if len(factor.indices) == 1 else self._diagonal(matrix))
 
     def contract(self, output: int) -> tuple[Step, ...]:
-        scalar: _Matrix = ONES, False
+        scalar: _Operand = ONES, False
         while others := [index for index in self._edges if index != output]:
             index = min(others, key=lambda other: len(self._edges[other]))
             if self._edges[index]:
@@ -139,20 +143,20 @@ class _Plan:
         else:
             self._weigh(first, self._diagonal(self._step(matrix, (ONES, False))))
 
-    def _connect(self, first: int, second: int, matrix: _Matrix) -> None:
+    def _connect(self, first: int, second: int, matrix: _Operand) -> None:
         if second in self._edges[first]:
             matrix = self._step(matrix, self._edges[first][second], entrywise=True)
         self._edges[first][second] = matrix
         self._edges[second][first] = matrix[0], not matrix[1]
 
-    def _weigh(self, index: int, vector: _Matrix) -> None:
+    def _weigh(self, index: int, vector: _Operand) -> None:
         if index in self._vectors:
             vector = self._step(vector, self._vectors[index], entrywise=True)
         self._vectors[index] = vector
 
-    def _diagonal(self, matrix: _Matrix) -> _Matrix:
+    def _diagonal(self, matrix: _Operand) -> _Operand:
         return self._step(matrix, (IDENTITY, False), entrywise=True)
 
-    def _step(self, left: _Matrix, right: _Matrix, entrywise: bool = False) -> _Matrix:
+    def _step(self, left: _Operand, right: _Operand, entrywise: bool = False) -> _Operand:
         self._steps.append(Step(*left, *right, entrywise))
         return N_CONSTANTS + len(self._steps) - 1, False

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from qexec.support.caching import recalled
 from qexec.support.limits import check_limit
 from qexec.text.diagram import Shape, pregroup_shape
-from qexec.text.recent import recalled
 from qexec.text.types import Atom, Type
 
 MAX_ATOMS = 2_000

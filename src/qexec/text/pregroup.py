@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from qexec.errors import InputError, listing
+from qexec.support.caching import recalled
 from qexec.text.diagram import Diagram
 from qexec.text.parser import Choices, parse
-from qexec.text.recent import recalled
 from qexec.text.tokens import Token, fold, unpunctuated
 from qexec.text.types import OPEN_CLASSES, TAGS, Atom, Type, types_of
 
@@ -44,6 +44,7 @@ def read_pregroup(
     guesses: Choices,
     targets: tuple[Atom, ...],
 ) -> Diagram:
+    """The diagram of words that take their types from tags, the lexicon or else `guesses`."""
     tokens = unpunctuated(tokens, lexicon)
     labels = [(tag,) if tag else lexicon.get(word, ()) for word, tag in tokens]
     words = tuple(token.word for token in tokens)

@@ -10,15 +10,15 @@ from qexec.errors import InputError
 _MOST_EXPLAINED = 5
 _MOST_LISTED = 1_000
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_Given = TypeVar("_Given")
+_Made = TypeVar("_Made")
 
 
 def attempt(
-    step: Callable[[Item], Result], items: Iterable[Item | InputError]
-) -> list[Result | InputError]:
+    step: Callable[[_Given], _Made], items: Iterable[_Given | InputError]
+) -> list[_Made | InputError]:
     """Apply a step to each row. A row's error takes its place, and passes through later steps."""
-    results: list[Result | InputError] = []
+    results: list[_Made | InputError] = []
     for item in items:
         try:
             results.append(item if isinstance(item, InputError) else step(item))
@@ -27,7 +27,7 @@ def attempt(
     return results
 
 
-def accept(data: Dataset, results: Sequence[Result | InputError]) -> list[Result]:
+def accept(data: Dataset, results: Sequence[_Made | InputError]) -> list[_Made]:
     """The results, if no row has failed. Rows that fail for one reason share a line."""
     failed = [row for row, result in enumerate(results) if isinstance(result, InputError)]
     if not failed:
@@ -46,5 +46,6 @@ def accept(data: Dataset, results: Sequence[Result | InputError]) -> list[Result
 
 
 def places(data: Dataset, rows: Sequence[int], most: int) -> str:
+    """The lines or rows for a message, up to `most` of them."""
     shown = [data.where(row).removeprefix(f"{data.source}, ") for row in rows[:most]]
     return ", ".join(shown) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from qexec.circuits.serialise import restore_gates, store_gates
+from qexec.circuits.stored_templates import restore_gates, store_gates
 from qexec.formats.schema import require
 from qexec.formats.text_models import (
     StoredAnsatz,
@@ -20,14 +20,17 @@ from qexec.text.vocabulary import Vocabulary
 
 
 def store_type(type_: Iterable[Atom]) -> StoredType:
+    """A type in its stored form."""
     return tuple((atom.name, atom.z) for atom in type_)
 
 
 def restore_type(stored: StoredType) -> Type:
+    """The type that was stored."""
     return tuple(Atom(name=name, z=z) for name, z in stored)
 
 
 def store_reader(reader: Reader) -> StoredReader:
+    """A reader in its stored form."""
     return StoredReader(
         name=reader.name,
         model=reader.model,
@@ -38,6 +41,7 @@ def store_reader(reader: Reader) -> StoredReader:
 
 
 def restore_reader(stored: StoredReader) -> Reader:
+    """The reader that was stored."""
     return Reader(
         name=stored.name,
         model=stored.model,
@@ -48,6 +52,7 @@ def restore_reader(stored: StoredReader) -> Reader:
 
 
 def store_ansatz(ansatz: Ansatz) -> StoredAnsatz:
+    """An ansatz in its stored form, with the circuits fetched so far."""
     fragments = {key: _store_fragment(fragment) for key, fragment in ansatz.fragments.items()}
     return StoredAnsatz(
         name=ansatz.name, widths=ansatz.widths, layers=ansatz.layers, fragments=fragments
@@ -55,6 +60,7 @@ def store_ansatz(ansatz: Ansatz) -> StoredAnsatz:
 
 
 def restore_ansatz(stored: StoredAnsatz) -> Ansatz:
+    """The ansatz that was stored, once checked."""
     require(stored.name in (*ANSATZ_CLASSES, CUSTOM), f"there is no ansatz {stored.name!r}")
     check_limit(stored.layers, MAX_LAYERS, "layers")
     fragments = {key: _restore_fragment(fragment) for key, fragment in stored.fragments.items()}
@@ -84,9 +90,11 @@ def _restore_fragment(stored: StoredFragment) -> Fragment:
 
 
 def store_vocabulary(vocabulary: Vocabulary) -> StoredVocabulary:
+    """A vocabulary in its stored form."""
     return StoredVocabulary(words=vocabulary.words, sizes=vocabulary.sizes)
 
 
 def restore_vocabulary(stored: StoredVocabulary) -> Vocabulary:
+    """The vocabulary that was stored."""
     # The stand-ins' weights are in the order of their kinds, and JSON's keys have no order.
     return Vocabulary(words=stored.words, sizes=dict(sorted(stored.sizes.items())))

@@ -26,7 +26,10 @@ def fold(word: str) -> str:
 
 
 def tokenise(sentence: str) -> tuple[Token, ...]:
-    """Without letter case or a closing full stop. An ending that is no tag stays in its word."""
+    """A sentence's words and their tags.
+
+    Without letter case or a closing full stop. An ending that is no tag stays in its word.
+    """
     check_limit(len(sentence), MAX_CHARACTERS, "characters in one sentence")
     parts = " ".join(fold(sentence).split()).rstrip(". ").split()
     if not parts:
@@ -36,7 +39,7 @@ def tokenise(sentence: str) -> tuple[Token, ...]:
 
 
 def unpunctuated(tokens: Sequence[Token], lexicon: Container[str]) -> tuple[Token, ...]:
-    """Without the punctuation around words, except where a tag or the lexicon makes it a word."""
+    """The tokens less their punctuation, except where a tag or the lexicon makes it a word."""
     bare = (
         token if token.tag or token.word in lexicon else _token(token.word.strip(_PUNCTUATION))
         for token in tokens

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, TypeAlias
 
 from qexec.errors import InputError
-from qexec.text.recent import recalled
+from qexec.support.caching import recalled
 
 
 class Atom(NamedTuple):
@@ -43,7 +43,7 @@ _ATOM = re.compile(r"([a-z][a-z0-9]*)((?:\.[lr]+)*)")
 
 
 def spell(type_: Type) -> str:
-    """As in the names of lambeq's symbols."""
+    """A type as text, as in the names of lambeq's symbols."""
     return "@".join(map(str, type_))
 
 
@@ -54,6 +54,7 @@ def types_of(label: str) -> tuple[Type, ...]:
 
 
 def read_type(text: str) -> Type:
+    """The type that a text such as `n.r@s@n.l` spells."""
     matches = [_ATOM.fullmatch(part) for part in text.replace("@", " ").split()]
     if not matches or not all(matches):
         raise InputError(

@@ -13,51 +13,12 @@ import numpy as np
 from qexec.errors import InputError, listing, warn
 from qexec.support.arrays import Array, Ints
 from qexec.support.limits import check_limit
+from qexec.text.symbol_names import sides_of
 from qexec.text.tokens import fold
-from qexec.text.types import Type, spell
 
 MAX_WEIGHTS = 10_000_000
 MISSING = -1
-_ESCAPES = {ord(character): f"\\{character}" for character in ":, "}
-_ANGLE_NAME = re.compile(r"(.*)_([^_]*_[^_]*)_(0|[1-9][0-9]{0,3})", re.DOTALL)
 _ADJOINTS = re.compile(r"(\.[lr])+$")
-_TENSOR_NAME = re.compile(r"(.*)_([0-9]+_[^_]*_[^_]*)", re.DOTALL)
-
-
-def kind_of(dom: Type, cod: Type) -> str:
-    """A word's type, as it follows the word in the names of lambeq's symbols."""
-    return f"{spell(dom)}_{spell(cod)}"
-
-
-def sides_of(kind: str) -> list[list[str]]:
-    """The atoms of a kind's inputs and of its outputs, as they are spelt."""
-    return [side.split("@") if side else [] for side in kind.split("_")[-2:]]
-
-
-def symbol_name(word: str, kind: str, index: int | None = None) -> str:
-    """lambeq's name for a word's tensor, or for one of its angles."""
-    if not kind:
-        return word
-    return f"{word}_{kind}".translate(_ESCAPES) + ("" if index is None else f"_{index}")
-
-
-def _unescape(name: str) -> str:
-    return re.sub(r"\\([:, ])", r"\1", name)
-
-
-def split_angle_name(name: str) -> tuple[str, str, int]:
-    """The word, kind and index. A name that no ansatz made is a word by itself, of no kind."""
-    if match := _ANGLE_NAME.fullmatch(name):
-        parts = _unescape(match[1]), _unescape(match[2]), int(match[3])
-        if symbol_name(*parts) == name:
-            return parts
-    return name, "", 0
-
-
-def split_tensor_name(name: str) -> tuple[str, str]:
-    """The word and kind. Here a kind starts with the tensor's place in its word's chain."""
-    match = _TENSOR_NAME.fullmatch(name)
-    return (_unescape(match[1]), _unescape(match[2])) if match else (name, "")
 
 
 class Part(NamedTuple):
@@ -69,7 +30,7 @@ class Part(NamedTuple):
     size: int
 
 
-class Layout(NamedTuple):
+class WeightLayout(NamedTuple):
     """Where a shape takes its numbers from."""
 
     parts: tuple[Part, ...]
@@ -77,7 +38,7 @@ class Layout(NamedTuple):
     """For each number, a position in `parts` and an index into that part, or `MISSING` twice."""
 
 
-Sentence = tuple[Layout, tuple[str, ...]]
+Sentence = tuple[WeightLayout, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -137,7 +98,7 @@ class Vocabulary:
         ranked = Counter(kind for _, kind in self.words).most_common()
         return {(_wires(kind), self.sizes[kind]): kind for kind, _ in reversed(ranked)}
 
-    def check(self, layout: Layout, whole: bool = True) -> None:
+    def check(self, layout: WeightLayout, whole: bool = True) -> None:
         """Unless the layout's words are `whole`, they may leave their last weights unused."""
         for _, kind, size in layout.parts:
             if size > (own := self.sizes.get(kind, size)) or (whole and size < own):
@@ -175,7 +136,7 @@ class Vocabulary:
             shared[rows, : len(layout.slots)] = _positions(stand_ins, layout)
         return own, shared
 
-    def _own_starts(self, layout: Layout, words: tuple[str, ...]) -> list[int]:
+    def _own_starts(self, layout: WeightLayout, words: tuple[str, ...]) -> list[int]:
         return [self.start(words[part.word], part.kind) for part in layout.parts]
 
     def start(self, word: str, kind: str) -> int:
@@ -214,6 +175,7 @@ class Vocabulary:
 
 
 def entries_of(sentences: Iterable[Sentence]) -> set[tuple[str, str, int]]:
+    """Each word, kind and size that the sentences need weights for."""
     parts = ((words, part) for layout, words in sentences for part in layout.parts)
     return {(words[part.word], part.kind, part.size) for words, part in parts if part.size}
 
@@ -222,7 +184,7 @@ def _wires(kind: str) -> tuple[int, ...]:
     return tuple(map(len, sides_of(kind)))
 
 
-def _positions(starts: list[list[int]], layout: Layout) -> Ints:
+def _positions(starts: list[list[int]], layout: WeightLayout) -> Ints:
     part, index = np.array(layout.slots, int).reshape(-1, 2).T
     start = np.array([[*row, MISSING] for row in starts])[:, part]
     return np.where(start == MISSING, MISSING, start + index)

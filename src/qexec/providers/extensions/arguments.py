@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qexec.errors import InputError
+from qexec.support.display import one_line
 
 # So many characters in a row give a value away, even if the rest is cut off or escaped.
 _TELLING = 6
@@ -21,7 +22,7 @@ class Arguments:
         """The first line of an extension's message, with each value replaced by its name."""
         line = (str(message).strip().splitlines() or [type(message).__name__])[0]
         words = "".join(filter(str.isprintable, line[:1000])).split(" ")
-        return " ".join(map(self._masked, words))[:300].rstrip(". ")
+        return one_line(" ".join(map(self._masked, words)))
 
     def _masked(self, word: str) -> str:
         for name, text in self._texts:

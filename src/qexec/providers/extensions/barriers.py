@@ -8,18 +8,14 @@ from qexec.circuits.template import Gate, Template
 
 
 @memoised
-def has_barriers(template: Template) -> bool:
-    return any(gate.name == "Barrier" for gate in template.gates)
-
-
-@memoised
 def without_barriers(template: Template) -> Template:
+    """The template with no barrier or delay."""
     return _with_gates(template, [gate for gate in template.gates if gate.name != "Barrier"])
 
 
 @memoised
 def with_needed_barriers(template: Template) -> Template:
-    """Delays, and the barriers that hold and have gates on both sides.
+    """The template with only its delays, and the barriers that hold and have gates on both sides.
 
     Many extensions refuse barriers, and Qiskit puts one before the final measurements.
     """

@@ -5,7 +5,7 @@ from typing import Any
 from pytket.circuit import Circuit, OpType
 from pytket.passes import RemoveBarriers
 
-from qexec.providers.extensions.extension import Extension, http_status
+from qexec.providers.extensions.extension import Extension, is_refusal
 from qexec.providers.extensions.simulators import Simulator
 
 # botocore raises these before it sends anything.
@@ -13,6 +13,7 @@ _UNSENT = {"NoCredentialsError", "PartialCredentialsError", "ParamValidationErro
 
 
 def braket(backend: Any, subclassed: bool) -> Extension:
+    """How to use a `BraketBackend`, which may be a local simulator or a billed service."""
     module = type(backend._device).__module__
     in_process = backend._device_type == "LOCAL" and module == "braket.devices.local_simulator"
     return (LocalBraket if in_process else Braket)(backend, subclassed)
@@ -44,7 +45,7 @@ class Braket(Extension):
         """botocore repeats a call by itself, and a try before the refused one may have worked."""
         if self.subclassed:
             return super().made_no_job(error)
-        if 400 <= (http_status(error) or 0) < 500:
+        if is_refusal(error):
             return not vars(error)["response"]["ResponseMetadata"].get("RetryAttempts")
         return type(error).__name__ in _UNSENT or super().made_no_job(error)
 

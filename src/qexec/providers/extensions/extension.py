@@ -82,10 +82,15 @@ class Extension:
 
         Simulators that claim persistent handles look an earlier instance's up in a dictionary.
         """
-        return isinstance(error, CircuitNotRunError | KeyError) or http_status(error) == 404
+        return isinstance(error, CircuitNotRunError | KeyError) or _http_status(error) == 404
 
 
-def http_status(error: Exception) -> int | None:
+def is_refusal(error: Exception) -> bool:
+    """Whether a server answered that the request was at fault."""
+    return 400 <= (_http_status(error) or 0) < 500
+
+
+def _http_status(error: Exception) -> int | None:
     """Of the reply behind an error from requests, httpx or botocore."""
     reply = getattr(error, "response", None)
     if isinstance(reply, dict):

@@ -15,7 +15,7 @@ from pytket.backends.status import CircuitStatus, StatusEnum
 from pytket.circuit import Bit, Circuit
 
 from qexec.providers.device import Bits
-from qexec.providers.extensions.extension import Extension, http_status
+from qexec.providers.extensions.extension import Extension, is_refusal
 from qexec.support.imports import import_in_turn
 
 _STATES = {"ready": StatusEnum.COMPLETED, "aborted": StatusEnum.CANCELLED}
@@ -51,7 +51,7 @@ class IQM(Extension):
         return [ResultHandle(job.bytes, "null")]
 
     def made_no_job(self, error: Exception) -> bool:
-        refused = type(error).__name__ in _REFUSALS or 400 <= (http_status(error) or 0) < 500
+        refused = type(error).__name__ in _REFUSALS or is_refusal(error)
         return (refused and not self.subclassed) or super().made_no_job(error)
 
     def status(self, handle: ResultHandle) -> CircuitStatus:

@@ -19,6 +19,7 @@ _KNOWN = {
 
 
 def extension_of(backend: object) -> Extension:
+    """How to use a backend, going by the nearest of its classes that is known."""
     for depth, name in enumerate(_ancestors(type(backend))):
         if found := _KNOWN.get(name.removeprefix("pytket.extensions.")):
             module, maker = found.split(":")
@@ -29,6 +30,7 @@ def extension_of(backend: object) -> Extension:
 
 
 def is_ibmq_class(kind: type) -> bool:
+    """Whether it is pytket's `IBMQBackend`, or inherits from it."""
     return _IBMQ in _ancestors(kind)
 
 

@@ -19,6 +19,7 @@ _CHOOSERS = {"backend_name", "device", "device_name", "machine", "name", "target
 
 
 def build(name: str | None, arguments: Arguments) -> Backend:
+    """The backend of the class that is named, with no argument's value in any error or warning."""
     kind = _class(name)
     if is_ibmq_class(kind):
         raise InputError("For IBM devices, use --backend ibmq.")

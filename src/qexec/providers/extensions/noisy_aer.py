@@ -9,6 +9,7 @@ from pytket.extensions.qiskit.qiskit_convert import _gate_str_2_optype
 from pytket.passes import AutoRebase, RebaseCustom, RoutingPass
 from pytket.predicates import ConnectivityPredicate
 
+from qexec.circuits.convert import empty_circuit
 from qexec.circuits.to_qiskit import converted
 from qexec.errors import InputError
 from qexec.providers.extensions.simulators import Simulator
@@ -80,11 +81,7 @@ class Aer(Simulator):
         return self._on_noisy_gates(circuit)
 
     def _on_noisy_gates(self, circuit: Circuit) -> Circuit:
-        result = Circuit()
-        for qubit in circuit.qubits:
-            result.add_qubit(qubit)
-        for bit in circuit.bits:
-            result.add_bit(bit)
+        result = empty_circuit(circuit.qubits, circuit.bits)
         for command in circuit.get_commands():
             op, units, condition = command.op, command.args, dict[str, Any]()
             if op.type == OpType.Barrier:

@@ -20,7 +20,7 @@ from qexec.circuits.template import Template
 from qexec.errors import ExecutionError, InputError, QexecError
 from qexec.providers.device import Bits, Device, Job, Limits, Missing, Status, Unreachable
 from qexec.providers.extensions.arguments import Arguments
-from qexec.providers.extensions.barriers import has_barriers, without_barriers
+from qexec.providers.extensions.barriers import without_barriers
 from qexec.providers.extensions.known import extension_of
 from qexec.support.arrays import Floats
 
@@ -79,7 +79,7 @@ class PytketDevice(Device):
             )
         self.extension.check_width(circuit.n_qubits)
         if reason := self._objection(circuit):
-            if has_barriers(circuit) and not self._objection(without_barriers(circuit)):
+            if circuit.fenced and not self._objection(without_barriers(circuit)):
                 raise InputError(
                     f"{self._kind} cannot keep this circuit's barriers: {reason}. "
                     "Remove them, if gates may merge and cancel across them."

@@ -12,9 +12,9 @@ from requests.adapters import HTTPAdapter
 
 from qexec.errors import ExecutionError, QexecError
 from qexec.providers.device import Missing, Throttled, Unreachable
+from qexec.support.display import one_line
 
 _CONNECT_SECONDS, _READ_SECONDS = 10.0, 120.0
-_MOST_CHARACTERS = 300
 _CREDENTIAL = re.compile(r"(?i)\b(bearer|apikey)([ =:]+)[\w.~+/=-]{8,}")
 
 
@@ -27,7 +27,9 @@ class _OneBoundedTry(HTTPAdapter):  # type: ignore[misc]
 
 
 def tame(client: Any) -> None:
-    """The client repeats a POST after a 5xx, which makes duplicate jobs, and may wait for ever.
+    """Make the client try each request once, and for a bounded time.
+
+    The client repeats a POST after a 5xx, which makes duplicate jobs, and may wait for ever.
 
     It has no public switch for either, hence the pinned version.
     """
@@ -35,12 +37,10 @@ def tame(client: Any) -> None:
         client._session.mount(scheme, _OneBoundedTry())
 
 
-def printable(text: object, token: str | None) -> str:
+def redacted(text: object, token: str | None) -> str:
     """IBM's words for a message or the journal: one short line, with no credential in it."""
     words = str(text).replace(token, "[token]") if token else str(text)
-    words = _CREDENTIAL.sub(r"\1\2[token]", words)
-    words = " ".join("".join(c if c.isprintable() else " " for c in words).split())
-    return words[:_MOST_CHARACTERS].rstrip(". ")
+    return one_line(_CREDENTIAL.sub(r"\1\2[token]", words))
 
 
 @contextmanager
@@ -58,8 +58,8 @@ def calling(doing: str, token: str | None) -> Iterator[None]:
 
 
 def _translated(error: Exception, doing: str, token: str | None) -> ExecutionError:
-    status, words = http_status(error)
-    reply = f"HTTP {status}, {printable(words, token)}" if status else printable(words, token)
+    status, words = _reply(error)
+    reply = f"HTTP {status}, {redacted(words, token)}" if status else redacted(words, token)
     message = f"Could not {doing}: {reply}."
     if status == 429:
         return Throttled(message)
@@ -71,8 +71,8 @@ def _translated(error: Exception, doing: str, token: str | None) -> ExecutionErr
     return ExecutionError(message) if refused else Unreachable(message)
 
 
-def http_status(error: BaseException) -> tuple[int | None, str]:
-    """The client's own errors keep the status only in their text, so look at what caused them."""
+def _reply(error: BaseException) -> tuple[int | None, str]:
+    """The status and words of IBM's reply. The client's own errors have them only as a cause."""
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, QexecError):
         if isinstance(cause, RequestException):
@@ -90,7 +90,7 @@ def _redacted_logs(token: str | None) -> Iterator[None]:
     """The client logs some replies of the server as they came."""
 
     def redact(record: logging.LogRecord) -> bool:
-        record.msg, record.args = printable(record.getMessage(), token), ()
+        record.msg, record.args = redacted(record.getMessage(), token), ()
         return True
 
     logger = logging.getLogger("qiskit_ibm_runtime.qiskit_runtime_service")

@@ -17,6 +17,7 @@ class Attached(NamedTuple):
 
 
 def attached_to(circuit: Circuit) -> Attached | None:
+    """The post-selection and outputs of a circuit that came from a diagram, or else `None`."""
     selection = getattr(circuit, "post_selection", None)
     if selection is None:
         return None

@@ -7,6 +7,7 @@ from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 from qexec.formats.schema import distinct, require
 from qexec.formats.templates import StoredGate, StoredTemplate
+from qexec.support.imports import import_in_turn
 
 # Qubits and angles of the gates that run without pytket, which is slow to import.
 _SIZES = {
@@ -19,14 +20,17 @@ _SIZES = {
 
 
 def template_to_json(template: Template) -> dict[str, Any]:
+    """A template as the JSON of its stored form."""
     return store_template(template).model_dump(mode="json", exclude_defaults=True)
 
 
 def template_from_json(stored: dict[str, Any]) -> Template:
+    """The template that `template_to_json` wrote."""
     return restore_template(StoredTemplate.model_validate(stored))
 
 
 def store_template(template: Template) -> StoredTemplate:
+    """A template in its stored form."""
     return StoredTemplate(
         n_qubits=template.n_qubits,
         gates=store_gates(template.gates),
@@ -38,6 +42,7 @@ def store_template(template: Template) -> StoredTemplate:
 
 
 def restore_template(stored: StoredTemplate) -> Template:
+    """The template that was stored, once checked."""
     try:
         return Template(
             n_qubits=stored.n_qubits,
@@ -52,6 +57,7 @@ def restore_template(stored: StoredTemplate) -> Template:
 
 
 def store_gates(gates: Iterable[Gate]) -> tuple[StoredGate, ...]:
+    """Gates in their stored form."""
     return tuple(
         (g.name, g.qubits, g.angles, g.bit, g.condition, g.wait and (g.wait.amount, g.wait.unit))
         for g in gates
@@ -59,6 +65,7 @@ def store_gates(gates: Iterable[Gate]) -> tuple[StoredGate, ...]:
 
 
 def restore_gates(stored: Sequence[StoredGate], n_bits: int) -> tuple[Gate, ...]:
+    """The gates that were stored, if each is one that a circuit with `n_bits` can hold."""
     gates = []
     for name, qubits, angles, bit, condition, wait in stored:
         bits = [at for at, _ in condition] + ([] if bit is None else [bit])
@@ -81,11 +88,10 @@ def _exists(name: str, n_qubits: int, n_angles: int) -> bool:
         return n_qubits > 0 and not n_angles
     if name in _SIZES:
         return _SIZES[name] == (n_qubits, n_angles)
-    from pytket.circuit import Circuit, OpType
-
-    circuit = Circuit(n_qubits)
+    pytket = import_in_turn("pytket")
+    circuit = pytket.Circuit(n_qubits)
     try:
-        circuit.add_gate(OpType[name], [0.25] * n_angles, list(range(n_qubits)))
+        circuit.add_gate(pytket.OpType[name], [0.25] * n_angles, list(range(n_qubits)))
     except (LookupError, RuntimeError, TypeError, ValueError):
         return False
     ops = [command.op for command in circuit.get_commands()]

@@ -1,34 +1,28 @@
-"""A drawing of a model's circuit. A long one is folded, and a very long one loses its middle."""
+"""Drawing a circuit. A long one is folded, and a very long one loses its middle."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyBboxPatch
 
-from qexec.api.classifier import Classifier
-from qexec.circuits.expressions import Expression, symbols_of
-from qexec.circuits.simplify import live_slots
 from qexec.circuits.template import Gate, Template
-from qexec.models.own_circuit import CircuitModel
-from qexec.models.own_function import FunctionModel
-from qexec.models.reuploading import ReuploadingModel
-from qexec.report.style import FAINT, INK, MUTED, NotDrawn, Picture, drawable
+from qexec.report.style import FAINT, INK, MUTED
 
-_MOST_QUBITS = 32
 # In inches, which are also the units of the axes.
 _LINE, _ROW, _BOX, _GAP, _MARGIN = 10.6, 0.56, 0.42, 0.07, 0.5
 _LETTER = 0.066
 _MOST_HEIGHT = 8.0
 _CONTROLS = {"CCX": 2, "CSWAP": 1, "CX": 1, "CY": 1, "CZ": 1, "CH": 1, "CRx": 1, "CRy": 1, "CRz": 1}
-_FILLS = {"input": "#cfe5f5", "trained": "#fbe3cf", "fixed": "#eef0f3", "idle": "white"}
+_FIXED = "#eef0f3"
+IDLE = "white"
+"""The fill of a gate that has no effect, which is drawn faintly."""
 
 
 class _Drawn(NamedTuple):
     gate: Gate
     detail: str = ""
-    role: str = "fixed"
+    fill: str = _FIXED
 
     @property
     def controls(self) -> int:
@@ -50,80 +44,26 @@ class _Drawn(NamedTuple):
 _Column = list[_Drawn]
 
 
-def circuit_picture(classifier: Classifier) -> Picture | None:
-    model = classifier.model
-    if not isinstance(model, ReuploadingModel | CircuitModel | FunctionModel):
-        return None
-    template = model.template
-    if template.n_qubits > _MOST_QUBITS:
-        raise NotDrawn(f"No drawing of the circuit: its {template.n_qubits} qubits are too many.")
-    gates = list(_described(template, _slots(classifier, model)))
+def circuit_figure(template: Template, slots: Sequence[tuple[str, str]]) -> Figure:
+    """The gates and measurements. `slots` has the words and the fill of each variable angle."""
+    gates = list(_described(template, iter(slots)))
     lines = _folded([*_columns(gates, template.n_qubits), _measurements(template)])
     most = max(2, min(3, int(_MOST_HEIGHT / (_ROW * template.n_qubits))))
     hidden = lines[most - 1 : -1]
-    real = [gate for gate in template.gates if gate.name != "Barrier"]
-    caption = (
-        f"{template.n_qubits} qubit{'s' * (template.n_qubits > 1)} and {len(real):,} gates, "
-        f"{sum(len(gate.qubits) > 1 for gate in real):,} of them on several qubits, as written. "
-        + _how_to_read(model, {drawn.role for drawn in gates})
-    )
     left_out = sum(d.gate.name != "Barrier" for line in hidden for column in line for d in column)
-    shown = [*lines[: most - 1], lines[-1]] if hidden else lines
-    return Picture("circuit", "Circuit", caption, _draw(shown, template.n_qubits, left_out), True)
+    return _draw([*lines[: most - 1], lines[-1]] if hidden else lines, template.n_qubits, left_out)
 
 
-def _how_to_read(model: Any, roles: set[str]) -> str:
-    if isinstance(model, ReuploadingModel):
-        words = "Each angle is a bias plus a weight times the feature that it names."
-    elif isinstance(model, CircuitModel):
-        words = "Angles are in half-turns. Blue ones take an input, and orange ones only weights."
-    else:
-        words = "Angles are in half-turns. A Python function gave the symbols their values."
-    return words + " White gates cannot affect the readout." * ("idle" in roles)
-
-
-def _slots(classifier: Classifier, model: Any) -> list[tuple[str, str]]:
-    """The words and the role of each variable angle."""
-    if isinstance(model, ReuploadingModel):
-        width = len(model.scaling.centres)
-        names = [
-            drawable(n, 11) for n in classifier.feature_names or map("x{}".format, range(width))
-        ]
-        return [(names[slot % width], "input") for slot in range(model.template.n_slots)]
-    inputs = set(model.inputs if isinstance(model, CircuitModel) else model.symbols)
-    return [
-        (drawable(_formula(angle), 22), "input" if inputs & set(symbols_of(angle)) else "trained")
-        for angle in model.expressions
-    ]
-
-
-def _formula(expression: Expression, inner: bool = False) -> str:
-    if isinstance(expression, str):
-        return expression
-    if isinstance(expression, int | float):
-        return f"{expression:.3g}"
-    name, arguments = expression[0], expression[1:]
-    sign = {"Add": " + ", "Mul": "·", "Pow": "^"}.get(name)
-    parts = [_formula(argument, name in ("Mul", "Pow")) for argument in arguments]
-    if sign is None:
-        return f"{name}({', '.join(parts)})"
-    return f"({sign.join(parts)})" if inner and name != "Pow" else sign.join(parts)
-
-
-def _described(template: Template, slots: Sequence[tuple[str, str]]) -> Iterator[_Drawn]:
-    live = live_slots(template)
-    numbers = count()
+def _described(template: Template, slots: Iterator[tuple[str, str]]) -> Iterator[_Drawn]:
     for gate in template.gates:
-        own = [next(numbers) for angle in gate.angles if angle is None]
-        words = (slots[slot][0] for slot in own)
-        parts = [next(words) if angle is None else f"{angle:.3g}" for angle in gate.angles]
+        parts, fill = [], _FIXED
+        for angle in gate.angles:
+            words, fill = next(slots) if angle is None else (f"{angle:.3g}", fill)
+            parts.append(words)
         parts += [f"to c{gate.bit}"] * (gate.bit is not None)
         parts += [f"if c{bit}={value}" for bit, value in gate.condition]
-        role = min((slots[slot][1] for slot in own), default="fixed")
         if gate.qubits and gate.name != "noop":
-            yield _Drawn(
-                gate, ", ".join(parts)[:48], role if live >= set(own) or live & set(own) else "idle"
-            )
+            yield _Drawn(gate, ", ".join(parts)[:48], fill)
 
 
 def _columns(gates: Sequence[_Drawn], n_qubits: int) -> list[_Column]:
@@ -148,7 +88,7 @@ def _measurements(template: Template) -> _Column:
     ends = {wire: ("read", f"bit {at}" * several) for at, wire in enumerate(template.readout)}
     ends |= {wire: ("keep", f"if {value}") for wire, value in template.postselect}
     return [
-        _Drawn(Gate(name, (wire,)), detail, "end")
+        _Drawn(Gate(name, (wire,)), detail, INK)
         for wire, (name, detail) in ends.items()
         if wire < template.n_qubits
     ]
@@ -215,13 +155,13 @@ def _draw_gate(axes: Any, drawn: _Drawn, x: float, wires: Sequence[float]) -> No
 
 
 def _draw_box(axes: Any, drawn: _Drawn, x: float, y: float) -> None:
-    fill = _FILLS.get(drawn.role, INK)
-    ink = {"end": "white", "idle": "#8a939e"}.get(drawn.role, INK)
-    corner, edge = (x - drawn.width / 2, y - _BOX / 2), FAINT if drawn.role == "idle" else MUTED
+    fill = drawn.fill
+    ink = {INK: "white", IDLE: "#8a939e"}.get(fill, INK)
+    corner, edge = (x - drawn.width / 2, y - _BOX / 2), FAINT if fill == IDLE else MUTED
     shape = "round,pad=0,rounding_size=0.05"
     axes.add_patch(
         FancyBboxPatch(corner, drawn.width, _BOX, shape, fc=fill, ec=edge, lw=0.7, zorder=2)
     )
-    centred = {"ha": "center", "va": "center", "color": ink}
+    centred = {"ha": "center", "va": "center", "color": ink, "parse_math": False, "usetex": False}
     axes.text(x, y - 0.08 * bool(drawn.detail), drawn.name, size=9.5, **centred)
     axes.text(x, y + 0.1, drawn.detail, size=7.5, **centred)

@@ -4,27 +4,46 @@ from collections import Counter
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from qexec.circuits.template import Gate
 from qexec.datasets.dataset import Dataset
-from qexec.errors import InputError
+from qexec.errors import InputError, QexecError
 from qexec.models.model import Model
 from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
-from qexec.report.sketch import Sketch
+from qexec.report.circuit_drawing import circuit_figure
+from qexec.report.records import Record
+from qexec.report.sketch import Sketch, word_colour
 from qexec.report.string_diagram import diagram_figure
-from qexec.report.style import drawable
+from qexec.report.style import NotDrawn, Picture, drawable
 from qexec.text.assembly import SentenceCircuit
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.network import Network
 from qexec.text.refusals import accept
 
-_MOST_COLUMNS = 40
-_COLUMN, _ROW = 0.85, 0.6
+
+def sentence_pictures(record: Record) -> list[Picture]:
+    """The pictures of the longest training sentence that the run has kept."""
+    if record.classifier.columns.kind != "sentences":
+        return []
+    if not record.sample.get("sentences"):
+        raise NotDrawn("No diagram: no sentence is kept with this model.")
+    sentence = max(record.sample["sentences"], key=len)
+    try:
+        figures = sentence_figures(record.classifier.model, sentence)
+    except QexecError as error:
+        raise NotDrawn(f"No diagram. {error}") from error
+    for text in (text for figure in figures.values() for text in figure.findobj(Text)):
+        text.set_text("\n".join(drawable(line, 60) for line in text.get_text().split("\n")))
+    caption = f"Of the training sentence “{sentence}”."
+    return [
+        Picture(f"sentence-{name}", name.capitalize(), caption, figure, True)
+        for name, figure in figures.items()
+    ]
 
 
 def sentence_figures(model: Model, sentence: Any) -> dict[str, Figure]:
-    """Under the keys "diagram", and "circuit" or "network". A lambeq circuit has no diagram."""
+    """A sentence's "diagram", and its "circuit" or "network". A lambeq circuit has no diagram."""
     if not isinstance(model, SentenceModel | SpiderModel):
         raise InputError(f"Only sentence models have diagrams, and this is {model.kind!r}.")
     data = Dataset([sentence], source="the sentence")
@@ -38,37 +57,11 @@ def sentence_figures(model: Model, sentence: Any) -> dict[str, Figure]:
 
 def _circuit_figure(circuit: SentenceCircuit, words: tuple[str, ...]) -> Figure:
     template, (parts, slots) = circuit.template, circuit.layout
-    sketch, free = Sketch(), [0] * template.n_qubits
-    angles = iter(zip(slots, circuit.scales, strict=True))
-    for gate in template.gates:
-        span = slice(min(gate.qubits), max(gate.qubits) + 1)
-        column = max(free[span])
-        free[span] = [column + 1] * len(free[span])
-        note, owner = "".join(f"{angle:.3g}" for angle in gate.angles if angle is not None), None
-        if None in gate.angles:
-            (part, index), scale = next(angles)
-            owner = parts[part].word
-            note = f"{'-' * (scale < 0)}{drawable(words[owner], 9)} {index}"
-        if column < _MOST_COLUMNS:
-            _draw_gate(sketch, gate, column * _COLUMN, note, owner)
-    end = (min(max(free), _MOST_COLUMNS) - 0.3) * _COLUMN
-    endings = {qubit: f"post-select {value}" for qubit, value in template.postselect}
-    endings |= dict.fromkeys(template.readout, "read the class")
-    for qubit in range(template.n_qubits):
-        sketch.line((-_COLUMN * 0.7, -qubit * _ROW), (end, -qubit * _ROW))
-        sketch.text(-_COLUMN * 0.7 - 0.15, -qubit * _ROW, "|0>")
-        ending = endings.get(qubit, "discard")
-        sketch.text(end + 0.6, -qubit * _ROW, "... " * (max(free) > _MOST_COLUMNS) + ending)
-    return sketch.figure()
-
-
-def _draw_gate(sketch: Sketch, gate: Gate, x: float, note: str, owner: int | None) -> None:
-    *controls, target = (-qubit * _ROW for qubit in gate.qubits)
-    for control in controls:
-        sketch.line((x, control), (x, target))
-        sketch.dot(x, control)
-    name = gate.name.removeprefix("Cn").removeprefix("C")
-    sketch.box(x, target, 0.78 if note else 0.36, f"{name}\n{note}".strip(), owner, size=7)
+    angles = []
+    for (part, index), scale in zip(slots, circuit.scales, strict=True):
+        word = parts[part].word
+        angles.append((f"{'-' * (scale < 0)}{drawable(words[word], 9)} {index}", word_colour(word)))
+    return circuit_figure(template, angles)
 
 
 def _network_figure(model: SpiderModel, network: Network, words: tuple[str, ...]) -> Figure:

@@ -6,18 +6,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
-from qexec.datasets.cells import folded, is_number, is_value, shown
+from qexec.datasets.cells import folded, is_number, is_value
 from qexec.datasets.columns import LABEL_NAMES
-from qexec.datasets.records import SPACES, WHOLE_LINE, Records, with_quoted_lines_joined
 from qexec.datasets.sheet import Sheet
-from qexec.errors import InputError, warn
+from qexec.datasets.text_records import (
+    SPACES,
+    WHOLE_LINE,
+    Records,
+    later_half,
+    with_quoted_lines_joined,
+)
+from qexec.errors import InputError
 from qexec.support.limits import MAX_FEATURES, check_limit
 
 _ALSO_LABELS = {"y"}
 _COMMENT = re.compile(r"^#\s*(?=\S)")
 
 
-def lay_out(records: Records, known: Iterable[str] = ()) -> Sheet:
+def lay_out(records: Records, known: Iterable[str]) -> Sheet:
     """The table in `records`. A line that holds one of the `known` names is surely its header."""
     known = {folded(name) for name in known}
     records = with_quoted_lines_joined(_one_column_if_headed_so(records, known))
@@ -27,7 +33,10 @@ def lay_out(records: Records, known: Iterable[str] = ()) -> Sheet:
     if start == len(records) or (len(records) == 1 and not any(body.numeric) and not known):
         raise InputError(f"{records.source} has no rows of data.")
     for record in range(start if header is None else header):
-        _check_title(records, record, body)
+        # A skipped line that is as wide as the table might have been a header or a row.
+        filled = sum(map(bool, body.sample[record]))
+        if filled == body.width and not records.texts[record].startswith("#"):
+            records.warn_of_title(record)
     if header is None:
         return Sheet(records.after(start), None, body.width)
     names = _names(records, header, body)
@@ -39,7 +48,7 @@ class _Body:
 
     def __init__(self, sample: list[list[str]]) -> None:
         self.sample = sample
-        self.rows = sample[len(sample) // 2 :]
+        self.rows = later_half(sample)
         widths = Counter(len(row) for row in self.rows)
         self.width = max(widths, key=lambda width: (widths[width], width))
         self.rows = [row for row in self.rows if len(row) == self.width]
@@ -101,9 +110,8 @@ def _is_surely_header(row: list[str], body: _Body, known: set[str]) -> bool:
     if len(row) < body.width or body.repeats_a_word_of(row):
         return False
     if body.has_values_like(row):  # Names that are numbers, such as years or wavelengths.
-        return not names.isdisjoint((LABEL_NAMES | known) - _ALSO_LABELS) and len(set(row)) == len(
-            row
-        )
+        named = not names.isdisjoint((LABEL_NAMES | known) - _ALSO_LABELS)
+        return named and len(set(row)) == len(row)
     return not names.isdisjoint(known)
 
 
@@ -122,16 +130,14 @@ def _may_be_header(records: Records, record: int, body: _Body) -> bool:
 
 def _header_cells(records: Records, record: int, body: _Body) -> list[str]:
     text = records.texts[record].strip(" ")
-    if text.startswith("#") and len(cells := _uncommented(records, text)) >= body.width:
-        return cells  # As numpy.savetxt writes a header.
+    if text.startswith("#"):  # As numpy.savetxt writes a header.
+        uncommented = replace(records, texts=[_COMMENT.sub("", text)]).cells(0)
+        if len(uncommented) >= body.width:
+            return uncommented
     aligned = re.split(r"\s{2,}|\t", text.strip())
     if records.separator == SPACES and len(aligned) == body.width and '"' not in text:
         return aligned
     return records.cells(record)
-
-
-def _uncommented(records: Records, text: str) -> list[str]:
-    return replace(records, texts=[_COMMENT.sub("", text)]).cells(0)
 
 
 def _lacks_index_name(cells: list[str], body: _Body) -> bool:
@@ -153,13 +159,6 @@ def _names(records: Records, header: int, body: _Body) -> tuple[str, ...]:
             f"{body.width} cells. Name every column, and quote any cell that holds the separator."
         )
     return tuple(cells)
-
-
-def _check_title(records: Records, record: int, body: _Body) -> None:
-    """A skipped line that is as wide as the table might have been a header or a row."""
-    text, row = records.texts[record], body.sample[record]
-    if sum(map(bool, row)) == body.width and not text.startswith("#"):
-        warn(f"{records.where(record)}: skipped {shown(text)} as a title.")
 
 
 def _one_column_if_headed_so(records: Records, known: set[str]) -> Records:

@@ -5,23 +5,26 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
-from qexec.datasets.cells import is_number
-from qexec.errors import InputError
+from qexec.datasets.cells import is_number, shown
+from qexec.errors import InputError, warn
 from qexec.support.arrays import Ints
 from qexec.support.files import PathLike, read_text
 from qexec.support.limits import MAX_DATA_BYTES, MAX_ROWS, check_limit
 
 SAMPLE = 200
 """How many records decide a file's layout. Every record is then checked against it."""
+MOST_TITLE_LINES = 5
 MAX_LINE_CHARACTERS = 1_000_000
 SPACES = " "
 WHOLE_LINE = "\n"
 _SEPARATORS = "\t;|,"
 _FILLER = _SEPARATORS + ' "\xa0\f\x1a'
 _DECLARED = re.compile(r'"?sep=(.)"?[\t;, ]*', re.IGNORECASE)
+_Line = TypeVar("_Line")
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,16 @@ class Records:
     def where(self, record: int) -> str:
         return f"{self.source}, line {self.lines[record]}"
 
+    def warn_of_title(self, record: int) -> None:
+        warn(f"{self.where(record)}: skipped {shown(self.texts[record])} as a title.")
+
     def after(self, count: int) -> "Records":
         return replace(self, texts=self.texts[count:], lines=self.lines[count:])
 
     def cells(self, record: int) -> list[str]:
         """Without quotes, surrounding spaces or trailing empty cells."""
         try:
-            return split(self.texts[record], self.separator)
+            return split_cells(self.texts[record], self.separator)
         except csv.Error as error:
             raise InputError(f"{self.where(record)}: {error}.") from error
 
@@ -53,6 +59,7 @@ class Records:
 
 
 def read_records(path: PathLike) -> Records:
+    """A file's non-blank lines, with the separator that it declares or seems to use."""
     text = read_text(path, MAX_DATA_BYTES)
     check_limit(text.count("\n") - 1, MAX_ROWS, f"lines in {path}")
     if "\0" in text:
@@ -69,7 +76,13 @@ def read_records(path: PathLike) -> Records:
     return replace(records, separator=declared[1] if declared else _separator(records))
 
 
-def split(text: str, separator: str) -> list[str]:
+def later_half(sample: list[_Line]) -> list[_Line]:
+    """The part of a sample that shows what a file holds, since a title may look like anything."""
+    return sample[len(sample) // 2 :]
+
+
+def split_cells(text: str, separator: str) -> list[str]:
+    """A line's cells, without quotes, surrounding spaces or trailing empty cells."""
     if separator == WHOLE_LINE:
         return [unquoted(text.strip(_FILLER.replace('"', "")))]
     if separator == SPACES:
@@ -85,6 +98,7 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def unquoted(cell: str) -> str:
+    """A cell without the quotation marks around it, if it is quoted as a whole."""
     quoted = (
         len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
     )
@@ -92,7 +106,7 @@ def unquoted(cell: str) -> str:
 
 
 def with_quoted_lines_joined(records: Records) -> Records:
-    """A quoted cell may hold line breaks, which become spaces."""
+    """Records that are whole rows. The line breaks in a quoted cell become spaces."""
     unbalanced = [
         at for at, text in enumerate(records.texts) if '"' in text and text.count('"') % 2
     ]
@@ -124,9 +138,7 @@ def _end_of_record(records: Records, start: int) -> int:
 
 
 def _separator(records: Records) -> str:
-    """Titles may hold any punctuation, so the later half of the sample decides."""
-    sample = records.texts[:SAMPLE]
-    body = [re.sub(r'"[^"]*"', "0", text).strip() for text in sample[len(sample) // 2 :]]
+    body = [re.sub(r'"[^"]*"', "0", text).strip() for text in later_half(records.texts[:SAMPLE])]
     for separator in _SEPARATORS:
         if 2 * sum(separator in text for text in body) > len(body):
             if separator == "," and _share_of_numbers(body, SPACES) > _share_of_numbers(body, ","):

@@ -12,11 +12,15 @@ _HEAD_BYTES = 512
 
 
 def signature(name: str) -> str:
-    """Near the start of each file. With the name in it, a renamed copy counts as the user's."""
+    """The mark by which a report knows its own files.
+
+    Near the start of each file. With the name in it, a renamed copy counts as the user's.
+    """
     return f"qexec report: {name}"
 
 
 def is_ours(path: Path) -> bool:
+    """Whether a report wrote this file."""
     try:
         with path.open("rb") as stream:
             return signature(path.name).encode() in stream.read(_HEAD_BYTES)
@@ -24,7 +28,8 @@ def is_ours(path: Path) -> bool:
         return False
 
 
-def default_folder(records: Sequence[Record]) -> Path:
+def report_folder(records: Sequence[Record]) -> Path:
+    """Where a report goes when the user names no folder."""
     first = records[0].path
     if len(records) > 1:
         return (first if first.name else first.resolve()).parent / "comparison"
@@ -32,6 +37,7 @@ def default_folder(records: Sequence[Record]) -> Path:
 
 
 def check_free(folder: Path, names: Sequence[str]) -> None:
+    """Refuse to write over anything but an earlier report."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. --out takes a folder.")
     for path in (folder / name for name in names):
@@ -40,6 +46,7 @@ def check_free(folder: Path, names: Sequence[str]) -> None:
 
 
 def replace_report(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write a report's files, and remove the pictures that an earlier one left."""
     check_free(folder, list(contents))
     for name, content in contents.items():
         write_atomically(folder / name, content)

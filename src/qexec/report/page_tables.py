@@ -7,7 +7,7 @@ import numpy as np
 
 from qexec.report.groups import Group, differing_settings, run_names
 from qexec.report.records import Record
-from qexec.report.style import number, setting_name, setting_value
+from qexec.report.wording import number, setting_name, setting_value
 from qexec.support.arrays import Floats
 from qexec.support.display import NO_LOSS
 
@@ -34,7 +34,7 @@ class Cell(NamedTuple):
     colour: str = ""
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     title: str
     header: list[str]
     """Empty for a list of names and values."""
@@ -44,7 +44,7 @@ class Table(NamedTuple):
 
 
 def headline(record: Record) -> list[tuple[str, Cell]]:
-    """The baseline stands right after the accuracy on the same rows."""
+    """A run's main scores. The baseline stands right after the accuracy on the same rows."""
     summary = record.summary
     if summary.get("train_accuracy") is None:
         return []
@@ -63,7 +63,9 @@ def headline(record: Record) -> list[tuple[str, Cell]]:
     return [(_SCORES.get(n, n), Cell(_figure(n, summary[n]), asides[n])) for n in names]
 
 
-def spending(records: Sequence[Record]) -> Table:
+def spent(records: Sequence[Record]) -> PageTable:
+    """The steps, jobs, shots and seconds of the runs together."""
+
     def total(name: str) -> float | None:
         known = [r.summary[name] for r in records if r.summary.get(name) is not None]
         return sum(known) if known else None
@@ -87,7 +89,8 @@ def _no_bill(records: Sequence[Record]) -> str:
     return "not reported" if any(record.sent_jobs for record in records) else "none: emulated"
 
 
-def shared_settings(records: Sequence[Record]) -> Table:
+def shared_settings(records: Sequence[Record]) -> PageTable:
+    """The settings that all the runs have in common."""
     first, differing = records[0], differing_settings(records)
     facts = {setting_name(n): v for n, v in first.settings.items() if n not in differing}
     if len(records) > 1:
@@ -95,7 +98,8 @@ def shared_settings(records: Sequence[Record]) -> Table:
     return _facts("Settings", facts | ({"seed": str(first.seed)} if first.is_run else {}))
 
 
-def model_facts(record: Record) -> Table:
+def model_facts(record: Record) -> PageTable:
+    """The size, classes and features of a run's model."""
     classifier = record.classifier
     facts: dict[str, Any] = {"weights": len(classifier.weights)}
     facts["classes"] = _some(classifier.classes)
@@ -108,7 +112,8 @@ def model_facts(record: Record) -> Table:
     return _facts("Model", facts)
 
 
-def comparison(groups: Sequence[Group]) -> Table:
+def comparison(groups: Sequence[Group]) -> PageTable:
+    """The scores and spending of each group, over its seeds."""
     columns = _columns(groups)
     rows = [
         [
@@ -121,10 +126,11 @@ def comparison(groups: Sequence[Group]) -> Table:
     seeded = any(len(group.records) > 1 for group in groups)
     caption = "Medians over seeds, above the lowest and the highest. " * seeded
     caption += "The majority class is what always guessing the commonest label would score."
-    return Table("Comparison", ["settings", "runs", *columns.values()], rows, caption)
+    return PageTable("Comparison", ["settings", "runs", *columns.values()], rows, caption)
 
 
-def group_settings(groups: Sequence[Group]) -> Table:
+def group_settings(groups: Sequence[Group]) -> PageTable:
+    """Each group's values of the settings that differ."""
     names = differing_settings([group.records[0] for group in groups])
     rows = [
         [
@@ -134,10 +140,11 @@ def group_settings(groups: Sequence[Group]) -> Table:
         for group in groups
         if names
     ]
-    return Table("Settings that differ", ["", *map(setting_name, names)], rows, folded=True)
+    return PageTable("Settings that differ", ["", *map(setting_name, names)], rows, folded=True)
 
 
-def every_run(groups: Sequence[Group]) -> Table:
+def every_run(groups: Sequence[Group]) -> PageTable:
+    """The scores and spending of each run."""
     names, columns = run_names([r for group in groups for r in group.records]), _columns(groups)
     rows = [
         [
@@ -149,7 +156,7 @@ def every_run(groups: Sequence[Group]) -> Table:
         for group in groups
         for record in group.records
     ]
-    return Table("Every run", ["run", "seed", "status", *columns.values()], rows, folded=True)
+    return PageTable("Every run", ["run", "seed", "status", *columns.values()], rows, folded=True)
 
 
 def _columns(groups: Sequence[Group]) -> dict[str, str]:
@@ -157,9 +164,9 @@ def _columns(groups: Sequence[Group]) -> dict[str, str]:
     columns = {n: title for n, title in _SCORES.items() if any(len(g.values(n)) for g in groups)}
     if any((group.values("survival") < NO_LOSS).any() for group in groups):
         columns["survival"] = "survival"
-    spent = {name for name in _SPENDING if any(group.values(name).any() for group in groups)}
-    spent |= {"billed_seconds"} if "qpu_seconds" in spent else set()
-    return columns | {name: title for name, title in _SPENDING.items() if name in spent}
+    used = {name for name in _SPENDING if any(group.values(name).any() for group in groups)}
+    used |= {"billed_seconds"} if "qpu_seconds" in used else set()
+    return columns | {name: title for name, title in _SPENDING.items() if name in used}
 
 
 def _unfinished(group: Group) -> str:
@@ -185,5 +192,5 @@ def _some(names: Sequence[object], most: int = 20) -> str:
     return ", ".join(map(str, names[:most])) + rest
 
 
-def _facts(title: str, facts: Mapping[str, Any]) -> Table:
-    return Table(title, [], [[Cell(name), Cell(setting_value(v))] for name, v in facts.items()])
+def _facts(title: str, facts: Mapping[str, Any]) -> PageTable:
+    return PageTable(title, [], [[Cell(name), Cell(setting_value(v))] for name, v in facts.items()])

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from qexec.datasets.cells import folded, is_value, shown
-from qexec.datasets.columns import Heading, Request, choose_features
+from qexec.datasets.columns import Request, choose_features
 from qexec.datasets.dataset import Dataset
+from qexec.datasets.headers import lay_out
 from qexec.datasets.labels import WELL_FILLED, typed_labels
-from qexec.datasets.layout import lay_out
-from qexec.datasets.records import Records
 from qexec.datasets.sheet import Sheet
+from qexec.datasets.text_records import Records
 from qexec.errors import InputError, warn
 
 _ID_NAMES = {"id", "index", "row"}
@@ -17,8 +17,9 @@ _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def read_table(records: Records, request: Request) -> Dataset:
+    """The numeric features of a file, and their labels if those are wanted."""
     sheet = lay_out(records, request.names)
-    choice = choose_features(heading_of(sheet), request)
+    choice = choose_features(sheet.heading, request)
     _check_columns_of_text(sheet, choice.inputs, request)
     _check_last_row(sheet, choice.label)
     inputs, texts = sheet.read(choice.inputs, [] if choice.label is None else [choice.label])
@@ -31,12 +32,8 @@ def read_table(records: Records, request: Request) -> Dataset:
     return Dataset(inputs, labels, names, choice.label_name, records.source, sheet.rows.lines)
 
 
-def heading_of(sheet: Sheet) -> Heading:
-    return Heading(sheet.rows.source, sheet.names, sheet.width, sheet.sample.__getitem__)
-
-
 def check_first_label(rows: Records, labels: Sequence[str]) -> None:
-    """A title or header that passes for a row shows as a class of its own."""
+    """Refuse a title or header that passed for a row, which shows as a class of its own."""
     if len(labels) < 2 or labels.count(labels[0]) > 1:
         return
     others = Counter(labels[1:])

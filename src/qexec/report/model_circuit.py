@@ -1,0 +1,73 @@
+"""The picture of a table model's circuit, with what each of its angles is made of."""
+
+from itertools import count, cycle, islice
+from typing import Any
+
+from qexec.api.classifier import Classifier
+from qexec.circuits.expressions import Expression, symbols_of
+from qexec.circuits.simplify import live_slots
+from qexec.models.own_circuit import CircuitModel
+from qexec.models.own_function import FunctionModel
+from qexec.models.reuploading import ReuploadingModel
+from qexec.report.circuit_drawing import IDLE, circuit_figure
+from qexec.report.style import NotDrawn, Picture, drawable
+
+_MOST_QUBITS = 32
+_INPUT, _TRAINED = "#cfe5f5", "#fbe3cf"
+
+
+def circuit_picture(classifier: Classifier) -> Picture | None:
+    """The circuit as written, if the model has just one."""
+    model = classifier.model
+    if not isinstance(model, ReuploadingModel | CircuitModel | FunctionModel):
+        return None
+    template = model.template
+    if template.n_qubits > _MOST_QUBITS:
+        raise NotDrawn(f"No drawing of the circuit: its {template.n_qubits} qubits are too many.")
+    angles, live = _angles(classifier, model), live_slots(template)
+    slots, captions = count(), []
+    for gate in template.gates:
+        own = [next(slots) for angle in gate.angles if angle is None]
+        fill = _INPUT if any(angles[slot][1] for slot in own) else _TRAINED
+        captions += [(angles[slot][0], fill if live.intersection(own) else IDLE) for slot in own]
+    real = [gate for gate in template.gates if gate.name != "Barrier"]
+    caption = (
+        f"{template.n_qubits} qubit{'s' * (template.n_qubits > 1)} and {len(real):,} gates, "
+        f"{sum(len(gate.qubits) > 1 for gate in real):,} of them on several qubits, as written. "
+        + _how_to_read(model)
+        + " White gates cannot affect the readout." * any(fill == IDLE for _, fill in captions)
+    )
+    return Picture("circuit", "Circuit", caption, circuit_figure(template, captions), True)
+
+
+def _how_to_read(model: Any) -> str:
+    if isinstance(model, ReuploadingModel):
+        return "Each angle is a bias plus a weight times the feature that it names."
+    if isinstance(model, CircuitModel):
+        return "Angles are in half-turns. Blue ones take an input, and orange ones only weights."
+    return "Angles are in half-turns. A Python function gave the symbols their values."
+
+
+def _angles(classifier: Classifier, model: Any) -> list[tuple[str, bool]]:
+    """The words for each variable angle, and whether it takes an input."""
+    if isinstance(model, ReuploadingModel):
+        names = classifier.feature_names or [f"x{at}" for at in range(len(model.scaling.centres))]
+        return [(drawable(name, 11), True) for name in islice(cycle(names), model.template.n_slots)]
+    inputs = set(model.inputs if isinstance(model, CircuitModel) else model.symbols)
+    return [
+        (drawable(_formula(angle), 22), not inputs.isdisjoint(symbols_of(angle)))
+        for angle in model.expressions
+    ]
+
+
+def _formula(expression: Expression, inner: bool = False) -> str:
+    if isinstance(expression, str):
+        return expression
+    if isinstance(expression, int | float):
+        return f"{expression:.3g}"
+    name, arguments = expression[0], expression[1:]
+    sign = {"Add": " + ", "Mul": "·", "Pow": "^"}.get(name)
+    parts = [_formula(argument, name in ("Mul", "Pow")) for argument in arguments]
+    if sign is None:
+        return f"{name}({', '.join(parts)})"
+    return f"({sign.join(parts)})" if inner and name != "Pow" else sign.join(parts)
