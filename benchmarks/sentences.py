@@ -17,8 +17,8 @@ from pytket.extensions.qiskit import AerBackend
 from timing import compare, duration, header, row, seconds, warm_seconds
 
 import qexec
-from qexec.api.classifier import load
 from qexec.datasets.lexicon import read_lexicon
+from qexec.datasets.loading import load_dataset
 from qexec.models.inference import measure
 from qexec.support.randomness import Key
 
@@ -48,7 +48,10 @@ def numpy_model(circuits, use_jit=True):
 
 def speeds(folder: Path, rows: int) -> None:
     lexicon = folder / "mc_lexicon.tsv"
-    sentences, tags = load(folder / "mc_train_data.txt").inputs[:rows], dict(read_lexicon(lexicon))
+    sentences, tags = (
+        load_dataset(folder / "mc_train_data.txt").inputs[:rows],
+        dict(read_lexicon(lexicon)),
+    )
     circuits = [lambeq_circuit([(w, tags[w]) for w in s.rstrip(" .").split()]) for s in sentences]
     peer, what = numpy_model(circuits), f"{len(sentences)} MC sentences"
 
@@ -60,7 +63,7 @@ def speeds(folder: Path, rows: int) -> None:
     compare(f"{what}, exact, first call (qexec from text)", first, name, seconds(run_peer))
     np.testing.assert_allclose(exact, run_peer(), atol=1e-5)
 
-    encoded = ours.model.encode(load(sentences, labelled=False))
+    encoded = ours.model.encode(load_dataset(sentences, labelled=False))
 
     def run(backend):
         return measure(ours.model, ours.weights, [encoded], backend, SHOTS, Key(0, "benchmark"))
@@ -111,7 +114,7 @@ def many_shapes(count: int, n_shapes: int) -> None:
         seed=0,
         callback=lambda _: stamps.append(time.perf_counter()),
     )
-    templates = run.model.model.encode(load(sentences, labelled=False)).templates
+    templates = run.model.model.encode(load_dataset(sentences, labelled=False)).templates
     widest = max(template.n_qubits for template in templates)
     # Compiling every sentence in lambeq would take hours, so time a few and scale.
     sample = [words for words in tagged if all(tag in TYPES for _, tag in words)][:3]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qexec.api.classifier import load
 from qexec.datasets import builtin
 from qexec.datasets.builtin import true_circles
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import class_indices, find_classes
+from qexec.datasets.loading import load_dataset
 from qexec.datasets.splitting import hold_out
 from qexec.errors import InputError
 
@@ -38,7 +38,7 @@ RULES = {
 
 
 def labelled(labels):
-    return load(np.zeros((len(labels), 1)), labels)
+    return load_dataset(np.zeros((len(labels), 1)), labels)
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -49,7 +49,7 @@ def test_points_follow_their_rule(name):
         assert split.labels.tolist() == [RULES[name](*point) for point in split.inputs.tolist()]
         assert 0.99 < abs(split.inputs).max() <= 1
     assert not np.isin(train.inputs, test.inputs).any()
-    np.testing.assert_array_equal(load(name).inputs, test.inputs)
+    np.testing.assert_array_equal(load_dataset(name).inputs, test.inputs)
 
 
 def test_true_circles():
@@ -73,23 +73,23 @@ def test_true_circles():
     ],
 )
 def test_tables_in_memory(arguments):
-    dataset = load(**arguments)
+    dataset = load_dataset(**arguments)
     assert (dataset.inputs.tolist(), dataset.labels.tolist()) == (ROWS, ["x", "y", "x"])
 
 
 def test_a_data_set_is_reordered_by_name():
     swapped = Dataset(np.array(ROWS)[:, ::-1], np.zeros(3), ("B", "a"))
-    dataset = load(swapped, labelled=False, expected=TRAINED)
+    dataset = load_dataset(swapped, labelled=False, expected=TRAINED)
     assert (dataset.inputs.tolist(), dataset.labels) == (ROWS, None)
 
 
 def test_a_tuple_of_two_rows_is_no_pair():
-    assert load(((1, 2), (3, 4)), labelled=False).inputs.tolist() == [[1, 2], [3, 4]]
+    assert load_dataset(((1, 2), (3, 4)), labelled=False).inputs.tolist() == [[1, 2], [3, 4]]
 
 
 def test_an_array_is_not_copied():
     rows = np.array(ROWS)
-    assert load(rows, labelled=False, expected=TRAINED).inputs is rows
+    assert load_dataset(rows, labelled=False, expected=TRAINED).inputs is rows
 
 
 @pytest.mark.parametrize(
@@ -97,8 +97,8 @@ def test_an_array_is_not_copied():
 )
 def test_sentences_in_memory(wrap):
     sentences = ["owls hunt mice", "mice hide"]
-    assert load(wrap(sentences), [0, 1]).inputs == sentences
-    assert load((wrap(sentences), [0, 1]), labelled=False).inputs == sentences
+    assert load_dataset(wrap(sentences), [0, 1]).inputs == sentences
+    assert load_dataset((wrap(sentences), [0, 1]), labelled=False).inputs == sentences
 
 
 def test_other_objects_pass_through():
@@ -107,7 +107,7 @@ def test_other_objects_pass_through():
             return 3
 
     diagrams = [Diagram(), Diagram()]
-    assert load(diagrams, [0, 1]).inputs == diagrams
+    assert load_dataset(diagrams, [0, 1]).inputs == diagrams
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_other_objects_pass_through():
 )
 def test_bad_data_in_memory(arguments, message):
     with pytest.raises(InputError, match=message):
-        load(**arguments)
+        load_dataset(**arguments)
 
 
 @pytest.mark.parametrize(

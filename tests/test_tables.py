@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qexec.api.classifier import load
-from qexec.datasets import records, sheet
+from qexec.datasets import sheet, text_records
 from qexec.datasets.columns import Columns
 from qexec.datasets.labels import find_classes
 from qexec.datasets.lexicon import read_lexicon
+from qexec.datasets.loading import load_dataset
 from qexec.datasets.values import read_values
 from qexec.errors import InputError, QexecWarning
 
@@ -71,7 +71,7 @@ FORMS = {
 @pytest.mark.parametrize("text", [CLEAN, BODY], ids=["header", "no header"])
 @pytest.mark.parametrize("expected", [None, TABLE], ids=["first", "later"])
 def test_saved_forms_equal_the_clean_file(file, form, text, expected):
-    dataset = load(file(FORMS[form](text)), expected=expected)
+    dataset = load_dataset(file(FORMS[form](text)), expected=expected)
     assert (dataset.inputs.tolist(), dataset.labels.tolist()) == (ROWS, LABELS)
     assert dataset.feature_names == (("width", "height") if text == CLEAN else None)
 
@@ -91,7 +91,7 @@ def test_saved_forms_equal_the_clean_file(file, form, text, expected):
     ],
 )
 def test_headers_and_indices_that_programs_write(file, text):
-    dataset = load(file(text))
+    dataset = load_dataset(file(text))
     assert (dataset.inputs.tolist(), dataset.labels.tolist()) == (ROWS, LABELS)
 
 
@@ -104,24 +104,24 @@ def test_what_pandas_writes_comes_back(file, monkeypatch, seed):
     frame = pd.DataFrame(features).add_prefix("x").assign(kind=labels)
     separator = ",;\t"[seed % 3]
     text = frame.to_csv(sep=separator, decimal=".,"[seed // 6], index=bool(seed % 2))
-    dataset = load(file(text))
+    dataset = load_dataset(file(text))
     np.testing.assert_array_equal(dataset.inputs, features)
     assert dataset.labels.tolist() == labels.tolist()
     assert dataset.lines.tolist() == list(range(2, 62))
 
 
 def test_a_clean_table_is_read_in_bulk(file, monkeypatch):
-    monkeypatch.delattr(sheet._Reader, "by_cell")
+    monkeypatch.delattr(sheet._BlockReader, "by_cell")
     for form in ("clean", "spaces", "decimal commas", "empty columns", "windows"):
-        assert len(load(file(FORMS[form](CLEAN + BODY * 20_000)))) == 60_003
+        assert len(load_dataset(file(FORMS[form](CLEAN + BODY * 20_000)))) == 60_003
 
 
 def test_a_first_row_that_counts_is_data(file):
-    assert load(file("0,1,1\n1,0,1\n0,0,0\n1,1,0\n")).inputs.tolist()[0] == [0, 1]
+    assert load_dataset(file("0,1,1\n1,0,1\n0,0,0\n1,1,0\n")).inputs.tolist()[0] == [0, 1]
 
 
 def test_labels_of_several_words_do_not_make_sentences(file):
-    assert load(file("1.5,Iris setosa\n2,Iris virginica\n")).inputs.tolist() == [[1.5], [2]]
+    assert load_dataset(file("1.5,Iris setosa\n2,Iris virginica\n")).inputs.tolist() == [[1.5], [2]]
 
 
 @pytest.mark.parametrize(
@@ -159,52 +159,54 @@ def test_labels_of_several_words_do_not_make_sentences(file):
 )
 def test_bad_tables(file, text, message):
     with pytest.raises(InputError, match=message):
-        load(file(text))
+        load_dataset(file(text))
 
 
 def test_too_many_lines(file, monkeypatch):
-    monkeypatch.setattr(records, "MAX_ROWS", 2)
+    monkeypatch.setattr(text_records, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="Too many lines"):
-        load(file(CLEAN))
+        load_dataset(file(CLEAN))
 
 
 def test_doubtful_things_are_warned_of(file):
     with pytest.warns(QexecWarning, match="line 1: skipped"):
-        load(file("Paint, doors, walls\n" + CLEAN))
+        load_dataset(file("Paint, doors, walls\n" + CLEAN))
     with pytest.warns(QexecWarning, match="'id' is used as a feature"):
-        load(file("id,height,colour\n" + BODY))
+        load_dataset(file("id,height,colour\n" + BODY))
     with pytest.warns(QexecWarning, match=r"line 17: no other row has the label 'red\.'"):
-        find_classes(load(file(CLEAN + BODY * 4 + "1,2,red.\n")))
+        find_classes(load_dataset(file(CLEAN + BODY * 4 + "1,2,red.\n")))
 
 
 @pytest.mark.parametrize(
     ("typed", "labels"), [("-1 7", [-1, 7]), ("007 8", ["007", "8"]), ("1.50 2", ["1.50", "2"])]
 )
 def test_labels_come_back_as_typed(file, typed, labels):
-    assert load(file(each_line(typed.replace(" ", "\n"), "0.5,{}"))).labels.tolist() == labels
+    assert (
+        load_dataset(file(each_line(typed.replace(" ", "\n"), "0.5,{}"))).labels.tolist() == labels
+    )
 
 
 @pytest.mark.parametrize("label", ["colour", " Colour", "1", 1])
 def test_choosing_the_label(file, label):
-    dataset = load(file("colour,a\nred,1\nblue,2\n"), label=label)
+    dataset = load_dataset(file("colour,a\nred,1\nblue,2\n"), label=label)
     assert (dataset.labels.tolist(), dataset.label_name) == (["red", "blue"], "colour")
 
 
 @pytest.mark.parametrize("label", ["color", 0, 4])
 def test_an_unknown_label_column(file, label):
     with pytest.raises(InputError, match="one of 'width', 'height', 'colour', or a number"):
-        load(file(CLEAN), label=label)
+        load_dataset(file(CLEAN), label=label)
 
 
 def test_a_label_named_by_a_number_is_no_position(file):
-    expected = Columns.of(load(file("0,1,2\n" + BODY)), ("blue", "red"))
-    assert load(file(BODY), labelled=False, expected=expected).inputs.tolist() == ROWS
+    expected = Columns.of(load_dataset(file("0,1,2\n" + BODY)), ("blue", "red"))
+    assert load_dataset(file(BODY), labelled=False, expected=expected).inputs.tolist() == ROWS
 
 
 def test_a_label_position_is_remembered(file):
     path = file("1,0,0\n0,1,1\n")
-    expected = Columns.of(load(path, label=1), (0, 1))
-    assert load(path, labelled=False, expected=expected).inputs.tolist() == [[0, 0], [1, 1]]
+    expected = Columns.of(load_dataset(path, label=1), (0, 1))
+    assert load_dataset(path, labelled=False, expected=expected).inputs.tolist() == [[0, 0], [1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -219,7 +221,7 @@ def test_a_label_position_is_remembered(file):
     ],
 )
 def test_columns_for_prediction(file, text):
-    dataset = load(file(text), labelled=False, expected=TABLE)
+    dataset = load_dataset(file(text), labelled=False, expected=TABLE)
     assert (dataset.inputs.tolist(), dataset.labels) == ([[1, 2]], None)
 
 
@@ -233,12 +235,14 @@ def test_columns_for_prediction(file, text):
 )
 def test_wrong_columns_for_prediction(file, text, message):
     with pytest.raises(InputError, match=message):
-        load(file(text), labelled=False, expected=TABLE)
+        load_dataset(file(text), labelled=False, expected=TABLE)
 
 
 def test_one_column_of_decimal_commas(file):
     expected = Columns("table", 1, ("x",), "y", (0, 5))
-    assert load(file("x\n0,5\n1,5\n"), labelled=False, expected=expected).inputs[1, 0] == 1.5
+    assert (
+        load_dataset(file("x\n0,5\n1,5\n"), labelled=False, expected=expected).inputs[1, 0] == 1.5
+    )
 
 
 SENTENCE_FORMS = [
@@ -264,34 +268,35 @@ def test_sentence_files(file, top, form, trained):
     labels = [trained.classes[at] for at in (0, 1, 0)]
     rows = [form.format(at=at, label=labels[at], text=SENTENCES[at]) for at in range(3)]
     path = file(top + "\r\n".join(rows))
-    for dataset in (load(path), load(path, expected=trained)):
+    for dataset in (load_dataset(path), load_dataset(path, expected=trained)):
         assert (dataset.inputs, dataset.labels.tolist()) == (SENTENCES, labels)
         assert dataset.lines[0] == top.count("\n") + 1
-    assert load(path, labelled=False, expected=trained).inputs == SENTENCES
+    assert load_dataset(path, labelled=False, expected=trained).inputs == SENTENCES
 
 
 def test_commas_in_sentences_are_not_separators(file):
     sentences = ["well, owls hunt", "yes, cooks stir, too", "no, owls sleep"]
-    assert load(file(each_line("\n".join(sentences), "{at} {}"))).inputs == sentences
+    assert load_dataset(file(each_line("\n".join(sentences), "{at} {}"))).inputs == sentences
     for some in (sentences, sentences[:1], sentences[::2]):
-        assert load(file("\n".join(some)), labelled=False, expected=NAMED).inputs == some
+        assert load_dataset(file("\n".join(some)), labelled=False, expected=NAMED).inputs == some
 
 
 @pytest.mark.parametrize("top", ["", "text\n"])
 def test_unlabelled_sentences(file, top):
     sentences = ["food cools", *SENTENCES]
     assert (
-        load(file(top + "\n".join(sentences)), labelled=False, expected=NAMED).inputs == sentences
+        load_dataset(file(top + "\n".join(sentences)), labelled=False, expected=NAMED).inputs
+        == sentences
     )
 
 
 def test_a_header_settles_that_a_class_name_is_a_word(file):
     sentences = ["food cools", "bird sings"]
     path = file("text\n" + "\n".join(sentences))
-    assert load(path, labelled=False, expected=NAMED).inputs == sentences
+    assert load_dataset(path, labelled=False, expected=NAMED).inputs == sentences
     for text in ("food cools", "food cools\nbird sings\nowls hunt"):
         with pytest.raises(InputError, match="line 1: 'food' may be a label or a word"):
-            load(file(text), labelled=False, expected=NAMED)
+            load_dataset(file(text), labelled=False, expected=NAMED)
 
 
 @pytest.mark.parametrize(
@@ -305,12 +310,15 @@ def test_a_header_settles_that_a_class_name_is_a_word(file):
 )
 def test_bad_sentence_files(file, text, message):
     with pytest.raises(InputError, match=message):
-        load(file(text))
+        load_dataset(file(text))
 
 
 def test_a_title_above_sentences_is_skipped_aloud(file):
     with pytest.warns(QexecWarning, match="line 1: skipped 'My data'"):
-        assert load(file("My data\n" + each_line("\n".join(SENTENCES), "1 {}"))).inputs == SENTENCES
+        assert (
+            load_dataset(file("My data\n" + each_line("\n".join(SENTENCES), "1 {}"))).inputs
+            == SENTENCES
+        )
 
 
 @pytest.mark.parametrize("separator", ["\t", ",", ";", "  "])
@@ -362,11 +370,14 @@ def test_bad_values(file, text, symbols, message):
 
 
 def test_the_samples():
-    flowers = load(SAMPLES / "flowers.csv", label="species")
+    flowers = load_dataset(SAMPLES / "flowers.csv", label="species")
     expected = Columns.of(flowers, find_classes(flowers))
     assert expected.classes == ("aster", "poppy", "tulip")
-    assert load(SAMPLES / "new.csv", labelled=False, expected=expected).inputs.shape == (6, 4)
-    sentences = load(SAMPLES / "sentences.txt").inputs
-    assert sentences == load(SAMPLES / "sentences.csv").inputs
+    assert load_dataset(SAMPLES / "new.csv", labelled=False, expected=expected).inputs.shape == (
+        6,
+        4,
+    )
+    sentences = load_dataset(SAMPLES / "sentences.txt").inputs
+    assert sentences == load_dataset(SAMPLES / "sentences.csv").inputs
     assert {*" ".join(sentences).split()} == {w for w, _ in read_lexicon(SAMPLES / "lexicon.tsv")}
     assert read_values(SAMPLES / "angles.csv", ["theta", "phi"])["phi"][-1] == 2.25

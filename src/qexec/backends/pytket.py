@@ -19,7 +19,7 @@ from qexec.measurements.request import Request, Workload
 from qexec.measurements.samples import Samples
 from qexec.providers.device import Pub
 from qexec.providers.extensions.arguments import Arguments
-from qexec.providers.extensions.barriers import has_barriers, with_needed_barriers, without_barriers
+from qexec.providers.extensions.barriers import with_needed_barriers, without_barriers
 from qexec.providers.extensions.pytket_device import PytketDevice
 from qexec.providers.identity import Subject
 from qexec.providers.provider_account import ProviderAccount
@@ -44,7 +44,7 @@ class ExtensionBackend(Backend):
         """Gates stay as written under noise, which attaches to their names, and among barriers."""
         extension = self._device.extension
         form = without_barriers(template) if extension.ideal else with_needed_barriers(template)
-        return unchanged(form) if extension.noisy or has_barriers(form) else simplify(form)
+        return unchanged(form) if extension.noisy or form.fenced else simplify(form)
 
     def check(self, templates: Sequence[Template]) -> None:
         for template in templates:

@@ -36,6 +36,11 @@ NAMES = (*_DISCS, "food-it")
 
 
 def dataset(name: str) -> Splits:
+    """Give the `train` and `test` splits of a built-in data set.
+
+    Args:
+        name: One of donut, circle, three-circles, annulus and food-it.
+    """
     if name == "food-it":
         from qexec.datasets.food_it import food_it
 
@@ -63,5 +68,8 @@ def _labels(points: Floats, discs: list[_Disc]) -> Ints:
 
 
 def builtin_model_options(name: str) -> dict[str, int | bool]:
-    """Points are already in [-1, 1], and the donut is defined together with its circuit."""
+    """The model options that suit a built-in set of points.
+
+    Points are already in [-1, 1], and the donut is defined together with its circuit.
+    """
     return {"scale": False} | ({"qubits": 3, "layers": 5} if name == "donut" else {})

@@ -23,15 +23,10 @@ from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Floats
 from qexec.text.fragment import HALF_TURNS_PER_TURN
 from qexec.text.reader import Reader
+from qexec.text.symbol_names import split_angle_name, split_tensor_name, symbol_name
 from qexec.text.tokens import fold
 from qexec.text.types import read_type
-from qexec.text.vocabulary import (
-    MISSING,
-    Vocabulary,
-    split_angle_name,
-    split_tensor_name,
-    symbol_name,
-)
+from qexec.text.vocabulary import MISSING, Vocabulary
 
 
 @documented(ModelKeywords)

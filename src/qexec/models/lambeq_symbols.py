@@ -8,7 +8,8 @@ import numpy as np
 from qexec.errors import InputError
 from qexec.support.arrays import Floats
 from qexec.text.fragment import HALF_TURNS_PER_TURN
-from qexec.text.vocabulary import MISSING, Layout, Part, Vocabulary, symbol_name
+from qexec.text.symbol_names import symbol_name
+from qexec.text.vocabulary import MISSING, Part, Vocabulary, WeightLayout
 
 SAME_SETTINGS = "Give the ansatz, sizes, reader and sentences that were used in lambeq."
 
@@ -31,7 +32,7 @@ def by_symbol(
     sentences = []
     for word, kind, size in entries:
         check_size(word, kind, size, vocabulary.sizes.get(kind, size))
-        layout = Layout((Part(0, kind, size),), tuple((0, at) for at in range(size)))
+        layout = WeightLayout((Part(0, kind, size),), tuple((0, at) for at in range(size)))
         sentences.append((layout, (word,)))
         (own,), (shared,) = vocabulary.locate(sentences[-1:])
         if MISSING in shared:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from qexec.circuits.expressions import OPERATIONS, Expression, Formulas, symbols_of
-from qexec.circuits.serialise import restore_template, store_template
 from qexec.circuits.simplify import live_slots
+from qexec.circuits.stored_templates import restore_template, store_template
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn

@@ -11,7 +11,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from qexec.circuits.expressions import Expression, Formulas
-from qexec.circuits.serialise import store_template
+from qexec.circuits.stored_templates import store_template
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn

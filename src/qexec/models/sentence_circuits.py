@@ -18,15 +18,15 @@ from qexec.formats.text_models import StoredSentences
 from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, QuantumModel, Rows
 from qexec.support.arrays import Array, Floats, namespace
+from qexec.support.caching import Recent
 from qexec.text import serialise
 from qexec.text.ansatz import Ansatz
 from qexec.text.assembly import SentenceCircuit, assemble, check_width, least_width, whole_circuit
 from qexec.text.diagram import Diagram, Shape
-from qexec.text.fragment import read_circuit
+from qexec.text.lambeq_circuits import read_fragment
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.outputs import check_output
 from qexec.text.reader import Reader
-from qexec.text.recent import Recent
 from qexec.text.refusals import accept, attempt
 from qexec.text.types import Type
 from qexec.text.vocabulary import MISSING, Vocabulary
@@ -101,7 +101,7 @@ class SentenceModel(QuantumModel):
         return accept(data, worded)
 
     def _from_lambeq(self, given: Any) -> Worded:
-        circuit, words = whole_circuit(*read_circuit(given))
+        circuit, words = whole_circuit(*read_fragment(given))
         return self._checked(circuit, whole_words=False), words
 
     def _screen(self, shape: Shape) -> Shape:

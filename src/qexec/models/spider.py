@@ -25,16 +25,17 @@ from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, Model, Rows
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
+from qexec.support.caching import Recent
 from qexec.support.limits import MAX_CLASSES, check_limit, check_memory
 from qexec.text import serialise
 from qexec.text.diagram import Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network
 from qexec.text.outputs import check_output
 from qexec.text.reader import Reader
-from qexec.text.recent import Recent
 from qexec.text.refusals import accept, attempt
+from qexec.text.symbol_names import sides_of
 from qexec.text.types import Atom, Type
-from qexec.text.vocabulary import MISSING, Vocabulary, sides_of
+from qexec.text.vocabulary import MISSING, Vocabulary
 
 _USUAL_DIMENSION = 2
 # Products of ones neither vanish nor explode in a long sentence.

@@ -14,7 +14,7 @@ from qexec.support.limits import check_limit
 from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name
 from qexec.text.assembly import least_width
 from qexec.text.diagram import Diagram, Shape, upright, wiring
-from qexec.text.fragment import read_circuit
+from qexec.text.lambeq_circuits import read_fragment
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.outputs import output_types, warn_of_mixed_outputs
 from qexec.text.reader import Reader, choose_reader
@@ -131,7 +131,7 @@ def _enough(n_readout: int, n_classes: int) -> int:
 
 def _from_circuits(train: Dataset, n_classes: int, options: ModelKeywords) -> SentenceModel:
     _refuse(options, ("ansatz", *_SIZES, *_READING, "keep_cups"), "cannot change your circuits")
-    widths = accept(train, attempt(lambda c: len(read_circuit(c)[0].outputs), train.inputs))
+    widths = accept(train, attempt(lambda c: len(read_fragment(c)[0].outputs), train.inputs))
     n_readout = _enough(Counter(widths).most_common(1)[0][0], n_classes)
     reader, outputs = Reader("pregroup"), ((SENTENCE,), (NOUN,))
     model = SentenceModel(reader, Ansatz(CUSTOM, {}), False, outputs, n_readout, _NO_WORDS)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qexec.budget.usage import Usage
-from qexec.errors import ExecutionError, InputError, UnusableShotsError
+from qexec.errors import BudgetError, ExecutionError, InputError, UnusableShotsError
 from qexec.providers import chunking
 from qexec.providers.device import Bits, Job, Pub
 from qexec.providers.identity import CURRENT_FORM, Fingerprint, Subject, fingerprints

@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from qexec.budget.usage import Usage
-from qexec.circuits.serialise import template_from_json, template_to_json
+from qexec.circuits.stored_templates import template_from_json, template_to_json
 from qexec.errors import ExecutionError, InputError
 from qexec.formats.run_files import (
     RESULTS_MIGRATIONS,

@@ -22,7 +22,7 @@ from qexec.providers.device import (
     Status,
     Unreachable,
 )
-from qexec.providers.ibm.client import calling, printable, tame
+from qexec.providers.ibm.client import calling, redacted, tame
 from qexec.providers.ibm.job_limits import (
     JOB_OVERHEAD_SECONDS,
     MAX_INSTRUCTIONS,
@@ -79,7 +79,7 @@ class IbmDevice(Device):
                     [(circuit, np.zeros(circuit.num_parameters))], options, 1, False, self._backend
                 )
             except Exception as error:
-                return f"{printable(error, None)}. Leave out --twirling and --dynamical-decoupling."
+                return f"{redacted(error, None)}. Leave out --twirling and --dynamical-decoupling."
         return ""
 
     def submit(self, job: Job) -> str:
@@ -125,7 +125,7 @@ class IbmDevice(Device):
         with self._calling(f"check job {job}"):
             state = self._client.job_get(job)["state"]
             status = state["status"].lower()
-        reason = printable(state.get("reason") or "", self._token)
+        reason = redacted(state.get("reason") or "", self._token)
         if (state.get("reason_code") or state.get("reasonCode")) == _RAN_TOO_LONG:
             return Status("overran", reason or "it ran past its time limit")
         if "ran too long" in status:
@@ -138,9 +138,7 @@ class IbmDevice(Device):
         with suppress(QexecError), self._calling("read the queue"):
             status = self._backend.status()
             paused = "" if status.status_msg == "active" else f", and is {status.status_msg}"
-            return printable(
-                f"{self._backend.name} has {status.pending_jobs} waiting{paused}", None
-            )
+            return redacted(f"{self._backend.name} has {status.pending_jobs} waiting{paused}", None)
         return ""
 
     def fetch(self, job: str) -> list[Bits]:
