@@ -17,15 +17,17 @@ from qiskit_ibm_runtime import QiskitRuntimeService
 from standin.server import DROP
 from standin.service import FREE, PAID, TOKEN
 
+from qexec.budget.caps import Caps
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template
 from qexec.errors import BudgetError, ExecutionError, InputError, QexecError, UnusableShotsError
 from qexec.measurements.request import Batch
-from qexec.options.keywords import BackendOptions
 from qexec.providers.device import Pub
 from qexec.providers.ibm.connection import connect
 from qexec.providers.ibm.ibm_device import IbmDevice
+from qexec.providers.ibm.job_limits import JobStyle
 from qexec.providers.identity import Subject
+from qexec.providers.provider_account import ProviderAccount
 from qexec.providers.request_store import default_folder
 from qexec.providers.runner import JobRunner, Prepared
 from qexec.support.randomness import Key
@@ -54,6 +56,13 @@ def assert_right(results, shots=100, angles=ANGLES):
 
 
 class Runner(JobRunner):
+    def __init__(self, account):
+        super().__init__(account)
+        self.account = account
+
+    def close(self, finished):
+        self.account.end_call(finished, last=True)
+
     def sample(self, pubs, shots, key):
         """Recognises a request by the angles of its first pub."""
         angles = pubs[0].values / np.pi
@@ -71,19 +80,19 @@ def start(standin, journal):
     """Opens a runner as a new process would, after the one before has gone."""
     runners, connected = [], {}
 
-    def start(run=True, sets=math.inf, keep=False, **given):
+    def start(run=True, sets=math.inf, keep=False, instance=None, journal=journal, **given):
         if runners and not keep:
             runners[-1].close(finished=False)
-        usual = {"device": "ibm_manila", "max_qpu_seconds": 100, "journal": journal}
-        options = BackendOptions.parse(**usual | given)
-        if options.instance not in connected:
-            connected[options.instance] = connect(options)
-        device = IbmDevice(connected[options.instance], options)
+        if instance not in connected:
+            connected[instance] = connect("ibm_manila", instance)
+        style = JobStyle(**{name: given.pop(name) for name in JobStyle._fields if name in given})
+        device = IbmDevice(connected[instance], style)
         device.limits = device.limits._replace(sets=sets)
-        runners.append(Runner(device, options))
+        account = ProviderAccount(device, Caps(**{"max_qpu_seconds": 100} | given), journal)
+        runners.append(Runner(account))
         if run:
-            runners[-1].serve("a-run")
-            runners[-1].restore(None)
+            account.serve("a-run")
+            account.restore(None)
         return runners[-1]
 
     yield start
@@ -111,8 +120,10 @@ def test_the_forecast_is_what_ibm_receives(start, standin, options, shots):
     assert (
         (forecast.jobs, forecast.shots) == (len(standin.jobs), standin.executions) == (2, 4 * shots)
     )
-    assert runner.spent.qpu_seconds == pytest.approx(forecast.qpu_seconds)
-    assert runner.spent.billed_seconds == pytest.approx(sum(map(standin.billed, standin.jobs)))
+    assert runner.account.spent.qpu_seconds == pytest.approx(forecast.qpu_seconds)
+    assert runner.account.spent.billed_seconds == pytest.approx(
+        sum(map(standin.billed, standin.jobs))
+    )
     assert not standin.sessions
 
 
@@ -151,7 +162,7 @@ def test_a_passing_fault_costs_nothing(start, standin, route, reply, after, time
     standin.fault(route, reply, after=after, times=times)
     assert_right(runner.sample(pubs(), 100, KEY))
     assert standin.faults[0].times < times
-    assert len(standin.jobs) == runner.spent.jobs == 1
+    assert len(standin.jobs) == runner.account.spent.jobs == 1
 
 
 @pytest.mark.parametrize(
@@ -173,7 +184,7 @@ def test_a_lasting_fault_stops_with_its_cause_and_no_token(start, standin, fault
         standin.fault(route, reply, after=after, times=math.inf)
     with pytest.raises(ExecutionError, match=r"HTTP \d+|connection failed") as caught:
         runner.sample(pubs(), 100, KEY)
-    assert runner.spent.jobs == len(standin.jobs)
+    assert runner.account.spent.jobs == len(standin.jobs)
     said = "".join([*traceback.format_exception(caught.value), *capsys.readouterr()])
     assert TOKEN not in said + journal.read_text()
     assert "Bearer ey" not in said
@@ -189,7 +200,7 @@ def test_a_job_that_searches_missed_is_kept_and_its_copy_cancelled(start, standi
     runner = start()
     assert_right(runner.sample(pubs(), 100, KEY))
     assert [job.status for job in standin.jobs] == ["Completed", "Cancelled"]
-    assert runner.spent.shots == 400
+    assert runner.account.spent.shots == 400
 
 
 def test_a_copy_that_shows_only_after_the_wait_is_cancelled_too(start, standin):
@@ -209,7 +220,7 @@ def test_failed_jobs_are_tried_again_and_charged(start, standin):
         start(max_shots=1600).sample(pubs(), 100, KEY)
     runner = start()
     assert_right(runner.sample(pubs(), 100, KEY))
-    assert runner.spent.shots == standin.executions == 2000
+    assert runner.account.spent.shots == standin.executions == 2000
     assert len({job.tags[0] for job in standin.jobs}) == 5
 
 
@@ -249,7 +260,7 @@ def test_only_the_shots_that_came_back_are_given(start, standin):
 def test_a_repeated_step_is_free_even_at_the_cap(start, standin):
     (first,) = start(max_shots=400).sample(pubs(), 100, KEY)
     runner = start(max_shots=400)
-    assert runner.spent.shots == 400
+    assert runner.account.spent.shots == 400
     rounded = ANGLES.astype(np.float32)
     assert np.array_equal(runner.sample(pubs(rounded), 100, KEY)[0], first)
     with pytest.raises(BudgetError):
@@ -264,8 +275,8 @@ def test_a_steps_job_that_ran_other_circuits_is_fetched_charged_and_not_used(sta
     runner = start()
     with pytest.raises(UnusableShotsError, match=r"job0.*cannot be used"):
         runner.sample(pubs(ANGLES + 1e-3), 100, KEY)
-    assert (len(standin.jobs), runner.pending()) == (1, None)
-    assert runner.spent.billed_seconds == pytest.approx(standin.total_bill)
+    assert (len(standin.jobs), runner.account.pending()) == (1, None)
+    assert runner.account.spent.billed_seconds == pytest.approx(standin.total_bill)
     assert_right(runner.sample(pubs(ANGLES[::-1]), 100, KEY), angles=ANGLES[::-1])
 
 
@@ -289,11 +300,11 @@ def test_a_pending_bill_is_unknown_and_is_read_later(start, standin):
     standin.pending_asks = 1
     runner = start()
     runner.sample(pubs(), 100, KEY)
-    assert runner.spent.billed_seconds is None
-    assert runner.spent.unbilled_seconds == runner.spent.qpu_seconds
+    assert runner.account.spent.billed_seconds is None
+    assert runner.account.spent.unbilled_seconds == runner.account.spent.qpu_seconds
     runner.close(finished=True)
-    assert runner.spent.billed_seconds == pytest.approx(standin.total_bill)
-    assert runner.spent.unbilled_seconds is None
+    assert runner.account.spent.billed_seconds == pytest.approx(standin.total_bill)
+    assert runner.account.spent.unbilled_seconds is None
 
 
 def test_submissions_keep_to_ibms_rate_across_a_restart(start, standin):
@@ -367,14 +378,19 @@ def test_an_interrupted_call_is_picked_up_and_a_finished_one_is_not(start, stand
     runner = start(**options)
     with pytest.raises(ExecutionError):
         runner.sample(pubs(), 100, Key(1, "run"))
-    assert "job0" in runner.pending()
-    assert str(journal if named else default_folder()) in runner.pending()
+    assert "job0" in runner.account.pending()
+    assert str(journal if named else default_folder()) in runner.account.pending()
+    runner.account.end_call(finished=False, last=False)
     results = []
     for jobs in (1, 2):
         runner = start(keep=True, **options)
         results += runner.sample(pubs(), 100, Key(2, "run"))
         runner.close(finished=True)
-        assert (len(standin.jobs), runner.spent.shots, runner.pending()) == (jobs, 400, None)
+        assert (len(standin.jobs), runner.account.spent.shots, runner.account.pending()) == (
+            jobs,
+            400,
+            None,
+        )
     assert not np.array_equal(*results)
     assert not list(default_folder().glob("*.jsonl*"))
 
@@ -383,7 +399,7 @@ def test_calls_on_one_open_backend_are_independent_and_share_its_cap(start, stan
     runner = start(run=False, journal=None, max_shots=800)
     first, second = (runner.sample(pubs(), 100, Key(1, "run"))[0] for _ in range(2))
     assert not np.array_equal(first, second)
-    runner.end_call(finished=True)
+    runner.account.end_call(finished=True, last=False)
     with pytest.raises(BudgetError):
         runner.sample(pubs(), 100, Key(1, "run"))
     start(run=False, journal=None, keep=True).sample(pubs(), 100, Key(1, "run"))
@@ -393,10 +409,10 @@ def test_calls_on_one_open_backend_are_independent_and_share_its_cap(start, stan
 def test_an_open_backend_gives_a_failed_call_its_answers_again_and_no_one_else(start, standin):
     runner = start(run=False, journal=None)
     (first,) = runner.sample(pubs(), 100, Key(1, "predict"))
-    runner.end_call(finished=False)
+    runner.account.end_call(finished=False, last=False)
     assert np.array_equal(runner.sample(pubs(), 100, Key(2, "predict"))[0], first)
-    runner.end_call(finished=True)
-    assert runner.spent.jobs == 1
+    runner.account.end_call(finished=True, last=False)
+    assert runner.account.spent.jobs == 1
     start(run=False, journal=None).sample(pubs(), 100, Key(3, "predict"))
     assert len(standin.jobs) == 2
 
@@ -406,7 +422,7 @@ def test_jobs_in_another_instance_are_not_taken_for_lost(start, standin):
     standin.fault(SEARCH, 401)
     with pytest.raises(ExecutionError):
         start().sample(pubs(), 100, KEY)
-    with pytest.raises(InputError, match="--instance"):
+    with pytest.raises(InputError, match="with instance="):
         start(instance="paid-one").sample(pubs(), 100, KEY)
     assert len(standin.jobs) == 1
 
@@ -424,7 +440,7 @@ def test_what_ibm_would_reject_is_never_submitted(start, standin):
     with pytest.raises(ExecutionError, match="used all its time"):
         runner.sample([good], 100, KEY)
     assert SUBMIT not in standin.calls
-    assert runner.spent.jobs == 0
+    assert runner.account.spent.jobs == 0
 
 
 @pytest.mark.parametrize("mode", ["batch", "session"])
@@ -446,7 +462,7 @@ def test_one_session_serves_the_run_and_is_closed(start, standin, mode):
 
 
 def test_sessions_that_cannot_be_had_or_capped_are_refused(start, standin):
-    with pytest.raises(ExecutionError, match=r"open plan.*--mode job"):
+    with pytest.raises(ExecutionError, match=r"open plan.*mode='job'"):
         start(mode="session").sample(pubs(), 100, KEY)
     with pytest.raises(InputError, match="by the clock"):
         start(mode="session", max_qpu_seconds=None, max_shots=999).sample(pubs(), 100, KEY)
@@ -460,11 +476,11 @@ def test_sessions_that_cannot_be_had_or_capped_are_refused(start, standin):
 
 
 def test_a_paid_instance_is_used_only_if_named(standin, monkeypatch):
-    def instance(device, **given):
-        return connect(BackendOptions.parse(device=device, **given))._instance
+    def instance(device, instance=None):
+        return connect(device, instance)._instance
 
     assert instance("ibm_manila") == FREE
-    with pytest.raises(InputError, match=r"No free instance.*ibm_manila.*--instance"):
+    with pytest.raises(InputError, match=r"No free instance.*ibm_manila.*instance="):
         instance("ibm_lagos")
     with pytest.raises(InputError, match="no instance 'mine'"):
         instance("ibm_lagos", instance="mine")
@@ -478,13 +494,12 @@ def test_a_paid_instance_is_used_only_if_named(standin, monkeypatch):
 
 def test_a_saved_account_is_used(standin, monkeypatch):
     monkeypatch.delenv("QISKIT_IBM_TOKEN")
-    options = BackendOptions.parse(device="ibm_lagos")
     with pytest.raises(InputError, match="No IBM account"):
-        connect(options)
+        connect("ibm_lagos", None)
     url = standin.environment["QISKIT_IBM_URL"]
     QiskitRuntimeService.save_account(token=TOKEN, url=url, instance="paid-one", name="test")
     try:
-        assert connect(options)._instance == PAID
+        assert connect("ibm_lagos", None)._instance == PAID
     finally:
         QiskitRuntimeService.delete_account(name="test")
 
@@ -493,12 +508,11 @@ def test_a_wrong_key_and_an_outage_are_told_apart_without_the_key(
     standin, monkeypatch, caplog, capsys
 ):
     caplog.set_level(logging.DEBUG)
-    options = BackendOptions.parse(device="ibm_manila")
     standin.fault("POST /v3/resources/search", 500, times=3)
     with pytest.raises(QexecError, match="Check the network") as outage:
-        connect(options)
+        connect("ibm_manila", None)
     monkeypatch.setenv("QISKIT_IBM_TOKEN", TOKEN + "-wrong")
     with pytest.raises(InputError, match="API key") as wrong:
-        connect(options)
+        connect("ibm_manila", None)
     shown = [*traceback.format_exception(outage.value), *traceback.format_exception(wrong.value)]
     assert TOKEN not in "".join([*shown, caplog.text, *capsys.readouterr()])

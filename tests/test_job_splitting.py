@@ -12,10 +12,9 @@ import qexec
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.measurements.request import Batch
-from qexec.options.keywords import BackendOptions
 from qexec.providers.chunking import forecast, split
 from qexec.providers.device import Limits, Pub
-from qexec.providers.ibm.job_limits import ibm_limits
+from qexec.providers.ibm.job_limits import JobStyle, ibm_limits
 from qexec.providers.identity import Subject, fingerprints
 
 
@@ -48,7 +47,7 @@ def test_a_huge_forecast_lists_no_jobs():
 
 
 def test_twirling_rounds_shots_as_ibms_client_does():
-    executed = ibm_limits(BackendOptions.parse(twirling=True)).executed_shots
+    executed = ibm_limits(JobStyle(twirling=True)).executed_shots
     for shots in [*range(1, 3000), 99_999, 10_000_000]:
         assert executed(shots) == np.prod(calculate_twirling_shots(shots, "auto", "auto"))
 
