@@ -186,7 +186,7 @@ def test_repeating_an_unfinished_run_pays_nothing_again(standin, table, tmp_path
     standin.fault(POLL, 401)
     with pytest.raises(ExecutionError):
         qexec.train(table, **DEVICE, **SMALL)
-    with pytest.raises(InputError, match=r"qexec resume runs.points,"):
+    with pytest.raises(InputError, match=r"qexec.resume\(.runs.points.\),"):
         qexec.train(table, **DEVICE, **SMALL)
     assert len(standin.jobs) == 1
     assert qexec.resume("runs/points", instance=FREE).summary["jobs"] == len(standin.jobs) == 5

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 
 from standin.clock import link, remote_wait
@@ -26,6 +27,7 @@ def command_process(arguments, output):
 def _run(arguments, environment, output):
     from qexec.cli.main import main
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     os.environ.clear()
     os.environ.update(environment)
     link(remote_wait(environment["IAM_URL"]))
