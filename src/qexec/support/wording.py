@@ -17,7 +17,8 @@ _CHOICES = (
 _FLAG = re.compile(
     r"""(?P<kept>(?<!\w)(?:'[^'\n]*'|"[^"\n]*"|`[^`\n]*`)(?!\w))"""  # Users' text, or a command.
     r"|(?<![^\s(])--(?P<negated>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w/]|\.\w)"
-    rf"(?: (?:(?P<choice>{_CHOICES})|(?P<literal>\d+(?:\.\d+)?|[A-Z]+(?:[=:][A-Z]+)?))(?![\w-]))?"
+    rf"(?: (?:(?P<choice>(?:{_CHOICES})(?:(?:,| or) (?:{_CHOICES}))*)|(?P<pair>\w+=(?:\w+|\.{{3}}))"
+    r"|(?P<literal>\d+(?:\.\d+)?|[A-Z]+(?::[A-Z]+)?|'[^'\n]*'))(?![\w-]))?"
 )
 
 
@@ -46,6 +47,8 @@ def call_text(name: str, path: object) -> str:
 def _as_keyword(match: re.Match[str]) -> str:
     if match["kept"]:
         return match["kept"]
-    value = repr(match["choice"]) if match["choice"] else match["literal"] or ""
+    value = re.sub(_CHOICES, r"'\g<0>'", match["choice"] or "") or match["literal"] or ""
+    if match["pair"]:
+        value = "{{{!r}: {}}}".format(*match["pair"].replace("=true", "=True").split("="))
     value = "False" if match["negated"] else "True" if match["name"] == "dry-run" else value
     return f"{match['name'].replace('-', '_')}={value}"
