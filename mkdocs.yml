@@ -56,12 +56,13 @@ plugins:
             extensions: [docs/hooks/keywords.py]
             docstring_style: google
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^facts$"]
             heading_level: 3
             members_order: source
             separate_signature: true
             show_bases: false
             show_labels: false
+            show_overloads: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
