@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from by_hand import measure, rows_of, run_once
 from oracles import assert_counts_fit
 from pydantic import TypeAdapter
 from pytket import Circuit, OpType
@@ -13,8 +14,8 @@ from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
-from qexec.api.routes import open_backend
 from qexec.backends import emulator
+from qexec.backends.ibmq import _bits_of
 from qexec.circuits.convert import to_pytket
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify, simplify_for_device
@@ -23,9 +24,7 @@ from qexec.errors import InputError
 from qexec.hardware.chip import Chip, snapshot, snapshots
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import tiled_circuit
-from qexec.measurements.request import Batch
-from qexec.options.keywords import BackendOptions
-from qexec.support.randomness import Key
+from qexec.measurements.request import Workload
 
 MANILA = {"backend": "aer", "device": "fake_manila"}
 IBM = {"backend": "ibmq", "device": "ibm_manila", "max_qpu_seconds": 100}
@@ -55,10 +54,8 @@ def delay(amount, unit="s", qubits=(0,), **more):
 
 
 def run(template, shots, **options):
-    with open_backend(BackendOptions.parse(**options)) as backend:
-        backend.check([template])
-        batch = Batch((template,), np.zeros(1, int), np.ones((1, template.n_slots)))
-        return backend.run(batch, shots, Key(0, "test"))
+    with qexec.backend(**options) as backend:
+        return run_once(backend, template, shots)
 
 
 @pytest.mark.filterwarnings("ignore:.*rehearsal")
@@ -145,11 +142,11 @@ def test_probes_are_of_the_angles_that_a_device_runs():
     w = Symbol("w")
     circuit = Circuit(1).Ry(w, 0).add_barrier([0]).Ry(2 * w * Symbol("x0"), 0).measure_all()
     template = normalise(circuit).template
-    device, ideal = (open_backend(BackendOptions.parse(**o)) for o in (MANILA, {"backend": "aer"}))
-    form = device.rewrite(template).template
-    assert (form.n_slots, ideal.rewrite(template).template.n_slots) == (2, 1)
-    batches = (Batch((t,), np.zeros(1, int), np.array([[0.1, 0.4]])) for t in (template, form))
-    first, second = (device.run(batch, 10**6, Key(0, "test")).probabilities for batch in batches)
+    device, ideal = qexec.backend(**MANILA), qexec.backend("aer")
+    form = device.backend.rewrite(template).template
+    assert (form.n_slots, ideal.backend.rewrite(template).template.n_slots) == (2, 1)
+    batches = (rows_of(t, [[0.1, 0.4]]) for t in (template, form))
+    first, second = (measure(device, batch, 10**6).probabilities for batch in batches)
     assert np.array_equal(first, second) and first[0, 1] == pytest.approx(0.5, abs=0.03)
 
 
@@ -172,8 +169,10 @@ def test_a_delay_meets_the_devices_timing(device, wait, ticks):
 
 def test_a_delay_counts_in_the_seconds_and_a_barrier_makes_others_wait_for_it():
     gates = delay(1e-3, qubits=(1,)), Gate("Barrier", (0, 1)), X, delay(2e-3)
-    backend, rows = open_backend(BackendOptions.parse(**MANILA)), np.array([1])
-    slow, quick = (backend.forecast([Template(2, g, (0,))], rows, 1000) for g in (gates, (X,)))
+    backend, rows = qexec.backend(**MANILA), np.array([1])
+    slow, quick = (
+        backend.forecast(Workload([Template(2, g, (0,))], rows, 1000)) for g in (gates, (X,))
+    )
     waited = 1000 * (1e-3 + 2e-3)
     assert slow.qpu_seconds - quick.qpu_seconds == pytest.approx(1.2 * waited, abs=1e-3)
 
@@ -197,7 +196,7 @@ def test_qubits_relax_in_a_delay_as_in_aers_device_model(route, monkeypatch):
     aer = AerSimulator(noise_model=NoiseModel.from_backend(snapshots()["fake_manila"]()))
     theirs = np.zeros(4)
     for word, count in aer.run(circuit, shots=8000, seed_simulator=1).result().get_counts().items():
-        theirs[int("".join(word[-1 - bit] for bit in sheet.bits[0]), 2)] += count
+        theirs[int("".join(word[-1 - bit] for bit in _bits_of(template, 0)), 2)] += count
     assert np.all(abs(ours - theirs) <= 5 * np.sqrt(ours + theirs + 1))
     assert ours[:2].sum() > 0.2 * 8000 and ours[1::2].sum() > 0.1 * 8000
 
@@ -221,7 +220,7 @@ def test_ibm_receives_the_barriers_and_the_delay(standin, options):
 
 @pytest.mark.filterwarnings("ignore:.*rehearsal")
 def test_twirling_is_refused_where_it_would_merge_across_a_barrier():
-    with pytest.raises(InputError, match="twirling would merge"):
+    with pytest.raises(InputError, match="twirling= would merge"):
         qexec.run(
             repeated(lambda c: c.X(0), 2, 1), backend="ibmq", device="fake_manila", twirling=True
         )

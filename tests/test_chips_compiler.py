@@ -1,4 +1,4 @@
-"""RoutedCircuit circuits fit the device, and compute what the user wrote."""
+"""Compiled circuits fit the device, and compute what the user wrote."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,8 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 from sympy import Symbol
 
 import qexec
-from qexec.api.execution import _batch
+from qexec.api.symbol_values import batch_of
+from qexec.backends.ibmq import _bits_of
 from qexec.circuits.normalise import normalise
 from qexec.circuits.recent import recall
 from qexec.circuits.simplify import device_slot_map
@@ -34,7 +35,8 @@ def noiseless_joint(tiling, values):
             holding[bound.find_bit(step.clbits[0]).index] = qubits[0]
         else:
             small.append(step.operation, qubits)
-    return Statevector(small).probabilities([holding[bit] for bit in reversed(tiling.bits[0])])
+    bits = _bits_of(tiling.tiles[0].form, 0)
+    return Statevector(small).probabilities([holding[bit] for bit in reversed(bits)])
 
 
 def count(tile, *names):
@@ -63,7 +65,7 @@ def test_random_circuits_fit_the_device_and_keep_their_probabilities(device):
         normal = recalled.normal
         tiling = tiled_circuit(compile_for(chip, normal.template), 1, 1)
         assert not is_isa_circuit(tiling.circuit, backend.target)
-        slots = device_slot_map(normal.template)(_batch(recalled, values).angles)
+        slots = device_slot_map(normal.template)(batch_of(recalled, values).angles)
         joint = np.array([noiseless_joint(tiling, row) for row in tiling.pub(slots).values])
         expected = statevector_joint(circuit, values, readout, postselect)
         assert joint[:, trial % 2 :: 2] == pytest.approx(expected, abs=1e-8)

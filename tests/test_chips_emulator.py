@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from by_hand import measure, rows_of
 from oracles import (
     COMMON_TYPES,
     assert_counts_fit,
@@ -20,8 +21,8 @@ from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
-from qexec.api.routes import open_backend
-from qexec.backends import emulator
+from qexec.backends import emulator, simulator
+from qexec.backends.ibmq import _bits_of
 from qexec.budget.usage import Usage
 from qexec.circuits import memo
 from qexec.circuits.angles import AngleMap
@@ -33,9 +34,8 @@ from qexec.hardware import channels, density
 from qexec.hardware.chip import snapshot, snapshots
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import tiled_circuit
-from qexec.measurements.request import Batch
-from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.options.keywords import BackendOptions
+from qexec.measurements.request import Batch, Workload
+from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.support.randomness import Key
 
 KINGSTON = {"backend": "aer", "device": "fake_kingston"}
@@ -46,17 +46,18 @@ ROTATION = Template(1, (Gate("Ry", (0,), (None,)),), (0,))
 @cache
 def full_aer(device):
     noise = NoiseModel.from_backend(snapshots()[device]())
-    return AerSimulator(noise_model=noise, method="density_matrix")
+    return AerSimulator(noise_model=noise, method="density_matrix", max_parallel_threads=1)
 
 
 def aer_counts(device, tiling, radians, shots):
     """For each tile, (sets, outcomes) from Aer's shots of the whole device circuit."""
     circuits = [tiling.circuit.assign_parameters(row) for row in radians]
     result = full_aer(device).run(circuits, shots=shots, seed_simulator=1).result()
-    counts = np.zeros((len(tiling.tiles), len(circuits), 1 << len(tiling.bits[0])), int)
+    places = [_bits_of(tile.form, at) for at, tile in enumerate(tiling.tiles)]
+    counts = np.zeros((len(places), len(circuits), 1 << len(places[0])), int)
     for row in range(len(circuits)):
         for word, times in result.get_counts(row).items():
-            for tile, bits in enumerate(tiling.bits):
+            for tile, bits in enumerate(places):
                 counts[tile, row, int("".join(word[-1 - bit] for bit in bits), 2)] += times
     return counts
 
@@ -71,12 +72,8 @@ def random_form(rng, width, readout=None):
     return simplify(normalise(circuit, readout).template).template
 
 
-def opened(**options):
-    return open_backend(BackendOptions.parse(**options))
-
-
-def batch_of(template, angles):
-    return Batch((template,), np.zeros(len(angles), int), np.asarray(angles, float))
+def mitigated(form, counts, flips):
+    return Samples.of_counts(form, np.arange(len(counts)), counts)._replace(flips=flips).tally()
 
 
 @pytest.mark.parametrize(("device", "tiles"), [("fake_manila", 1), ("fake_prague", 2)])
@@ -86,8 +83,8 @@ def test_each_tile_agrees_with_aers_shots_under_the_full_noise_model(device, til
     tiling = tiled_circuit(compile_for(snapshot(device), form), 2 * tiles, tiles)
     angles = rng.uniform(-2, 2, (2 * tiles, form.n_slots))
     counts = aer_counts(device, tiling, tiling.pub(angles).values, 50_000)
-    ours = opened(backend="aer", device=device, tiles=tiles)
-    shares = ours.run(batch_of(form, angles), 10**9, Key(0, "test")).probabilities
+    ours = qexec.backend(backend="aer", device=device, tiles=tiles)
+    shares = measure(ours, rows_of(form, angles), 10**9).probabilities
     assert len(counts) == tiles
     for at in range(tiles):
         assert_counts_fit(counts[at], 50_000, shares[at::tiles], slack=1e-4)
@@ -95,7 +92,7 @@ def test_each_tile_agrees_with_aers_shots_under_the_full_noise_model(device, til
 
 @pytest.mark.parametrize("device", ["fake_manila", "fake_peekskill", "fake_prague"])
 def test_gate_noise_equals_aers_density_matrix(device):
-    rng = np.random.default_rng(5)
+    rng, circuits, ours = np.random.default_rng(5), [], []
     for width in (1, 2, 4, 5):
         form = random_form(rng, width, rng.permutation(width)[: max(width - 1, 1)].tolist())
         tiling = tiled_circuit(compile_for(snapshot(device), form), 1, 1)
@@ -103,10 +100,12 @@ def test_gate_noise_equals_aers_density_matrix(device):
         circuit = RemoveFinalMeasurements()(tiling.circuit)
         circuit = circuit.assign_parameters(tiling.pub(angles).values[0])
         circuit.save_probabilities([tile.qubits[wire] for wire in tile.form.measured[::-1]])
-        expected = full_aer(device).run(circuit, shots=1).result().data()["probabilities"]
+        circuits.append(circuit)
         perfect = tuple(readout._replace(error=0.0) for readout in tile.readouts)
-        ours = probabilities(tile._replace(readouts=perfect), angles)
-        assert ours[0] == pytest.approx(expected, abs=1e-7)
+        ours.extend(probabilities(tile._replace(readouts=perfect), angles))
+    theirs = full_aer(device).run(circuits, shots=1).result()
+    for at, found in enumerate(ours):
+        assert found == pytest.approx(theirs.data(at)["probabilities"], abs=1e-7)
 
 
 def test_channels_equal_aers_own_conversion():
@@ -123,7 +122,7 @@ def test_trajectories_agree_with_the_density_matrix(monkeypatch):
     angles = rng.uniform(-2, 2, (2, form.n_slots))
     expected = probabilities(compile_for(snapshot("fake_manila"), form).best, angles)
     monkeypatch.setattr(emulator, "_MOST_COEFFICIENTS", 1)
-    tally = opened(**MANILA).run(batch_of(form, angles), 20_000, Key(0, "test"))
+    tally = measure(qexec.backend(**MANILA), rows_of(form, angles), 20_000)
     assert_counts_fit(tally.counts, 20_000, expected)
 
 
@@ -149,24 +148,26 @@ def test_physical_qubits_are_not_taken_for_logical_ones():
 
 
 def test_rows_and_steps_get_independent_shots():
-    backend, batch = opened(**MANILA), batch_of(ROTATION, np.full((200, 1), 0.5))
-    across_rows = backend.run(batch, 1000, Key(1, "step")).counts[:, 1]
-    one = batch_of(ROTATION, [[0.5]])
-    across_steps = [backend.run(one, 1000, Key(1, "step", at)).counts[0, 1] for at in range(200)]
+    backend, batch = qexec.backend(**MANILA), rows_of(ROTATION, np.full((200, 1), 0.5))
+    across_rows = measure(backend, batch, 1000, Key(1, "step")).counts[:, 1]
+    one = rows_of(ROTATION, [[0.5]])
+    across_steps = [
+        measure(backend, one, 1000, Key(1, "step", at)).counts[0, 1] for at in range(200)
+    ]
     assert 12 < np.std(across_rows) < 20 and 12 < np.std(across_steps) < 20
-    assert np.array_equal(across_rows, backend.run(batch, 1000, Key(1, "step")).counts[:, 1])
+    assert np.array_equal(across_rows, measure(backend, batch, 1000, Key(1, "step")).counts[:, 1])
 
 
 def test_blocks_give_the_same_counts_in_any_order_and_after_pickling(monkeypatch):
-    def far_away(function, calls, scheduler):
-        sent = [pickle.dumps((function, call)) for call in calls]
-        return [f(*call) for f, call in map(pickle.loads, reversed(sent))][::-1]
+    def far_away(tasks):
+        assert len(tasks) > 2
+        return [pickle.loads(pickle.dumps(task))() for task in reversed(tasks)][::-1]
 
-    batch = batch_of(ROTATION, np.linspace(0, 1, 20_000)[:, None])
+    batch = rows_of(ROTATION, np.linspace(0, 1, 20_000)[:, None])
     options = {"tiles": 2, "mitigate_readout": True, **MANILA}
-    here = opened(**options).run(batch, 10, Key(0, "test"))
-    monkeypatch.setattr(emulator, "share_out", far_away)
-    assert np.array_equal(opened(**options).run(batch, 10, Key(0, "test")).counts, here.counts)
+    here = measure(qexec.backend(**options), batch, 10)
+    monkeypatch.setattr(simulator, "_in_turn", far_away)
+    assert np.array_equal(measure(qexec.backend(**options), batch, 10).counts, here.counts)
 
 
 @pytest.mark.parametrize("tiles", [1, "auto"])
@@ -176,8 +177,8 @@ def test_mixed_widths_come_back_in_order(tiles):
         return Template(width, (Gate("Ry", (0,), (None,)), *links), (width - 1,))
 
     shapes, angles = np.array([0, 1, 0, 2, 0, 1, 0]), np.linspace(0, 1, 7)[:, None]
-    backend = opened(tiles=tiles, **KINGSTON)
-    tally = backend.run(Batch(tuple(map(chain, (3, 7, 5))), shapes, angles), 10**5, Key(0, "test"))
+    backend = qexec.backend(tiles=tiles, **KINGSTON)
+    tally = measure(backend, Batch(tuple(map(chain, (3, 7, 5))), shapes, angles), 10**5)
     assert tally.probabilities[:, 1] == pytest.approx(
         np.sin(np.pi * angles.T[0] / 2) ** 2, abs=0.04
     )
@@ -214,7 +215,9 @@ def test_seconds_come_from_the_devices_own_timings(device, delay):
     form = random_form(np.random.default_rng(1), 3)
     tiling = tiled_circuit(compile_for(snapshot(device), form), 1, 1)
     length = tiling.circuit.estimate_duration(snapshots()[device]().target)
-    usage = opened(backend="aer", device=device).forecast([form], np.array([64]), 1000)
+    usage = qexec.backend(backend="aer", device=device).forecast(
+        Workload([form], np.array([64]), 1000)
+    )
     assert (usage.jobs, usage.shots) == (1, 64_000)
     with_margin = 2 + 1.2 * 64_000 * (delay + length)
     assert usage.qpu_seconds == pytest.approx(with_margin, rel=1e-3)
@@ -222,7 +225,7 @@ def test_seconds_come_from_the_devices_own_timings(device, delay):
 
 
 def test_a_forecast_splits_jobs_at_ibms_limit():
-    usage = opened(**KINGSTON).forecast([ROTATION], np.array([3000]), 4096)
+    usage = qexec.backend(**KINGSTON).forecast(Workload([ROTATION], np.array([3000]), 4096))
     assert (usage.jobs, usage.shots) == (2, 3000 * 4096)
 
 
@@ -242,7 +245,7 @@ def test_mitigation_inverts_asymmetric_error_exactly():
     first, second, third = (np.array([[1 - a, b], [a, 1 - b]]) for a, b in flips)
     true = np.arange(1, 9) * 10**4
     read = np.rint(np.kron(np.kron(first, second), third) @ true).astype(int)
-    tally = to_tally(form, Observed.of_counts(read[None]), 1, flips)
+    tally = mitigated(form, read[None], flips)
     assert tally.counts[0] == pytest.approx(true[1::2])
     assert tally.shots[0] == true.sum()
 
@@ -251,25 +254,25 @@ def test_mitigated_counts_are_never_negative_and_never_conjure_survivors():
     form, flips = Template(3, (), (0,), ((1, 0), (2, 0))), np.full((3, 2), 0.1)
     counts = np.zeros((3, 8), int)
     counts[0, 0b000] = counts[1, 0b001] = counts[2, 0b011] = 10
-    tally = to_tally(form, Observed.of_counts(counts), 3, flips)
+    tally = mitigated(form, counts, flips)
     assert tally.physical.counts.tolist() == [[10, 0], [0, 0], [0, 0]]
 
 
 def test_calibration_is_forecast_capped_and_paid_for_once_across_a_resume():
-    options, batch = {"mitigate_readout": True, **MANILA}, batch_of(ROTATION, [[0.3]])
-    capped = opened(max_shots=2 * CALIBRATION_SHOTS + 99, **options)
+    options, batch = {"mitigate_readout": True, **MANILA}, rows_of(ROTATION, [[0.3]])
+    capped = qexec.backend(max_shots=2 * CALIBRATION_SHOTS + 99, **options)
     with pytest.raises(BudgetError):
-        capped.run(batch, 100, Key(4, "step"))
+        measure(capped, batch, 100, Key(4, "step"))
     assert capped.spent == Usage()
 
-    first = opened(**options)
-    expected = first.forecast_setup([ROTATION]) + first.forecast([ROTATION], np.array([1]), 100)
-    first.run(batch, 100, Key(4, "step"))
+    first = qexec.backend(**options)
+    expected = first.setup + first.forecast(Workload([ROTATION], np.array([1]), 100))
+    measure(first, batch, 100, Key(4, "step"))
     assert first.spent == expected and expected.shots == 2 * CALIBRATION_SHOTS + 100
-    resumed = opened(**options)
-    resumed.restore(first.spent)
-    assert resumed.forecast_setup([ROTATION]) == Usage()
-    a, b = (backend.run(batch, 100, Key(4, "step", 1)) for backend in (first, resumed))
+    resumed = qexec.backend(**options)
+    resumed.account.restore(first.spent)
+    assert resumed.setup == Usage()
+    a, b = (measure(backend, batch, 100, Key(4, "step", 1)) for backend in (first, resumed))
     assert np.array_equal(a.counts, b.counts) and first.spent == resumed.spent
 
 
@@ -284,7 +287,7 @@ def test_mitigation_refuses_a_mid_circuit_measurement():
 def test_no_cache_but_the_bounded_memo_keeps_a_circuit(options, dynamic):
     turns = Gate("Ry", (0,), (None,)), Gate("CX", (0, 1)), *[Gate("Reset", (0,))] * dynamic
     template = Template(2, turns, (1,), n_bits=37)
-    opened(**options).run(batch_of(template, [[0.3]]), 1, Key(0, "test"))
+    measure(qexec.backend(**options), rows_of(template, [[0.3]]), 1)
     del template
     memo._recent._entries.clear()
     gc.collect()

@@ -2,19 +2,18 @@
 
 import numpy as np
 import pytest
+from by_hand import measure
 from oracles import assert_counts_fit
 from pytket import Circuit
 from standin import programs
 from sympy import Symbol
 
 import qexec
-from qexec.api.routes import open_backend
 from qexec.budget.usage import Usage
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
-from qexec.measurements.request import Batch
+from qexec.measurements.request import Batch, Workload
 from qexec.measurements.samples import CALIBRATION_SHOTS
-from qexec.options.keywords import BackendOptions
 from qexec.support.randomness import Key
 
 KEY = Key(3, "step", 7)
@@ -32,10 +31,9 @@ def device(standin, tmp_path):
 
     def device(**given):
         usual = {"backend": "ibmq", "device": "ibm_guadalupe", "max_qpu_seconds": 100}
-        options = BackendOptions.parse(journal=tmp_path / "run" / "jobs.jsonl", **usual | given)
-        backend = open_backend(options)
-        backend.serve("a-run")
-        backend.restore(None)
+        backend = qexec.backend(journal=tmp_path / "run" / "jobs.jsonl", **usual | given)
+        backend.account.serve("a-run")
+        backend.account.restore(None)
         return backend
 
     return device
@@ -88,9 +86,9 @@ def break_couplers(spoilt):
 )
 def test_all_shapes_go_in_one_job_as_forecast_and_come_back_in_order(device, standin, options):
     with device(**options) as backend:
-        backend.check(BATCH.templates)
-        forecast = backend.forecast(BATCH.templates, np.bincount(SHAPES), 500)
-        tally = backend.run(BATCH, 500, KEY)
+        backend.backend.check(BATCH.templates)
+        forecast = backend.forecast(Workload(BATCH.templates, np.bincount(SHAPES), 500))
+        tally = measure(backend, BATCH, 500, KEY)
         assert backend.spent.qpu_seconds == pytest.approx(forecast.qpu_seconds)
     assert (len(standin.jobs), standin.executions) == (1, forecast.shots)
     assert (forecast.shots < 5000) == ("tiles" in options)
@@ -109,7 +107,7 @@ def test_a_dry_run_needs_no_cap_and_leaves_no_trace(standin, tmp_path):
 def test_survival_is_divided_by_the_shots_that_came_back(device, standin):
     standin.fates = ["short"]
     with device() as backend:
-        tally = backend.run(BATCH, 100, KEY)
+        tally = measure(backend, BATCH, 100, KEY)
     assert set(tally.shots) == {50} and set(tally.survival[SHAPES == 0]) == {1}
 
 
@@ -127,7 +125,7 @@ def test_a_recalibration_loses_no_job_and_moves_only_later_ones(
 ):
     options = {"tiles": "auto", "mitigate_readout": True}
     with device(**options) as backend:
-        first = backend.run(BATCH, 4000, KEY)
+        first = measure(backend, BATCH, 4000, KEY)
         spent = backend.spent
     assert first.counts / 4000 == pytest.approx(JOINT, abs=0.06)
     assert (spent.jobs, spent.shots) == (2, standin.executions)
@@ -135,10 +133,10 @@ def test_a_recalibration_loses_no_job_and_moves_only_later_ones(
     spoilt = sorted(places(standin.jobs[1], name), key=sorted)[:3]
     standin.recalibrate = spoil(spoilt)
     with device(**options) as backend:
-        assert backend.forecast_setup(BATCH.templates) == Usage()
-        assert np.array_equal(backend.run(BATCH, 4000, KEY).counts, first.counts)
+        assert backend.setup == Usage()
+        assert np.array_equal(measure(backend, BATCH, 4000, KEY).counts, first.counts)
         assert len(standin.jobs) == 2
-        later = backend.run(BATCH, 4000, KEY._replace(step=8))
+        later = measure(backend, BATCH, 4000, KEY._replace(step=8))
     assert len(standin.jobs) == 3 and places(standin.jobs[2], name).isdisjoint(spoilt)
     assert later.counts / 4000 == pytest.approx(JOINT, abs=0.06)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from by_hand import measure
 from oracles import assert_counts_fit, random_circuit, random_values, statevector_joint
 from pytket import Circuit, OpType, Qubit
 from pytket.circuit import Bit, CircBox, Op, PauliExpBox, QControlBox, Unitary2qBox
@@ -13,7 +14,6 @@ from sympy import Symbol, acos, sin, symbols
 import qexec
 from qexec.circuits.normalise import normalise
 from qexec.measurements.request import Batch
-from qexec.support.randomness import Key
 
 SHOTS = 2000
 A, B = symbols("a b")
@@ -168,7 +168,7 @@ def test_mixed_widths_keep_their_order(options):
     )
     shapes, angles = np.array([0, 1, 0, 2, 1]), np.linspace(0.1, 0.9, 5)[:, None]
     with qexec.backend(**options) as backend:
-        tally = backend.run(Batch(templates, shapes, angles), SHOTS, Key(0, "run"))
+        tally = measure(backend, Batch(templates, shapes, angles), SHOTS)
     ones, survival = np.sin(np.pi * angles / 2) ** 2, np.array([1 / 2, 1 / 8, 1 / 4])[shapes, None]
     result = qexec.Result(
         tally.probabilities, tally.survival, None if backend.exact else tally.counts
@@ -202,6 +202,6 @@ def test_a_cap_refuses_before_spending_and_a_dry_run_spends_nothing(options):
         assert backend.spent.shots == 0
         qexec.run(circuit, values, backend=backend)
         assert (backend.spent.jobs, backend.spent.shots) == (forecast.jobs, forecast.shots)
-        with pytest.raises(qexec.BudgetError, match="max-shots"):
+        with pytest.raises(qexec.BudgetError, match="max_shots=6000"):
             qexec.run(circuit, values, backend=backend)
         assert backend.spent.shots == 2 * SHOTS

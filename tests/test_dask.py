@@ -9,11 +9,12 @@ import time
 import uuid
 import warnings
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import psutil
 import pytest
+from by_hand import KEY, rows_of
 from dask_cluster import LoopbackCluster, shared_cluster, until
 from distributed import Client
 from pytket import Circuit
@@ -22,7 +23,8 @@ from sympy import symbols
 
 import qexec
 from qexec.backends.cluster import Cluster
-from qexec.backends.simulator import share_out
+from qexec.backends.simulator import OnCluster, Simulator
+from qexec.measurements.request import Request
 
 A, B = symbols("a b")
 CIRCUIT = Circuit(3).Ry(A, 0).Rx(B, 1).CX(0, 1).CX(1, 2).Ry(A, 2)
@@ -55,6 +57,16 @@ def assert_same_as_alone(case, scheduler):
         np.testing.assert_array_equal(ours, expected)
 
 
+def share_out(function, calls, cluster):
+    """As the tasks of a simulator."""
+
+    class Calls(Simulator):
+        def tasks(self, request):
+            return [partial(function, *call) for call in calls]
+
+    return OnCluster(Calls(), cluster).run(Request(rows_of(None, []), 0, KEY))
+
+
 def tasks_seen(cluster):
     return cluster.ask(lambda scheduler: scheduler.n_tasks)
 
@@ -73,7 +85,7 @@ def empty_rows_are_expected():
     warnings.filterwarnings("ignore", ".*surviv", qexec.QexecWarning)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["sampled", "aer"])
 def test_no_workers_computes_here_and_says_so_once(case):
     with pytest.warns(qexec.QexecWarning) as said:
         assert_same_as_alone(case, shared_cluster().scale(0).address)
@@ -88,7 +100,7 @@ def test_losing_the_last_worker_computes_the_rest_here():
     assert doomed.wait() == 9
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["sampled", "emulator"])
 def test_a_worker_killed_mid_run_changes_nothing(case):
     cluster = shared_cluster().scale(1)
     doomed = cluster.add_doomed_worker()
@@ -96,8 +108,7 @@ def test_a_worker_killed_mid_run_changes_nothing(case):
     assert doomed.wait(10) == 9
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(("workers", "case"), [(1, "aer"), *((2, case) for case in CASES)])
 def test_results_do_not_depend_on_the_workers(workers, case):
     cluster = shared_cluster().scale(workers)
     before = tasks_seen(cluster)

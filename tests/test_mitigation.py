@@ -13,11 +13,11 @@ from sympy import symbols
 import qexec
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
-from qexec.measurements.samples import CALIBRATION_SHOTS, Observed, to_tally
-from qexec.objectives.costs import choose_cost
+from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
+from qexec.objectives.classification import classification
 from qexec.objectives.decoding import Decoding
 from qexec.objectives.intervals import intervals, survival_intervals
-from qexec.training.optimizers import estimator_for
+from qexec.training.optimizers import DIFFERENTIATORS
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
 
@@ -45,17 +45,21 @@ def misreading():
     return {"backend": "aer", "noise_model": noise, "mitigate_readout": True, "seed": 0}
 
 
+def mitigated(form, counts):
+    return Samples.of_counts(form, np.arange(len(counts)), counts)._replace(flips=FLIPS).tally()
+
+
 def every_result(form, true, shots):
     """The mitigated tally of each way that the shots can fall, and its chance."""
     firsts = itertools.product(range(shots + 1), repeat=3)
     counts = np.array([(*first, shots - sum(first)) for first in firsts if sum(first) <= shots])
-    tally = to_tally(form, Observed.of_counts(counts), len(counts), FLIPS)
+    tally = mitigated(form, counts)
     return tally, multinomial.pmf(counts, shots, READING @ true)
 
 
-def mean_cost(name, model, decoding, tally, chances):
-    cost = choose_cost(name, model.model, None, decoding, exact=False)
-    values = cost.of_rows(tally, np.zeros(len(chances), int))
+def mean_cost(name, decoding, tally, chances):
+    cost = classification(name, decoding, tally.counts.shape[1], exact=False)
+    values = cost.costs(tally, np.zeros(len(chances), int))
     return np.average(values, weights=chances * ~cost.starved(tally))
 
 
@@ -68,20 +72,20 @@ def mean_cost(name, model, decoding, tally, chances):
         (Decoding(2, ((0,), (1,), (1,), (0, 1))), [0.95, 0.05]),
     ],
 )
-def test_costs_have_their_exact_value_as_their_mean(coin, decoding, classes):
+def test_costs_have_their_exact_value_as_their_mean(decoding, classes):
     results = every_result(TWO_BITS, [0.9, 0, 0, 0.1], 3)
     brier = np.sum((classes - np.eye(len(classes))[0]) ** 2)
-    assert mean_cost("brier", coin, decoding, *results) == pytest.approx(brier, abs=1e-12)
-    assert mean_cost("hamming", coin, decoding, *results) == pytest.approx(1 - classes[0])
-    assert mean_cost("bitwise-hamming", coin, decoding, *results) == pytest.approx(0.2)
+    assert mean_cost("brier", decoding, *results) == pytest.approx(brier, abs=1e-12)
+    assert mean_cost("hamming", decoding, *results) == pytest.approx(1 - classes[0])
+    assert mean_cost("bitwise-hamming", decoding, *results) == pytest.approx(0.2)
 
 
-def test_post_selection_leaves_much_less_bias_than_the_plain_ratio_has(coin):
+def test_post_selection_leaves_much_less_bias_than_the_plain_ratio_has():
     tally, chances = every_result(POST_SELECTED, [0.45, 0.05, 0.05, 0.45], 24)
     full = ~tally.empty
     plain = np.average(tally.counts[full, 1] / tally.kept[full], weights=chances[full]) - 0.1
-    assert abs(mean_cost("hamming", coin, Decoding(2), tally, chances) - 0.1) < abs(plain) / 5
-    assert mean_cost("brier", coin, Decoding(2), tally, chances) == pytest.approx(0.02, abs=0.003)
+    assert abs(mean_cost("hamming", Decoding(2), tally, chances) - 0.1) < abs(plain) / 5
+    assert mean_cost("brier", Decoding(2), tally, chances) == pytest.approx(0.02, abs=0.003)
 
 
 @pytest.mark.parametrize("shots", [4, 24])
@@ -102,15 +106,15 @@ def test_intervals_cover_the_truth(true, shots):
 
 def test_intervals_are_not_much_wider_than_the_estimates_scatter():
     counts = np.random.default_rng(0).multinomial(1000, READING @ [0.2, 0.3, 0.2, 0.3], 2000)
-    tally = to_tally(POST_SELECTED, Observed.of_counts(counts), len(counts), FLIPS)
+    tally = mitigated(POST_SELECTED, counts)
     low, high = intervals(tally, Decoding(2), 0.05)
     assert 1 < np.mean(high - low) / (2 * 1.96 * tally.probabilities[:, 0].std()) < 1.15
 
 
 def test_pooled_rows_equal_one_row_with_all_their_shots():
     counts = np.array([[5, 0, 1, 2], [0, 9, 30, 1]])
-    parts = to_tally(POST_SELECTED, Observed.of_counts(counts), 2, FLIPS)
-    whole = to_tally(POST_SELECTED, Observed.of_counts(counts.sum(0)[None]), 1, FLIPS)
+    parts = mitigated(POST_SELECTED, counts)
+    whole = mitigated(POST_SELECTED, counts.sum(0)[None])
     for pooled, expected in zip(parts.pooled(np.zeros(2, int)), whole, strict=True):
         np.testing.assert_allclose(pooled, expected)
 
@@ -143,10 +147,10 @@ def test_gradients_from_two_shots_are_unbiased(coin, name, cost):
     """At this angle the probes' probabilities are near 0 and 1, where clipping would bite."""
     rows, weights = np.arange(20_000), np.array([0.5], "f4")
     split = Split(coin.model.encode(Dataset(np.ones((len(rows), 1)))), np.ones(len(rows), int))
-    scoring = choose_cost(cost, coin.model, split.encoded, coin.decoding, exact=False)
+    scoring = coin.objective(cost, exact=False)
     problem = Problem(coin.model, split, None, scoring, qexec.backend(**YORKTOWN), 0)
     plan = Plan(name, 1, len(rows), 0.1, perturbation=0.5, shots=2)
-    gradient = estimator_for(name, problem)(weights, rows, plan, 0).gradient[0]
+    gradient = DIFFERENTIATORS[name](problem)(weights, rows, plan, 0).gradient[0]
     assert gradient == pytest.approx(-np.pi / (2 if cost == "hamming" else 1), rel=0.035)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from by_hand import run_once
 from oracles import GATE_TYPES, assert_counts_fit, random_circuit, random_values, statevector_joint
 from pytket import Circuit, OpType
 from pytket.extensions.qiskit import tk_to_qiskit
@@ -22,12 +23,8 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from sympy import Symbol
 
 import qexec
-from qexec.api.routes import open_backend
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError, QexecWarning
-from qexec.measurements.request import Batch
-from qexec.options.keywords import BackendOptions
-from qexec.support.randomness import Key
 
 SHOTS = 4000
 FLIP = pauli_error([("X", 0.2), ("I", 0.8)])
@@ -109,10 +106,7 @@ def test_errors_on_resets_and_on_every_measurement_act():
 
 
 def run_template(template, model):
-    backend = open_backend(BackendOptions.parse(backend="aer", noise_model=model))
-    backend.check([template])
-    batch = Batch((template,), np.zeros(1, int), np.ones((1, template.n_slots)))
-    return backend.run(batch, SHOTS, Key(0, "test")).counts[0]
+    return run_once(qexec.backend("aer", noise_model=model), template, SHOTS).counts[0]
 
 
 def test_errors_on_delays_act():

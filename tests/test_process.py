@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
+from by_hand import measure, rows_of
 from jax.extend.backend import get_backend
 from pytket import Circuit
 
@@ -20,9 +21,7 @@ import qexec
 from qexec.backends import aer
 from qexec.circuits import memo
 from qexec.circuits.template import Gate, Template
-from qexec.measurements.request import Batch
 from qexec.simulation import program
-from qexec.support.randomness import Key
 
 PRELUDE = """
 import json, multiprocessing, sys, threading
@@ -150,7 +149,7 @@ def test_the_package_can_be_explored_without_scikit_learn(tmp_path):
         }
     """
     found = fresh_process(tmp_path, body)
-    assert "Execute `circuit` once" in found["help"]
+    assert "Execute a circuit once" in found["help"]
     assert {"QuantumClassifier", "run", "InputError"} <= set(found["members"])
     assert found["has"] == [True, False]
     assert found["use"].startswith("InputError") and 'pip install ".[sklearn]"' in found["use"]
@@ -191,7 +190,7 @@ def run_distinct(backend, number, dynamic):
     """Each has its own length, and so its own compiled code. Gives a weak reference to it."""
     gates = [Gate("Ry", (0,), (None,)), Gate("CX", (0, 1)), Gate("Ry", (1,), (0.123,))] * number
     template = Template(2, (*gates, *[Gate("Reset", (1,))] * dynamic), (0, 1))
-    backend.run(Batch((template,), np.zeros(1, int), np.full((1, number), 0.3)), 10, Key(0, "run"))
+    measure(backend, rows_of(template, np.full((1, number), 0.3)), 10)
     return weakref.ref(template)
 
 

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from by_hand import run_once
 from click.testing import CliRunner
 from oracles import assert_counts_fit, random_circuit, random_values, statevector_joint
 from pytket import Circuit, OpType
@@ -25,11 +26,9 @@ import qexec
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.cli.main import qexec as cli
 from qexec.errors import BudgetError, ExecutionError, InputError
-from qexec.measurements.request import Batch
 from qexec.providers.extensions.arguments import Arguments
 from qexec.providers.extensions.pytket_device import PytketDevice
 from qexec.providers.request_store import default_folder
-from qexec.support.randomness import Key
 
 LOCAL = [AerBackend, QulacsBackend]
 A = Symbol("a")
@@ -221,21 +220,16 @@ def test_the_barriers_of_a_built_in_model_cost_nothing(quick):
     gates = (Gate("H", (0,)), *[Gate("CX", (0, 1)), Gate("Barrier", (0, 1))] * 3)
     provider = Provider({})
     with qexec.backend(provider, max_shots=9, max_jobs=1) as backend:
-        run_once(backend, Template(2, gates, (0, 1), barriers_hold=False))
+        run_once(backend, Template(2, gates, (0, 1), barriers_hold=False), 9)
     assert provider.sent[0].n_2qb_gates() == 1
-
-
-def run_once(backend, template):
-    backend.check([template])
-    return backend.run(Batch((template,), np.zeros(1, int), np.zeros((1, 0))), 9, Key(0, "run"))
 
 
 def test_a_delay_is_ignored_only_where_it_can_have_no_effect(quick):
     template = Template(1, (Gate("X", (0,)), Gate("Barrier", (0,), wait=Wait(1e-6, "s"))), (0,))
-    assert run_once(qexec.backend(QulacsBackend()), template).counts.tolist() == [[0, 9]]
+    assert run_once(qexec.backend(QulacsBackend()), template, 9).counts.tolist() == [[0, 9]]
     for backend in [Provider({}), noisy(("x", [0], "Z"))]:
         with pytest.raises(InputError, match="cannot run a delay"):
-            run_once(qexec.backend(backend, max_shots=9, max_jobs=1), template)
+            run_once(qexec.backend(backend, max_shots=9, max_jobs=1), template, 9)
 
 
 def test_a_backend_is_found_by_name():
@@ -245,12 +239,12 @@ def test_a_backend_is_found_by_name():
 @pytest.mark.parametrize(
     ("device", "cause"),
     [
-        (None, "needs a --device"),
+        (None, "needs a device="),
         ("this:Backend", "outside pytket.extensions"),
         ("pytket.extensions.nowhere:Backend", "pytket-nowhere"),
         ("pytket.extensions.qulacs:tk_to_qulacs", "no pytket backend"),
         ("pytket.extensions.qiskit:AerStateBackend", "gives no counts"),
-        ("pytket.extensions.qiskit:IBMQBackend", "--backend ibmq"),
+        ("pytket.extensions.qiskit:IBMQBackend", "backend='ibmq'"),
     ],
 )
 def test_bad_names_are_refused(device, cause, standin):
@@ -341,7 +335,7 @@ def test_jobs_are_fetched_under_a_new_token_and_not_from_another_device(cloud):
     [
         ({"token": None}, "missing a required argument: 'token'"),
         ({"tokn": "x"}, "'tokn'. It takes 'token', 'device'"),
-        ({"device": None}, "billed. Give --device-option device=NAME"),
+        ({"device": None}, "billed. Give device_option={'device': NAME}"),
     ],
 )
 def test_wrong_or_missing_arguments_are_named(change, cause, cloud):
@@ -368,7 +362,7 @@ def test_caps_hold_on_a_local_backend():
 def test_an_unknown_backend_needs_max_shots_except_for_a_dry_run(quick):
     store = {}
     forecast = qexec.run(TURN, VALUES, backend=Provider(store), shots=50, dry_run=True)
-    with pytest.raises(InputError, match="--max-shots"):
+    with pytest.raises(InputError, match="max_shots="):
         ones(Provider(store))
     assert not store
     assert ones(Provider(store), max_shots=150) == ONES
@@ -407,7 +401,7 @@ def test_handles_that_do_not_persist_are_not_trusted(quick):
 
 def test_each_row_of_an_unknown_backend_counts_as_a_job(quick):
     store = {}
-    with pytest.raises(BudgetError, match="3 jobs, over --max-jobs 2"):
+    with pytest.raises(BudgetError, match="3 jobs, over max_jobs=2"):
         ones(Provider(store), max_shots=150, max_jobs=2)
     assert not store
     assert PytketDevice(Provider(store), Arguments()).charges_per_job

@@ -7,36 +7,36 @@ from pytket import Circuit
 from qiskit_aer.noise import NoiseModel
 
 import qexec
-from qexec.api.routes import _APPLIES, open_backend
+from qexec.api.routes import _APPLIES
 from qexec.errors import InputError, QexecWarning
-from qexec.options.keywords import BackendOptions
+from qexec.options.keywords import ProfileKeywords
 
 EMULATED = {"backend": "aer", "device": "fake_manila"}
 
 
 def test_every_option_says_where_it_applies():
-    everywhere = {"backend", "shots", "max_shots", "max_jobs", "seed"}
-    assert set(_APPLIES) | everywhere == set(BackendOptions.model_fields)
+    everywhere = {"backend", "max_shots", "max_jobs", "seed", "profile"}
+    assert set(_APPLIES) | everywhere == set(ProfileKeywords.__annotations__)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"device": "fake_manila"}, "--device has no effect on exact qujax"),
-        ({"eval_shots": 10}, "--eval-shots has no effect"),
-        ({"backend": "aer", "tiles": "auto"}, "--tiles has no effect on aer without a device"),
-        ({"backend": "aer", "max_qpu_seconds": 5}, "--max-shots works anywhere"),
-        ({"backend": "aer", "mitigate_readout": True}, "--mitigate-readout has no effect"),
-        ({"backend": "aer", "precision": "float64"}, "It needs --backend qujax"),
-        ({"backend": "pytket", "tiles": 2}, "--tiles has no effect on a pytket backend"),
-        ({"noise_model": NoiseModel()}, "noise_model has no effect"),
-        ({"noise_model": NoiseModel(), **EMULATED}, "and no --device"),
-        ({"twirling": True, **EMULATED}, "--twirling has no effect"),
-        ({"dynamical_decoupling": "XX", **EMULATED}, "--dynamical-decoupling has no effect"),
-        ({"mode": "batch", **EMULATED}, "--mode has no effect"),
-        ({"instance": "mine", **EMULATED}, "--instance has no effect"),
-        ({"journal": "jobs.jsonl", **EMULATED}, "--journal has no effect"),
-        ({"backend": "ibmq"}, "needs a --device"),
+        ({"device": "fake_manila"}, "device= has no effect on exact qujax"),
+        ({"eval_shots": 10}, "eval_shots= has no effect"),
+        ({"backend": "aer", "tiles": "auto"}, "tiles= has no effect on aer without a device"),
+        ({"backend": "aer", "max_qpu_seconds": 5}, "max_shots= works anywhere"),
+        ({"backend": "aer", "mitigate_readout": True}, "mitigate_readout= has no effect"),
+        ({"backend": "aer", "precision": "float64"}, "It needs backend='qujax'"),
+        ({"backend": "pytket", "tiles": 2}, "tiles= has no effect on a pytket backend"),
+        ({"noise_model": NoiseModel()}, "noise_model= has no effect"),
+        ({"noise_model": NoiseModel(), **EMULATED}, "and no device="),
+        ({"twirling": True, **EMULATED}, "twirling= has no effect"),
+        ({"dynamical_decoupling": "XX", **EMULATED}, "dynamical_decoupling= has no effect"),
+        ({"mode": "batch", **EMULATED}, "mode= has no effect"),
+        ({"instance": "mine", **EMULATED}, "instance= has no effect"),
+        ({"journal": "jobs.jsonl", **EMULATED}, "journal= has no effect"),
+        ({"backend": "ibmq"}, "needs a device="),
         ({"backend": "aer", "device": "fake_kingstn"}, "Did you mean 'fake_kingston'"),
         ({"backend": "ibmq", "device": "kingston"}, "Did you mean 'fake_kingston'"),
         ({"backend": "aer", "device": "zzz"}, "`qexec backends` lists them"),
@@ -46,7 +46,7 @@ def test_every_option_says_where_it_applies():
 )
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
-        open_backend(BackendOptions.parse(**options))
+        qexec.backend(**options)
 
 
 def test_a_snapshot_on_ibmq_rehearses_the_same_flags_and_says_so(tmp_path):
