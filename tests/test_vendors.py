@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 import pytest
+from by_hand import measure, rows_of
 from oracles import assert_counts_fit
 from pytket import Circuit
 from standin.vendors import SIMULATORS, TOKEN, braket, iqm, named, simulator  # noqa: F401
@@ -18,7 +19,6 @@ from qexec.errors import BudgetError, ExecutionError, InputError
 from qexec.measurements.request import Batch
 from qexec.providers.extensions.arguments import Arguments
 from qexec.providers.extensions.pytket_device import PytketDevice
-from qexec.support.randomness import Key
 
 TURN = Circuit(1).Ry(Symbol("a"), 0)
 ECHO = Circuit(2).X(0)
@@ -62,7 +62,7 @@ def test_a_subclass_is_remote_and_its_lost_handles_lead_to_new_jobs(vendor, quic
     def fresh():
         return {"backend": kind(**options["device_option"]), "max_shots": 600, "max_jobs": 6}
 
-    with pytest.raises(InputError, match=r"cap|--max-"):
+    with pytest.raises(InputError, match=r"cap|max_"):
         ones(backend=fresh()["backend"])
     interrupted(monkeypatch, **fresh())
     with pytest.raises(ExecutionError, match="pay for a new job"):
@@ -101,12 +101,12 @@ def test_cirqs_noise_acts_on_the_gates_as_written():
 @pytest.mark.parametrize("arguments", [{}, {"region": "us-east-1"}, {"local": False}])
 def test_braket_is_not_built_on_its_billed_default(arguments, braket, monkeypatch):
     monkeypatch.setattr("pytket.extensions.braket.backends.braket.AwsDevice", interrupt)
-    with pytest.raises(InputError, match=r"billed.*device=NAME.*local=true"):
+    with pytest.raises(InputError, match=r"billed.*'device': NAME.*'local': True"):
         ones(**braket.options | {"device_option": arguments})
 
 
 def test_each_braket_task_counts_as_a_job(braket):
-    with pytest.raises(BudgetError, match="3 jobs, over --max-jobs 2"):
+    with pytest.raises(BudgetError, match="3 jobs, over max_jobs=2"):
         ones(**braket.options | {"max_jobs": 2})
     assert not braket.jobs
     assert ones(**braket.options) == [0, 100, 0]
@@ -131,9 +131,9 @@ def test_too_few_shots_for_braket_are_refused_before_any_task(braket):
 
 
 def test_shots_that_qexec_chose_are_raised_and_too_many_are_split(braket):
-    batch = Batch((normalise(Circuit(1).X(0)).template,), np.zeros(1, int), np.zeros((1, 0)))
+    batch = rows_of(normalise(Circuit(1).X(0)).template, [[]])
     with qexec.backend(**braket.options) as backend:
-        assert backend.run(batch, 16, Key(0, "run")).probabilities.tolist() == [[0, 1]]
+        assert measure(backend, batch, 16).probabilities.tolist() == [[0, 1]]
         assert qexec.run(Circuit(1).X(0), backend=backend, shots=1500).counts[0, 1] == 1500
         assert backend.spent.shots == 1600
     assert [task["shots"] for task in braket.jobs.values()] == [100, 750, 750]
@@ -204,7 +204,7 @@ def test_iqm_gets_many_circuits_in_one_job_wherever_they_are_placed(iqm):
     templates = normalise(TURN).template, normalise(ghz, [3], {0: 1, 1: 1, 2: 1}).template
     batch = Batch(templates, np.array([0, 1, 0, 1]), np.array([[0], [1], [1], [0.5]]))
     with qexec.backend(**iqm.options) as backend:
-        tally = backend.run(batch, 400, Key(0, "run"))
+        tally = measure(backend, batch, 400)
         assert backend.spent.jobs == len(iqm.jobs) == 1
     assert_counts_fit(tally.counts, 400, [[1, 0], [0, 1], [0, 1], [0, 0.5]])
 
