@@ -10,8 +10,8 @@ import numpy as np
 
 import qexec
 from qexec.datasets.labels import class_indices
+from qexec.measurements.request import Request
 from qexec.measurements.tally import Tally, sample
-from qexec.objectives.costs import choose_cost
 from qexec.support.randomness import Key
 
 _PROBES = (0.02, 0.06, 0.18)
@@ -32,11 +32,13 @@ class Objective:
         model, rows, exact = classifier.model, classifier.read(data), qexec.backend("qujax")
         encoded, self.labels = model.encode(rows), class_indices(rows, classifier.classes)
         self._model = model
-        self._cost = choose_cost(cost, model, encoded, classifier.decoding, exact=False)
+        self._costs = classifier.objective(cost, exact=False).costs
         self._lossless = not any(template.postselect for template in encoded.templates)
-        self._joint = jax.jit(
-            lambda w: model.tally(w, encoded, lambda b: exact.run(b, 0, Key(0, "exact"))).counts
-        )
+
+        def execute(batch):
+            return exact.measure(Request(batch, 0, Key(0, "exact")))
+
+        self._joint = jax.jit(lambda weights: model.tally(weights, encoded, execute).counts)
 
     def start(self, seed: int) -> np.ndarray:
         """The weights from which `qexec.train` starts with this seed."""
@@ -47,7 +49,7 @@ class Objective:
         if shots:
             counts = sample(tally.counts, shots, generator, self._lossless)
             tally = Tally(counts, np.full(len(counts), shots))
-        return np.mean(self._cost.of_rows(tally, self.labels))
+        return np.mean(self._costs(tally, self.labels))
 
 
 def _lambeq(cost: Callable, weights: np.ndarray, steps: int, gain: float, probe: float):

@@ -66,7 +66,8 @@ def speeds(folder: Path, rows: int) -> None:
     encoded = ours.model.encode(load_dataset(sentences, labelled=False))
 
     def run(backend):
-        return measure(ours.model, ours.weights, [encoded], backend, SHOTS, Key(0, "benchmark"))
+        shots = backend.shots(SHOTS)
+        return measure(ours.model, ours.weights, [encoded], backend, shots, Key(0, "benchmark"))
 
     peer_warm, qujax, aer = warm_seconds(run_peer), qexec.backend("qujax"), qexec.backend("aer")
     compare("The same, warm, from circuits", warm_seconds(lambda: run(qujax)), name, peer_warm)
@@ -152,7 +153,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
     arguments = parser.parse_args()
-    for module in ("lambeq_weights", "backends.qujax", "backends.aer", "runs.starting"):
+    for module in ("interop.lambeq_weights", "backends.qujax", "backends.aer", "api.starting"):
         importlib.import_module(f"qexec.{module}")
     header("What", "qexec", "Peer", "Peer's time", "Ratio")
     speeds(arguments.folder, 2 if arguments.quick else 70)

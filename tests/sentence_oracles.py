@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from qexec.api.routes import open_backend
+import qexec
 from qexec.datasets.dataset import Dataset
+from qexec.measurements.request import Request
 from qexec.models.text_builder import build_text_model
-from qexec.options.keywords import BackendOptions, ModelOptions
+from qexec.options.keywords import ModelKeywords
+from qexec.options.parsing import parse_keywords
 from qexec.support.randomness import Key
 
 # The tagged text, each word's type, and the cups between wires: the shapes of the published sets.
@@ -82,7 +84,7 @@ def lambeq_vectors(diagrams, values):
 
 def build(inputs, n_classes=2, lexicon=None, **options):
     data = Dataset(list(inputs), lexicon=lexicon)
-    return build_text_model(data, n_classes, ModelOptions(**options))
+    return build_text_model(data, n_classes, parse_keywords(ModelKeywords, options))
 
 
 def batch_of(model, weights, inputs):
@@ -90,5 +92,5 @@ def batch_of(model, weights, inputs):
 
 
 def execute(batch, shots=0, **options):
-    with open_backend(BackendOptions(**options)) as backend:
-        return backend.run(batch, shots, Key(0, "test"))
+    with qexec.backend(**options) as backend:
+        return backend.measure(Request(batch, shots, Key(0, "test")))

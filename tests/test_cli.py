@@ -124,6 +124,7 @@ def test_bad_usage_is_one_line_and_status_2(command, words):
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_real_process_that_is_stopped_resumes_to_the_same_weights(how, status, tmp_path):
     settings = ["--steps", "1000000", "--batch-size", "50", "--out", tmp_path / "run"]
+    settings += ["--qubits", "1", "--layers", "2"]
     process = subprocess.Popen([sys.executable, "-m", "qexec", "train", "donut", *settings])
     metrics = tmp_path / "run" / "metrics.jsonl"
     try:
@@ -135,7 +136,7 @@ def test_a_real_process_that_is_stopped_resumes_to_the_same_weights(how, status,
         process.kill()
     steps = len(metrics.read_text().splitlines()) + 5
     resumed = qexec.resume(tmp_path / "run", steps=steps)
-    whole = qexec.train("donut", steps=steps, batch_size=50)
+    whole = qexec.train("donut", steps=steps, batch_size=50, qubits=1, layers=2)
     np.testing.assert_array_equal(resumed.model.weights, whole.model.weights)
     assert resumed.history == whole.history
 

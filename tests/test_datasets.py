@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qexec.datasets import builtin
+import qexec
 from qexec.datasets.builtin import true_circles
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset
@@ -43,7 +43,7 @@ def labelled(labels):
 
 @pytest.mark.parametrize("name", RULES)
 def test_points_follow_their_rule(name):
-    train, test = builtin(name)
+    train, test = qexec.dataset(name)
     assert (train.inputs.shape, test.inputs.shape, train.source) == ((1000, 2), (4000, 2), name)
     for split in (train, test):
         assert split.labels.tolist() == [RULES[name](*point) for point in split.inputs.tolist()]
@@ -172,7 +172,7 @@ def test_spellings_match_between_sources():
         (pd.Series(["a", "b", None], dtype="string"), "row 2: the label is missing"),
         (["red", "blue", "Red"], "row 2: the label 'Red' is nearly"),
         (["7", "007"], "nearly the same"),
-        (np.linspace(0, 1, 9), "continuous.*--label"),
+        (np.linspace(0, 1, 9), "continuous.*label="),
         (np.arange(600) // 2, "limit is 256"),
         (np.arange(50), "no class repeats"),
     ],

@@ -15,7 +15,7 @@ from sympy import Symbol
 
 import qexec
 from qexec.errors import BudgetError, InputError, QexecError
-from qexec.options.keywords import RunOptions
+from qexec.options.keywords import FitKeywords
 
 pytest.importorskip("sklearn", reason="needs the sklearn extra")
 
@@ -68,10 +68,8 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_every_option_of_train_is_a_parameter():
-    assert set(RunOptions.model_fields) - set(QuantumClassifier().get_params()) == {
-        "seed",
-        "holdout",
-    }
+    missing = set(FitKeywords.__annotations__) - set(QuantumClassifier().get_params())
+    assert missing == {"seed", "holdout"}
 
 
 def test_a_fit_is_qexec_train_on_every_row(tmp_path):
@@ -316,5 +314,5 @@ def test_clones_share_a_cap_on_jobs():
     estimator = QuantumClassifier(max_jobs=2 * jobs - 1, **CHEAP)
     clone(estimator).fit(X, Y)
     assert estimator.spent.jobs == jobs
-    with pytest.raises(qexec.BudgetError, match="max-jobs"):
+    with pytest.raises(qexec.BudgetError, match="max_jobs="):
         clone(estimator).fit(X, Y)

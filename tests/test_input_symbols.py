@@ -13,7 +13,6 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
 from qexec.models.inputs import input_columns
 from qexec.models.own_circuit import CircuitModel
-from qexec.options.keywords import ModelOptions
 
 X = np.random.default_rng(0).uniform(-1, 1, (8, 2))
 
@@ -43,7 +42,7 @@ def test_an_exported_circuit_reads_each_column_where_its_author_did(names, tmp_p
     inputs = ParameterVector("x", 2) if names is None else map(Parameter, names)
     data, path = Dataset(X, np.arange(8) % 2, names), exported(tmp_path / "c.qasm", *inputs)
     model = qexec.train(data, circuit=path, steps=1, holdout=0).model
-    assert model.model.trained == ("_θ_0_",)
+    assert list(model.parameters) == ["_θ_0_"]
     expected = np.sin((X[:, 0] + 2 * X[:, 1] + model.weights[0]) / 2) ** 2
     np.testing.assert_allclose(model.predict_proba(data)[:, 1], expected, atol=1e-5)
 
@@ -63,7 +62,7 @@ def test_a_users_own_numbered_symbols_keep_their_meaning():
     assert input_columns(["x", "y", "x_0", "y_0"], data, True) == {"x": 1, "y": 0, "x_0": 0}
     x, y_0 = symbols("x y_0")
     with pytest.warns(qexec.QexecWarning, match="'y' cannot reach"):
-        model = CircuitModel.build(data, 2, ModelOptions(circuit=Circuit(1).Ry(x + y_0, 0)))
+        model = CircuitModel.build(data, 2, {"circuit": Circuit(1).Ry(x + y_0, 0)})
     assert model.trained == ("y_0",)
 
 

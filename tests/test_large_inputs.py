@@ -81,7 +81,8 @@ def test_the_gradient_around_a_float32_simulator_is_that_of_the_formula():
 @pytest.mark.parametrize("optimizer", ["adam", "shift"])
 def test_unscaled_features_train_as_in_float64(optimizer):
     # A larger step would make a turn of every rounding error in the gradient.
-    options = {"scale": False, "layers": 2, "learning_rate": 1e-11, "steps": 3, "holdout": 0}
+    options = {"scale": False, "learning_rate": 1e-11, "steps": 3, "holdout": 0}
+    options |= {"qubits": 1, "layers": 2}
     single, double = (
         qexec.train(SECONDS + EPOCH, LABELS, optimizer=optimizer, precision=precision, **options)
         for precision in ("float32", "float64")

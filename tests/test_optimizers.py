@@ -1,4 +1,4 @@
-"""Costs and gradient estimators, against enumeration and autodiff."""
+"""Costs and gradients, against enumeration and autodiff."""
 
 import itertools
 from dataclasses import replace
@@ -14,10 +14,9 @@ from qexec.circuits.simplify import unchanged
 from qexec.datasets.dataset import Dataset
 from qexec.measurements.tally import Tally
 from qexec.models.own_circuit import CircuitModel
-from qexec.objectives.costs import choose_cost
+from qexec.objectives.classification import classification
 from qexec.objectives.decoding import Decoding
-from qexec.options.keywords import ModelOptions
-from qexec.training.optimizers import estimator_for
+from qexec.training.optimizers import DIFFERENTIATORS
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, batch_rows
 
@@ -31,16 +30,18 @@ LABELS = np.array([0, 0, 0, 0, 1, 1])
 
 
 def problem(cost="hamming", postselect=None, n_classes=2, **options):
-    chosen = ModelOptions(circuit=CIRCUIT, postselect=postselect)
+    chosen = {"circuit": CIRCUIT} | ({"postselect": postselect} if postselect else {})
     model, backend = CircuitModel.build(DATA, n_classes, chosen), qexec.backend(**options)
-    encoded = model.encode(DATA)
-    scoring = choose_cost(cost, model, encoded, Decoding(n_classes), backend.exact)
-    return Problem(model, Split(encoded, LABELS), None, scoring, backend, 0)
+    objective = classification(cost, Decoding(n_classes), model.n_outcomes, backend.exact)
+    return Problem(model, Split(model.encode(DATA), LABELS), None, objective, backend, 0)
 
 
 def gradients(name, problem, steps=1, **settings):
-    estimator, plan = estimator_for(name, problem), replace(Plan(name, 1, 6, 0.1), **settings)
-    return np.array([estimator(WEIGHTS, np.arange(6), plan, s).gradient for s in range(steps)])
+    differentiator, plan = (
+        DIFFERENTIATORS[name](problem),
+        replace(Plan(name, 1, 6, 0.1), **settings),
+    )
+    return np.array([differentiator(WEIGHTS, np.arange(6), plan, s).gradient for s in range(steps)])
 
 
 def assert_unbiased(samples, truth):
@@ -52,13 +53,13 @@ def assert_unbiased(samples, truth):
 @pytest.mark.parametrize(("cost", "least"), [("hamming", 1), ("brier", 2), ("bitwise-hamming", 1)])
 @pytest.mark.parametrize("n_classes", [2, 3, 4])
 def test_a_costs_shot_estimate_has_the_exact_value_as_its_mean(cost, least, n_classes):
-    scoring, rng = problem(cost, n_classes=n_classes).cost, np.random.default_rng(n_classes)
+    objective, rng = problem(cost, n_classes=n_classes).objective, np.random.default_rng(n_classes)
     shares, shots = rng.dirichlet(np.ones(3 if n_classes == 2 else 5)), 4  # The last is lost.
     every = itertools.product(range(shots + 1), repeat=len(shares))
     counts = np.array([c for c in every if sum(c) == shots and shots - c[-1] >= least])
     chances, label = multinomial.pmf(counts, shots, shares), n_classes - 1
     tally = Tally(counts[:, :-1], np.full(len(counts), shots))
-    mean = np.average(scoring.of_rows(tally, np.full(len(counts), label)), weights=chances)
+    mean = np.average(objective.costs(tally, np.full(len(counts), label)), weights=chances)
 
     outcomes = shares[:-1] / shares[:-1].sum()
     classes = outcomes[:n_classes] + outcomes[n_classes:].sum() / n_classes
@@ -68,16 +69,14 @@ def test_a_costs_shot_estimate_has_the_exact_value_as_its_mean(cost, least, n_cl
         "bitwise-hamming": sum(p * (i ^ label).bit_count() for i, p in enumerate(outcomes)),
     }[cost]
     assert mean == pytest.approx(expected)
-    assert scoring.of_rows(Tally(shares[None, :-1]), np.array([label])) == pytest.approx(expected)
+    assert objective.costs(Tally(shares[None, :-1]), np.array([label])) == pytest.approx(expected)
 
 
 def test_a_row_with_too_few_survivors_scores_chance():
-    tally, labels = (
-        Tally(np.array([[0, 0, 0, 0], [0, 1, 0, 0]]), np.array([9, 9])),
-        np.array([0, 1]),
-    )
-    assert problem("hamming", n_classes=3).cost.of_rows(tally, labels) == pytest.approx([2 / 3, 0])
-    assert problem("brier", n_classes=3).cost.of_rows(tally, labels) == pytest.approx([2 / 3] * 2)
+    tally = Tally(np.array([[0, 0, 0, 0], [0, 1, 0, 0]]), np.array([9, 9]))
+    for cost, expected in [("hamming", [2 / 3, 0]), ("brier", [2 / 3, 2 / 3])]:
+        found = problem(cost, n_classes=3).objective.costs(tally, np.array([0, 1]))
+        assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("cost", ["hamming", "brier", "cross-entropy"])
@@ -88,8 +87,8 @@ def test_shift_equals_autodiff_on_exact_post_selected_probabilities(cost):
 
 def test_shift_is_right_on_gates_as_written():
     written = problem()
-    written.backend.rewrite = unchanged  # As under a user's noise model.
-    assert "CRx" in {gate.name for gate in estimator_for("shift", written).forms[0].gates}
+    written.backend.backend.rewrite = unchanged  # As under a user's noise model.
+    assert "CRx" in {gate.name for gate in DIFFERENTIATORS["shift"](written).prober.forms[0].gates}
     np.testing.assert_allclose(gradients("shift", written), gradients("adam", problem()), atol=2e-5)
 
 
@@ -132,8 +131,7 @@ def test_each_pass_of_mini_batches_takes_every_row_once():
 def test_spsa_reports_the_cost_at_its_weights_and_not_at_its_probes():
     exact, rows = problem("brier"), np.arange(6)
     plan = Plan("spsa", 1, 6, 0.1, perturbation=0.5, directions=2000)
-    truth = float(estimator_for("adam", exact)(WEIGHTS, rows, plan, 0).cost)
+    truth = float(DIFFERENTIATORS["adam"](exact)(WEIGHTS, rows, plan, 0).cost)
     # 1,000 monitors, each on a random row, whose costs lie between 0 and 2.
-    assert estimator_for("spsa", exact)(WEIGHTS, rows, plan, 0).cost == pytest.approx(
-        truth, abs=0.06
-    )
+    reported = DIFFERENTIATORS["spsa"](exact)(WEIGHTS, rows, plan, 0).cost
+    assert reported == pytest.approx(truth, abs=0.06)

@@ -12,7 +12,6 @@ from sentence_oracles import PHRASES, SENTENCES, import_lambeq, lambeq_diagram
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.options.keywords import ModelOptions
 from qexec.text.dependency import DEFAULT_MODEL, tree_shape
 from qexec.text.diagram import wiring
 from qexec.text.lambeq_objects import read_diagram
@@ -24,7 +23,7 @@ from qexec.text.types import NOUN, SENTENCE, Atom, spell, types_of
 
 def read(*sentences, lexicon=None, **options):
     data = Dataset(list(sentences), lexicon=lexicon)
-    return accept(data, choose_reader(data, ModelOptions(**options)).read(data.inputs))
+    return accept(data, choose_reader(data, options).read(data.inputs))
 
 
 def types(diagram):
@@ -129,7 +128,7 @@ def test_every_bad_line_is_reported():
     lexicon = [("cook", "N"), ("soup", "N"), ("stirs", "TV")]
     data = Dataset(lines, source="a.txt", lines=np.arange(11, 19), lexicon=lexicon)
     with pytest.raises(InputError) as caught:
-        accept(data, choose_reader(data, ModelOptions()).read(lines))
+        accept(data, choose_reader(data, {}).read(lines))
     said = str(caught.value).splitlines()
     assert said[0].startswith("a.txt, line 12: Cannot parse 'stirs_TV stirs_TV'")
     assert said[1].startswith("a.txt, line 13: The sentence has no words")
@@ -141,14 +140,14 @@ def test_foreign_tags_are_refused_and_underscores_in_plain_text_are_no_tags():
     with pytest.raises(InputError, match=r"No tag for 'stirs_vbz'.*N, ADJ"):
         read("cook_N stirs_VBZ soup_N")
     plain = Dataset(["raise MAX_SIZE in file_n today"])
-    assert choose_reader(plain, ModelOptions()).name == "spacy"
+    assert choose_reader(plain, {}).name == "spacy"
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"reader": "tree"}, "Unknown reader 'tree'. Choose from: pregroup, spacy"),
-        ({"reader": "cups", "reader_model": "x"}, "uses no --reader-model"),
+        ({"reader": "cups", "reader_model": "x"}, "uses no reader_model="),
         ({"reader": "bobcat"}, "never downloads Bobcat"),
         ({"lexicon": [("soup", "NOUN")]}, "entry for 'soup': 'NOUN' is neither a tag"),
     ],
@@ -206,7 +205,7 @@ def test_spacy_gives_one_tree_whatever_the_punctuation(spacy):
 @pytest.mark.parametrize("name", ["en_core_web_missing", "tabnanny"])
 def test_only_an_installed_spacy_model_is_loaded(name):
     pytest.importorskip("spacy", reason="needs the lambeq extra")
-    with pytest.raises(InputError, match=rf"(?s)spacy download {name}.*--lexicon.*spiders"):
+    with pytest.raises(InputError, match=rf"(?s)spacy download {name}.*lexicon=.*spiders"):
         Reader("spacy", name).read(["cook stirs soup"])
     assert name not in sys.modules
 

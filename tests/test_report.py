@@ -73,9 +73,8 @@ def texts(figure):
 
 @pytest.fixture(scope="module")
 def donut(tmp_path_factory):
-    return qexec.train(
-        "donut", steps=30, patience=30, out=tmp_path_factory.mktemp("runs") / "donut"
-    )
+    out = tmp_path_factory.mktemp("runs") / "donut"
+    return qexec.train("donut", steps=30, patience=30, qubits=1, layers=4, out=out)
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,7 @@ def test_an_interrupted_run_resumes_to_the_same_end(options, tmp_path):
     settings, out = SMALL | options | {"steps": 30}, tmp_path / "run"
     with pytest.raises(KeyboardInterrupt) as caught:
         qexec.train(X, Y, out=out, callback=interrupt_at(7), **settings)
-    assert f"qexec resume {out}" in caught.value.__notes__[0]
+    assert f"qexec.resume({str(out)!r})" in caught.value.__notes__[0]
     with (out / "metrics.jsonl").open("a") as stream:
         stream.write('{"step": 8, "co')
     resumed = qexec.resume(out)

@@ -37,7 +37,7 @@ def random_classifier(inputs, **options):
 def numbers(classifier, sentence):
     """All that the weights give a sentence: its angles, or its vector."""
     model, rows = classifier.model, classifier.model.encode(Dataset([sentence])).rows
-    return (model.vectors if model.classical else model.angles)(classifier.weights, rows)[0]
+    return (model.vectors if model.kind == "spider" else model.angles)(classifier.weights, rows)[0]
 
 
 def test_food_it_is_balanced_and_its_splits_share_words_but_no_sentence():
@@ -137,7 +137,7 @@ def test_wide_and_unparsable_sentences_are_refused_together():
     ("options", "message"),
     [
         ({"ansatz": "iq"}, "Unknown ansatz 'iq'. Choose from: iqp"),
-        ({"ansatz": "spider", "layers": 2}, "--layers is for circuits"),
+        ({"ansatz": "spider", "layers": 2}, "layers= is for circuits"),
         ({"sentence_qubits": 1, "n_classes": 3}, "1 output qubits cannot tell 3 classes apart"),
         ({"layers": 10**6}, "Too many layers"),
     ],

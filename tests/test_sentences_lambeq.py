@@ -26,7 +26,6 @@ import qexec
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecWarning
 from qexec.measurements.request import Batch
-from qexec.support.arrays import pad_to
 from qexec.text.ansatz import ANSATZ_CLASSES
 
 SHOTS = 1_000_000_000
@@ -43,17 +42,6 @@ def sizes(n=1, s=1):
     return {Ty("n"): n, Ty("s"): s}
 
 
-def joined(batches):
-    """One batch of many, so that JAX compiles once."""
-    width = max(batch.angles.shape[1] for batch in batches)
-    firsts = np.cumsum([0, *(len(batch.templates) for batch in batches)])
-    return Batch(
-        tuple(template for batch in batches for template in batch.templates),
-        np.concatenate([batch.shapes + at for batch, at in zip(batches, firsts, strict=False)]),
-        np.concatenate([pad_to(batch.angles, width, axis=1) for batch in batches]),
-    )
-
-
 def imported(model, inputs, **options):
     classifier = qexec.from_lambeq(model, inputs, **options)
     return batch_of(classifier.model, classifier.weights, inputs)
@@ -61,7 +49,7 @@ def imported(model, inputs, **options):
 
 def assert_exact(pairs):
     batches, expected = zip(*pairs, strict=True)
-    tally = execute(joined(batches))
+    tally = execute(Batch.join(batches))
     np.testing.assert_allclose(tally.probabilities, np.concatenate(expected), atol=1e-5)
 
 
@@ -78,7 +66,7 @@ def test_every_shape_and_ansatz_agrees_exactly_and_on_aer(lambeq, outputs):
             options = {"noun_qubits": n, "sentence_qubits": s, "keep_cups": keep_cups}
             batches.append(imported(model, texts(cases), ansatz=name, **options))
             expected.append(probabilities)
-    batch, expected = joined(batches), np.concatenate(expected)
+    batch, expected = Batch.join(batches), np.concatenate(expected)
     np.testing.assert_allclose(execute(batch).probabilities, expected, atol=1e-5)
     tally = execute(batch, SHOTS, backend="aer")
     assert tally.kept.min() > 0 and np.median(tally.kept) > 1e6
@@ -106,7 +94,7 @@ def test_survival_is_that_of_lambeqs_circuit(lambeq):
     # lambeq scales each cup by 2, which is what transposing a word gains.
     norms = np.array([np.sum(np.abs(circuit.eval()) ** 2) for circuit in bound])
     batches = [imported(model, texts(SENTENCES), keep_cups=keep) for keep in (False, True)]
-    survival = execute(joined(batches)).survival
+    survival = execute(Batch.join(batches)).survival
     np.testing.assert_allclose(survival, [*norms, *norms / [4, 8, 8]], rtol=1e-4)
 
 

@@ -17,7 +17,6 @@ from qexec.backends.contract import Backend
 from qexec.backends.qujax import QujaxBackend
 from qexec.measurements.tally import Tally
 from qexec.models import sentence_circuits, spider
-from qexec.options.keywords import BackendOptions
 from qexec.simulation import compiled
 from qexec.support.caching import Recent
 from qexec.text.diagram import Box, wiring
@@ -42,21 +41,18 @@ def hamming(angles):
 class Flipping(Backend):
     name, exact, flips = "flipping", True, 0.0
 
-    def check(self, templates):
-        pass
-
-    def _execute(self, batch, shots, key):
-        joint = qexec.backend().run(batch, shots, key).counts
+    def run(self, request):
+        joint = qexec.backend().measure(request).counts
         return Tally((1 - self.flips) * joint + self.flips * joint[:, ::-1])
 
 
 class FlippingQujax(QujaxBackend):
-    _execute = Flipping._execute
+    run = Flipping.run
 
 
 @pytest.mark.parametrize("kind", [Flipping, FlippingQujax])
 def test_each_backend_trains_with_its_own_present_settings(kind):
-    first, second = kind(BackendOptions()), kind(BackendOptions())
+    first, second = kind(), kind()
     clean = hamming(0.5 * X[:, 0] + X[:, 1])
     for backend, flips in [(first, 0.1), (second, 0.3), (first, 1.0)]:
         backend.flips = flips

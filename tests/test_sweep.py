@@ -101,9 +101,9 @@ def test_workers_need_none_of_the_users_files(kind, no_pictures):
         data = "sentences.txt"
         Path(data).write_text("0 cats purr\n1 dogs bark\n0 cats bark\n1 dogs purr\n")
         Path("words.tsv").write_text("cats\tN\ndogs\tN\npurr\tIV\nbark\tIV\n")
-        options["lexicon"] = "words.tsv"
+        options |= {"lexicon": "words.tsv", "ansatz": "spider"}
     else:
-        data, options["layers"] = "donut", 2
+        data, options = "donut", SMALL
     result = qexec.sweep(data, seeds=1, scheduler=shared_cluster().scale(2).client, **options)
     plain = qexec.train(data, **options)
     assert weights(result.runs[0]) == plain.model.weights.tolist()
@@ -140,7 +140,7 @@ def test_ctrl_c_keeps_finished_runs_and_repeating_runs_the_rest(command, monkeyp
 
 def test_one_failed_run_loses_no_other(command, monkeypatch, no_pictures):
     failing_at(monkeypatch, 0, qexec.ExecutionError("It broke."))
-    status, out, err = command("sweep points.csv --seeds 2 --steps 1 --layers 2 --json")
+    status, out, err = command("sweep points.csv --seeds 2 --steps 1 --qubits 1 --layers 2 --json")
     result = json.loads(out)
     assert (status, result["failed"]) == (1, {"seed=0": "It broke."})
     assert [Path(run).name for run in result["runs"]] == ["seed=1"]
@@ -200,7 +200,7 @@ def test_a_folder_of_other_files_is_left_alone():
         ("--backend aer --device ibm_kingston", "never reaches a provider"),
         ("--vary backend=qujax,pytket", "never reaches a provider"),
         ("--profile paid.toml", "never reaches a provider"),
-        ("--vary layers=2,0", "layers = '0'"),
+        ("--vary layers=2,0", "--layers cannot be '0'"),
         ("--vary layres=2,3", "Did you mean 'layers'"),
         ("--vary optimizer=spsa,adam --shots 8", "needs autodiff"),
         ("--vary learning-rate=0.1,0.10", "repeat"),
@@ -209,7 +209,7 @@ def test_a_folder_of_other_files_is_left_alone():
         ("--vary layers", "layers=2,4"),
         ("--vary seed=1,2", "--seeds N"),
         ("--vary circuit=absent.json", "Cannot read absent.json"),
-        ("--seeds 0", "at least 1"),
+        ("--seeds 0", "--seeds cannot be '0': input should be greater than 0"),
         ("--seeds 1000000000000", "Too many runs"),
         ("--scheduler 127.0.0.1", "not an address"),
     ],

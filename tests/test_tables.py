@@ -149,7 +149,7 @@ def test_labels_of_several_words_do_not_make_sentences(file):
         ("a,,c\n" + BODY, "column 2 has no name"),
         ("400,410,kind\n" + BODY * 5, "line 1: no other line has the label 'kind'"),
         ("1,2,remarks\n" + "3,4,checked\n" * 5, "line 1: no other line has the label"),
-        ("colour,width\nred,1.5\nblue,2.5\n", "name it with --label"),
+        ("colour,width\nred,1.5\nblue,2.5\n", "name it with label="),
         (",a,c\n0,1,x\n1,2,y\nTotal,3,z\n", "line 4.*'Total' is no example"),
         ("width,height,colour\n", "no rows"),
         ("\n\n", "empty"),

@@ -94,7 +94,7 @@ def test_own_circuit_takes_inputs_by_name_and_trains_the_rest():
     run = qexec.train(X, Y, circuit=circuit, postselect={1: 0}, steps=60, holdout=0)
     assert run.summary["train_accuracy"] > 0.9
     assert run.summary["survival"] == pytest.approx(0.5)
-    values = dict(zip(run.model.model.trained, run.model.weights[:, None], strict=True))
+    values = {name: [value] for name, value in run.model.parameters.items()}
     expected = 2 * statevector_joint(circuit, values | {"x0": [0.2], "x1": [0.4]}, [0], {1: 0})
     np.testing.assert_allclose(run.model.predict_proba([[0.2, 0.4]]), expected, atol=1e-5)
 
@@ -152,7 +152,7 @@ def test_a_dry_run_shows_what_a_careless_run_would_cost():
     forecast = qexec.train("donut", backend="aer", device="fake_kingston", dry_run=True, **settings)
     assert forecast.training_shots == 6_400_000
     assert forecast.qpu_seconds > 1800
-    assert "--max-qpu-seconds 600" in forecast.over_cap
+    assert "max_qpu_seconds=600" in forecast.over_cap
 
 
 def test_fine_tuning_keeps_the_model_but_not_the_backend():
@@ -172,8 +172,8 @@ def test_fine_tuning_keeps_the_model_but_not_the_backend():
         ({"cost": np.eye(3)}, "table of distances"),
         ({"qubits": 40, "layers": 60}, "bytes"),
         ({"qubits": 2, "layers": 1}, "cannot reach the readout"),
-        ({"ansatz": "iqp"}, "--ansatz does not apply"),
-        ({"perturbation": 0.1}, "--perturbation does not apply"),
+        ({"ansatz": "iqp"}, "ansatz= does not apply"),
+        ({"perturbation": 0.1}, "perturbation= does not apply"),
         ({"learning_rate": float("nan")}, "learning_rate"),
         ({"init": [1.0]}, "finite weights"),
         ({"circuit": Circuit(1).Rx(Symbol("w"), 0)}, "no input"),
