@@ -10,7 +10,7 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime import Sampler
 from scipy.stats import norm
 from sympy import Symbol
-from timing import compare, header, row, seconds, warm_seconds
+from timing import compare, header, row, seconds
 
 import qexec
 from qexec.circuits.angles import AngleMap
@@ -81,7 +81,6 @@ def speed(device, rows, options):
     circuit = five_qubits()
     values = random_values(circuit, rows)
     first = seconds(lambda: qexec.run(circuit, values, shots=1024, **options))
-    warm = warm_seconds(lambda: qexec.run(circuit, values, shots=1024, **options))
     pub = device_pub(device, circuit, values)
     began = time.perf_counter()
     bits = Sampler(snapshots()[device]()).run([pub[:2]], shots=1024).result()[0].data.c
@@ -93,7 +92,6 @@ def speed(device, rows, options):
     header("What", "qexec", "Peer", "Peer's time", "Ratio")
     what, name = f"{rows} rows of 5 qubits, 1,024 shots", f"IBM's Sampler on {device}"
     compare(f"{what}: first call, with compilation and noise", first, name, peer)
-    compare(f"{what}: later calls", warm, name, peer)
 
 
 def agreement(device, shots, options):

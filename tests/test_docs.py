@@ -8,7 +8,15 @@ import pytest
 ROOT = Path(__file__).parents[1]
 FOLDERS = "", "docs", "backends", "benchmarks", "datasets"
 PAGES = sorted(page for folder in FOLDERS for page in (ROOT / folder).glob("*.md"))
-RUNNABLE = "README.md", "docs/training.md", "docs/own-circuits.md", "docs/backends.md"
+RUNNABLE = (
+    "README.md",
+    "docs/training.md",
+    "docs/own-circuits.md",
+    "docs/backends.md",
+    "docs/add-a-backend.md",
+    "docs/devices.md",
+    "docs/pytket-backends.md",
+)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

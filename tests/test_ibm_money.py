@@ -68,7 +68,7 @@ def test_explicit_settings_stop_at_the_cap_however_the_bills_come(standin, tmp_p
         (1.4, {}),
         (1.4, {"steps": 14}),
         (1.25, {"mode": "batch", "validation": (X[:9], Y[:9]), "mitigate_readout": True}),
-        (1.4, {"mode": "session", "max_qpu_seconds": 150}),
+        (1.4, {"mode": "session", "max_qpu_seconds": 400}),
     ],
     ids=str,
 )
@@ -109,7 +109,7 @@ def test_a_session_is_forecast_by_the_clock(standin, tmp_path):
     forecast = train(None, dry_run=True, **options)
     summary = train(tmp_path / "run", **options).summary
     assert 12 * forecast.jobs <= forecast.qpu_seconds <= 300
-    assert summary["jobs"] == forecast.jobs >= 20 and len(standin.sessions) == 1
+    assert summary["jobs"] == forecast.jobs >= 15 and len(standin.sessions) == 1
     assert forecast.qpu_seconds - 61 < standin.total_bill <= forecast.qpu_seconds
     assert summary["billed_seconds"] == pytest.approx(standin.total_bill)
 
@@ -184,7 +184,7 @@ def test_a_missing_or_stale_journal_is_refused_until_it_is_named(standin, interr
     for lines in (None, 1, 3):
         if lines:
             (interrupted / "jobs.jsonl").write_text("".join(moved.open().readlines()[:lines]))
-        with pytest.raises(InputError, match="--journal"):
+        with pytest.raises(InputError, match="journal="):
             qexec.resume(interrupted / "run")
     assert len(standin.jobs) == 3
     result = CliRunner().invoke(cli, ["resume", str(interrupted / "run"), "--journal", str(moved)])
@@ -206,8 +206,14 @@ def test_another_try_at_an_unfinished_run_is_refused(standin, tmp_path, monkeypa
     standin.fault(POLL, 401)
     with pytest.raises(ExecutionError):
         train(None, max_qpu_seconds=30, journal=journal)
-    for changed in ({}, {"seed": 0}, {"steps": 2}, {"mode": "batch", "max_jobs": 9}):
-        with pytest.raises(InputError, match=r"qexec resume runs.run,"):
+    for changed in (
+        {},
+        {"seed": 0},
+        {"steps": 2},
+        {"cost": "hamming", "optimizer": "spsa", "holdout": 0.2},
+        {"mode": "batch", "max_jobs": 9},
+    ):
+        with pytest.raises(InputError, match=r"qexec.resume\('runs.run'\),"):
             train(None, max_qpu_seconds=60, journal=journal, **changed)
     assert len(standin.jobs) == 1
     qexec.train(X, ~Y, **DEVICE | MODEL, steps=1, max_qpu_seconds=60)
@@ -251,6 +257,71 @@ def test_a_cap_on_jobs_sets_the_steps_and_stands_in_for_no_other(standin, tmp_pa
     with warnings.catch_warnings(action="ignore"), pytest.raises(BudgetError, match="jobs"):
         qexec.resume(tmp_path / "run", steps=5)
     assert qexec.resume(tmp_path / "run", max_jobs=7).summary["jobs"] == len(standin.jobs) == 7
+
+
+@pytest.mark.parametrize("before", [3, 4], ids=["last step", "score"])
+def test_a_cap_on_jobs_keeps_one_for_a_late_failure(standin, tmp_path, before):
+    standin.fates = ["done"] * before + ["failed"]
+    summary = train(tmp_path / "run", max_jobs=6, max_qpu_seconds=999).summary
+    assert (summary["status"], summary["steps"], len(standin.jobs)) == ("finished", 4, 6)
+
+
+@pytest.mark.parametrize("options", [{}, {"tiles": "auto"}], ids=str)
+def test_a_fitted_run_is_scored_though_no_bill_ever_comes(standin, tmp_path, options):
+    vars(standin).update(
+        pending_asks=math.inf, seconds_per_execution=ESTIMATED_SECONDS_PER_EXECUTION
+    )
+    summary = train(tmp_path / "run", max_qpu_seconds=31, mitigate_readout=True, **options).summary
+    assert summary["status"] == "finished" and standin.total_bill <= 31
+
+
+def test_a_kill_in_the_last_step_of_a_session_leaves_room_for_the_score(standin, tmp_path):
+    options = {"mode": "session", "max_qpu_seconds": 200}
+    steps = train(None, dry_run=True, **options).steps
+    with standin.killing(tmp_path / "run", f"GET /jobs/job{steps - 1}"):
+        train(tmp_path / "run", **options)
+    standin.wait(600)
+    assert qexec.resume(tmp_path / "run").summary["status"] == "finished"
+    assert standin.total_bill <= 200
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [{"callback": lambda at: at.step == 2}, {"patience": 1, "validation": (X[:9], ~Y[:9])}],
+    ids=["callback", "patience"],
+)
+def test_a_run_that_stopped_short_pays_for_its_score_once(standin, tmp_path, stop):
+    standin.rate, options = 1.4, {"max_qpu_seconds": 90, "steps": 16} | stop
+    whole = train(tmp_path / "whole", **options).summary
+    assert whole["status"].startswith("stopped")
+    with standin.killing(tmp_path / "run", f"GET /jobs/job{2 * whole['jobs'] - 1}"):
+        train(tmp_path / "run", **options)
+    summary = qexec.resume(tmp_path / "run").summary
+    assert len(standin.jobs) == 2 * whole["jobs"]
+    assert [summary[name] for name in ("status", "steps", "settings")] == [
+        whole[name] for name in ("status", "steps", "settings")
+    ]
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_run_on_a_held_backend_keeps_its_jobs_and_its_cap(standin, tmp_path, monkeypatch, named):
+    monkeypatch.chdir(tmp_path)
+
+    def held(cap, journal=None):
+        return qexec.backend(**DEVICE, max_qpu_seconds=cap, journal=journal)
+
+    standin.fault("GET /jobs/job0", 401)
+    with pytest.raises(ExecutionError), held(99, "jobs.jsonl" if named else None) as backend:
+        qexec.train(X, Y, backend=backend, **MODEL, **FIXED)
+    with pytest.raises(InputError, match="same run"), held(99) as backend:
+        qexec.train(X, Y, backend=backend, **MODEL, **FIXED)
+    for _ in range(2):
+        with warnings.catch_warnings(action="ignore"), pytest.raises(BudgetError) as caught:
+            qexec.resume("runs/run", backend=held(20))
+    assert 12 < standin.total_bill <= 20
+    assert caught.value.summary["jobs"] == caught.value.summary["steps"] == len(standin.jobs)
+    with held(99) as backend:
+        assert qexec.resume("runs/run", backend=backend).summary["jobs"] == len(standin.jobs) == 13
 
 
 IN_FLIGHT = Path(__file__).parent / "formats" / "1" / "in-flight"

@@ -15,6 +15,7 @@ from .backends.open_backend import OpenBackend as OpenBackend
 from .budget.forecast import Forecast as Forecast
 from .budget.usage import Usage as Usage
 from .circuits.convert import to_pytket as to_pytket
+from .circuits.template import Template as Template
 from .datasets.builtin import dataset as dataset
 from .errors import BudgetError as BudgetError
 from .errors import ExecutionError as ExecutionError

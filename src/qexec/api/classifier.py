@@ -72,7 +72,7 @@ class Classifier:
 
     @property
     def parameters(self) -> Any:
-        """The trained weights by symbol name, in half-turns.
+        """The trained weights by symbol name, in the circuit's own units.
 
         Sentence models use lambeq's names and units. With `angles=`, they have the form of `init`.
         """

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from qexec.api.classifier import Classifier
+from qexec.api.classifier import Classifier, load
 from qexec.errors import InputError
 from qexec.formats.run_files import RunFile
-from qexec.support.files import PathLike
+from qexec.providers.request_store import journals_with
 from qexec.support.wording import call_text
 from qexec.training.problem import Split
 from qexec.training.run_folder import RunFolder
@@ -17,7 +17,7 @@ from qexec.training.run_folder import RunFolder
 # Someone who changes only these is having another try at the same run.
 _OF_SPENDING = {
     "steps", "max_shots", "max_qpu_seconds", "max_jobs", "instance", "journal", "mode", "tiles",
-    "shots", "eval_shots", "batch_size", "directions",
+    "shots", "eval_shots", "batch_size", "directions", "perturbation",
 }  # fmt: skip
 
 
@@ -25,16 +25,20 @@ def own_journal(folder: RunFolder) -> Path:
     return folder.path / "journal.jsonl"
 
 
-def relative_journal(folder: RunFolder, journal: PathLike | None) -> str | None:
+def relative_journal(folder: RunFolder, journal: Path | None) -> str | None:
     with suppress(ValueError):  # On Windows, no path leads to another drive.
-        return os.path.relpath(Path(journal).resolve(), folder.path.resolve()) if journal else None
+        return os.path.relpath(journal.resolve(), folder.path.resolve()) if journal else None
     return None
+
+
+def last_journal(folder: RunFolder, stored: RunFile) -> Path | None:
+    return (folder.path / stored.relative_journal).resolve() if stored.relative_journal else None
 
 
 def found_journal(folder: RunFolder, stored: RunFile) -> Path:
     """The journal that a run named: where it was, or where it went along with the run."""
     named = Path(str(stored.options["journal"]))
-    places = [named, *([folder.path / stored.relative_journal] if stored.relative_journal else [])]
+    places = [named, last_journal(folder, stored) or named]
     if not (found := [path.resolve() for path in places if path.is_file()]):
         if stored.id:
             return named  # The backend will miss the run's mark in it, if it keeps a journal.
@@ -51,11 +55,13 @@ def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: 
         other = RunFolder(path.parent)
         with suppress(InputError):
             stored = other.read_run()
-            alike = other.results() is None and _purpose(stored) == _purpose(new)
-            alike = alike and _has_jobs(other, stored)
-            if alike and _same_rows(
-                other.read_splits(range(len(classifier.classes)))["train"], train
-            ):
+            if other.results() or _purpose(stored) != _purpose(new) or not _has_jobs(other, stored):
+                continue
+            theirs, possible = load(other.path), range(len(classifier.classes))
+            same = [
+                (it.model.to_json(), np.asarray(it.cost).tolist()) for it in (theirs, classifier)
+            ]
+            if same[0] == same[1] and _same_rows(other.read_splits(possible)["train"], train):
                 break
     else:
         return
@@ -66,13 +72,16 @@ def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: 
 
 
 def _purpose(run: RunFile) -> dict[str, object]:
-    options = {name: run.options[name] for name in run.options.keys() - _OF_SPENDING}
-    return {name: value for name, value in options.items() if value}  # As with seed 0, the default.
+    """By what the options come to, so that spelling out a default changes nothing."""
+    options = run.options | dict(run.plan) | {"cost": None, "holdout": None, "scored_rows": None}
+    return {k: v for k, v in options.items() if v and k not in _OF_SPENDING}
 
 
 def _has_jobs(folder: RunFolder, stored: RunFile) -> bool:
     journal = found_journal(folder, stored) if "journal" in stored.options else own_journal(folder)
-    sent = journal.is_file() and b'"event":"intent"' in journal.read_bytes()
+    places = [journal, last_journal(folder, stored) or journal]
+    mentioning = journals_with([stored.id], places) if stored.id else filter(Path.is_file, places)
+    sent = any(b'"event":"intent"' in path.read_bytes() for path in mentioning)
     return sent or folder.read_checkpoint().spent.jobs > 0
 
 

@@ -29,22 +29,28 @@ def open_problem(
     folder: RunFolder | None,
     run: str,
     before: Usage | None,
+    journal: Path | None = None,
     sources: Sequence[Dataset] = (),
 ) -> Iterator[Problem]:
-    """`run` is the run's id, and `before` what it has spent, or `None` if it is new."""
+    """`run` is the run's id, and `before` what it has spent, or `None` if it is new.
+
+    `journal` is the one that it has used on a backend that the user holds.
+    """
     given = options.get("backend")
     if folder and may_be_paid(options) and not isinstance(given, OpenBackend | Backend):
         options = {"journal": own_journal(folder), **options}
     with backend_for(options) as backend:
         backend.account.serve(run)
-        borrowed = backend is given
-        if not borrowed:
+        model, uncounted = classifier.model, Usage()
+        if backend is given:
+            own = Usage() if before is None else backend.account.lend(before, journal)
+            uncounted = own - backend.spent
+        else:
             backend.account.restore(before)
-        model, uncounted = classifier.model, (before or Usage()) - backend.spent
         check_runs(model, [split.encoded for split in splits.values()], backend, sources)
         objective = classifier.objective(options.get("cost"), backend.exact)
         parts = splits["train"], splits.get("validation"), objective, backend
-        yield Problem(model, *parts, options.get("seed") or 0, uncounted if borrowed else Usage())
+        yield Problem(model, *parts, options.get("seed") or 0, uncounted)
 
 
 def fitter_for(

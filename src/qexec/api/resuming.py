@@ -7,7 +7,7 @@ from typing import Literal, Unpack, overload
 import jax
 
 from qexec.api.classifier import load, run_path
-from qexec.api.paid_runs import found_journal, relative_journal
+from qexec.api.paid_runs import found_journal, last_journal, relative_journal
 from qexec.api.problems import fitter_for, model_saver, open_problem
 from qexec.api.runs import Run, finish
 from qexec.api.stored_options import options_to_json, resumed_options
@@ -73,7 +73,8 @@ def resume(
         if "journal" in options and keywords.get("journal") is None:
             options["journal"] = found_journal(folder, stored)
         splits = folder.read_splits(range(len(classifier.classes)))
-        with open_problem(classifier, splits, options, folder, stored.id, state.spent) as problem:
+        so_far = stored.id, state.spent, last_journal(folder, stored)
+        with open_problem(classifier, splits, options, folder, *so_far) as problem:
             fitter = fitter_for(plan.optimizer, problem, splits, options)
             if dry_run and finished:
                 spent = problem.backend.report(problem.spent, None, settings=asdict(plan))
@@ -89,9 +90,12 @@ def resume(
             folder.forget_results()
             folder.write_history(history)
             update = options_to_json(options) | stored_plan(plan, changes)
-            update["relative_journal"] = relative_journal(folder, options.get("journal"))
+            update["relative_journal"] = (
+                relative_journal(folder, problem.backend.account.journal) or stored.relative_journal
+            )
             folder.write_run(stored.model_copy(update=update))
             saver = model_saver(classifier)
             trainer = Trainer(fitter, rule, plan, state, folder, saver, changes, history)
-            trainer.refit()
+            trainer.stopped = not (results or keywords.get("steps")) and fitter.is_scoring(state)
+            trainer.refit(ending=trainer.stopped)
             return finish(trainer, classifier, watching, began)

@@ -88,7 +88,7 @@ def train(
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
         name, read = secrets.token_hex(8), [*datasets.values()]
-        with open_problem(classifier, splits, options, folder, name, None, read) as problem:
+        with open_problem(classifier, splits, options, folder, name, None, None, read) as problem:
             optimizer = optimizer_name(options.get("optimizer"), problem)
             fitter = fitter_for(optimizer, problem, splits, options)
             plan = fitter.fitted(
@@ -109,7 +109,7 @@ def train(
                 folder.write_splits(splits)
                 trainer.save()
                 # Last, because it is what makes the folder a run.
-                relative = relative_journal(folder, options.get("journal"))
+                relative = relative_journal(folder, problem.backend.account.journal)
                 folder.write_run(RunFile(**about, relative_journal=relative))
             return finish(trainer, classifier, given, began)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from qexec.budget.caps import Caps
 from qexec.budget.outlook import Outlook
@@ -15,6 +16,9 @@ class Account:
 
     A provider's account has bills, a journal and sessions, and so fills in the empty methods.
     """
+
+    journal: Path | None = None
+    """The one that the user named."""
 
     def __init__(self, caps: Caps, paid: bool = False, spent: Usage | None = None) -> None:
         self.caps, self.paid = caps, paid
@@ -53,6 +57,10 @@ class Account:
                 "A real device never runs without a cap. Set --max-qpu-seconds or --max-shots; "
                 "--dry-run shows what this would spend."
             )
+
+    def lend(self, spent: Usage, journal: Path | None) -> Usage:
+        """Take on a run with this checkpoint and journal, among other calls. Gives its spending."""
+        return spent
 
     def restore(self, spent: Usage | None) -> None:
         """Become the account of a run that has spent this much, or `None` if it is new."""

@@ -24,6 +24,8 @@ class Outlook(NamedTuple):
     bills: tuple[Bill, ...] = ()
     overhead_seconds: float = 0.0
     """The part of each job's estimate that does not grow with its shots."""
+    idle_seconds: float = 0.0
+    """What a session would go on being billed if this process were killed."""
 
     def after(self, more: Usage) -> Usage:
         return self.committed + self.predicted(more)

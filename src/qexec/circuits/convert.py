@@ -37,7 +37,12 @@ def add_gate(
 
 
 def to_pytket(template: Template, angles: Iterable[float]) -> Circuit:
-    """The circuit with `angles` in its slots, and its final measurements."""
+    """Make the pytket circuit of one row of a request, with its final measurements.
+
+    Args:
+        template: The circuit's shape.
+        angles: A value for each of its slots, in half-turns.
+    """
     values, circuit = iter(angles), Circuit(template.n_qubits, template.n_bits)
     for gate in template.gates:
         units = [*map(Qubit, gate.qubits), *([] if gate.bit is None else [Bit(gate.bit)])]

@@ -12,8 +12,8 @@ import numpy as np
 from qexec.datasets.cells import folded, is_missing, is_number, shown, tidied
 from qexec.datasets.dataset import Dataset, Label
 from qexec.errors import InputError, listing, warn
+from qexec.formats.model_file import MAX_CLASSES
 from qexec.support.arrays import Ints
-from qexec.support.limits import MAX_CLASSES
 
 WELL_FILLED = 5
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

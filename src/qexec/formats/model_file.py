@@ -16,8 +16,8 @@ from pydantic import (
 from qexec.formats.schema import Schema
 from qexec.formats.versions import read_as, write_stored
 from qexec.support.files import PathLike
-from qexec.support.limits import MAX_CLASSES
 
+MAX_CLASSES = 256
 _StoredLabel = StrictBool | StrictInt | StrictFloat | StrictStr
 
 

@@ -5,9 +5,10 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import Field, StrictBool, StrictInt, StrictStr, model_validator
 
+from qexec.formats.model_file import MAX_CLASSES
 from qexec.formats.schema import Count, Index, Number, Schema, distinct, require
 from qexec.formats.templates import StoredGate
-from qexec.support.limits import MAX_CLASSES, MAX_QUBITS, MAX_READOUT_QUBITS
+from qexec.support.limits import MAX_QUBITS, MAX_READOUT_QUBITS
 
 _MOST = 1_000_000
 

@@ -17,6 +17,7 @@ from scipy.special import expit
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
+from qexec.formats.model_file import MAX_CLASSES
 from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSpider
 from qexec.measurements.request import Batch
@@ -26,7 +27,7 @@ from qexec.models.model import Encoded, Model, Rows
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
 from qexec.support.caching import Recent
-from qexec.support.limits import MAX_CLASSES, check_limit, check_memory
+from qexec.support.limits import check_limit, check_memory
 from qexec.text import serialise
 from qexec.text.diagram import Shape
 from qexec.text.network import N_CONSTANTS, ONES, Network, Step, network

@@ -31,10 +31,12 @@ File = Annotated[PathLike, AfterValidator(lambda path: Path(path))]
 
 
 class ChoiceKeywords(TypedDict, total=False):
-    """Where circuits run."""
+    """Where circuits run, and from which seed. The estimator takes these in its own way."""
 
     backend: Annotated[str | OpenBackend | Backend | PytketBackend | None, SkipValidation, "NAME"]
     """qujax (exact, the default), aer, ibmq or pytket. From Python, also a backend object."""
+    seed: Annotated[NonNegativeInt | None, "N"]
+    """Fixes all randomness on a simulator."""
 
 
 class SpendingKeywords(TypedDict, total=False):
@@ -72,8 +74,6 @@ class SpendingKeywords(TypedDict, total=False):
     """A Dask scheduler that shares out simulation."""
     noise_model: Any
     """An Aer NoiseModel, applied to the gates as written."""
-    seed: Annotated[NonNegativeInt | None, "N"]
-    """Fixes all randomness on a simulator."""
     profile: Annotated[PathLike | None, "FILE"]
     """A TOML file of backend options, which the others override."""
 
@@ -150,7 +150,7 @@ class CostKeywords(TypedDict, total=False):
     """What is minimised or reported."""
 
     cost: Annotated[Any, "NAME"]
-    """hamming (the default), brier or cross-entropy. From Python, also a table or a function."""
+    """hamming (default), brier, cross-entropy or bitwise-hamming; in Python, a table or function."""
 
 
 class SettingKeywords(ScoringKeywords, CostKeywords, total=False):
@@ -158,7 +158,7 @@ class SettingKeywords(ScoringKeywords, CostKeywords, total=False):
 
     optimizer: Annotated[Any, "NAME"]
     """adam (exact), gd, spsa (shots), spsa-classic or shift. From Python, also one of optax's."""
-    steps: Annotated[NonNegativeInt | None, "N"]
+    steps: Annotated[Annotated[int, Field(ge=0, le=10**9)] | None, "N"]
     """Training steps."""
     batch_size: Annotated[PositiveInt | None, "N"]
     """Rows per step."""

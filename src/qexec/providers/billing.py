@@ -11,8 +11,6 @@ from qexec.providers.ledger import OPEN, Attempt, RecordedRequest, Reservation
 
 # Enough bills to include a dear one where they vary, and few enough to follow a change of rate.
 _RECENT_BILLS = 5
-# After this many jobs without a single bill, none is expected any more.
-_PATIENCE = 3
 
 
 def spending(requests: Iterable[RecordedRequest]) -> Usage:
@@ -32,7 +30,7 @@ def outlook(requests: Iterable[RecordedRequest], limits: Limits, now: float) -> 
     jobs, sessions = _by_tariff(requests)
     ran = [job for job in jobs if job.seconds and (job.state == "done" or job.overran)]
     bills = [Bill(1, job.seconds or 0.0, job.billed) for job in ran if job.billed is not None]
-    if not bills and len(ran) >= _PATIENCE:
+    if not bills:  # None may ever come.
         bills = [Bill(1, job.seconds or 0.0, CAUTION * (job.seconds or 0.0)) for job in ran]
     bills = bills[-_RECENT_BILLS:]
     worst = max([CAUTION, *(bill.billed / bill.estimated for bill in bills)])
@@ -45,7 +43,8 @@ def outlook(requests: Iterable[RecordedRequest], limits: Limits, now: float) -> 
             bills.append(Bill(len(own), estimated, length))
         seconds += max(estimated, length)
     every = sum((job.usage for own in (jobs, *sessions.values()) for job in own), Usage())
-    return Outlook(replace(every, qpu_seconds=seconds), tuple(bills), limits.overhead_seconds)
+    charges = limits.overhead_seconds, limits.idle_seconds * limits.timed
+    return Outlook(replace(every, qpu_seconds=seconds), tuple(bills), *charges)
 
 
 def clocked_seconds(jobs: Sequence[Attempt], until: float | None) -> float:

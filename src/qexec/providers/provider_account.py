@@ -31,9 +31,11 @@ class ProviderAccount(Account):
     def __init__(self, device: Device, caps: Caps, journal: Path | None) -> None:
         super().__init__(caps, paid=not device.local)
         self.device, self.store = device, RequestStore(journal, device.local)
+        self.journal = None if device.local else journal
         self.tracker = JobTracker(device)
         self.sessions = Reservations(device, self.tracker.pacing)
         self._asked: Counter[str] = Counter()
+        self._brought: dict[str, Usage] = {}  # By run: what it spent in journals that are retired.
         self._awaited: set[str] = set()
         self._interrupted = self._closed = False
 
@@ -66,6 +68,20 @@ class ProviderAccount(Account):
 
     def serve(self, run: str) -> None:
         self.store.run = run
+
+    def lend(self, spent: Usage, journal: Path | None) -> Usage:
+        if not self.paid:
+            return super().lend(spent, journal)
+        if journal and not journal.is_file() and not self.journal:
+            raise InputError(
+                f"This run's journal {journal} is gone, and paid jobs would be sent again without "
+                "it. Open the backend with its new place as --journal."
+            )
+        found = billing.spending(self.store.take_up_run(journal))
+        if (run := self.store.run or "") not in self._brought:
+            self._brought[run] = spent - found if spent.jobs > found.jobs else Usage()
+            self._charged += self._brought[run]
+        return found + self._brought[run]
 
     def restore(self, spent: Usage | None) -> None:
         """Keep the journal of a run that is new, or whose checkpoint has spent this much."""

@@ -1,7 +1,7 @@
 """Which journals a backend uses, and which stored request answers a repeated one."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,15 @@ from qexec.support.randomness import Key
 
 def default_folder() -> Path:
     return user_state_path("qexec").absolute() / "journals"
+
+
+def journals_with(marks: Sequence[str], more: Sequence[Path] = ()) -> Iterator[Path]:
+    """Those of the default folder, and of `more`, that mention one of `marks`."""
+    for path in [*more, *sorted(default_folder().glob("*.jsonl"))]:
+        with suppress(FileNotFoundError):
+            content = path.read_bytes()
+            if any(mark.encode() in content for mark in marks):
+                yield path
 
 
 class RequestStore:
@@ -121,20 +130,30 @@ class RequestStore:
         equal = (request for request in waiting if request.matches(fingerprints))
         return next(equal, None) or next((r for r in waiting if self.is_for(r, key)), None)
 
+    def take_up_run(self, named: Path | None) -> list[RecordedRequest]:
+        """The served run's requests, which share the cap from now on, wherever they were left."""
+        for ledger in self._holding([self.run] if self.run else [], [named] if named else []):
+            own = [request for request in ledger.requests.values() if request.run == self.run]
+            self._used |= {request.id: request for request in own}
+        return [request for request in self.requests if request.run == self.run]
+
     def _adopt(self, fingerprints: Mapping[int, Fingerprint], key: Key) -> RecordedRequest | None:
+        for ledger in self._holding([each.digest for each in fingerprints.values()]):
+            if request := self._find_in(ledger, fingerprints, key):
+                return request
+            ledger.let_go()
+        return None
+
+    def _holding(self, marks: list[str], more: Sequence[Path] = ()) -> Iterator[Ledger]:
+        """Take hold of each idle journal that mentions one of `marks`."""
         held = {path for path, ledger in self._ledgers.items() if ledger.held}
-        marks = [each.digest for each in fingerprints.values()] + ([self.run] if self.run else [])
-        for path in sorted(set(default_folder().glob("*.jsonl")) - held):
+        known = {path.resolve(): path for path in self._ledgers}
+        for path in journals_with(marks, more):
             # Either error means that another process is using this file, or has just retired it.
             with suppress(JournalBusy, FileNotFoundError):
-                content = path.read_bytes()
-                if any(mark.encode() in content for mark in marks):
-                    ledger = self._ledger(path)
-                    ledger.hold()
-                    if request := self._find_in(ledger, fingerprints, key):
-                        return request
-                    ledger.let_go()
-        return None
+                if (path := known.get(path.resolve(), path)) not in held:
+                    self._ledger(path).hold()
+                    yield self._ledger(path)
 
     def _retire(self, path: Path, ledger: Ledger) -> None:
         """Move a finished file out of the searched folder. Paid counts are never deleted."""

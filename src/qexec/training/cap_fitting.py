@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from qexec.budget.caps import Caps
 from qexec.budget.forecast import Forecast
+from qexec.budget.outlook import CAUTION
 from qexec.budget.usage import Usage
 from qexec.errors import warn
 from qexec.models.inference import forecast_measure
@@ -31,6 +32,8 @@ _MOST_JOB_CHARGE_SHARE = 0.75
 _SAMPLED_STEPS = 4
 # The scoring job is unlike the steps, so their bills may not foretell its own.
 _SCORING_RESERVE = 0.5
+# From this many jobs, one is kept for repeating a job that fails near the end.
+_LEAST_JOBS_FOR_A_SPARE = 5
 # Left free when a plan is fitted, so that one late or odd bill does not upset it.
 _SLACK = 0.05
 # A lowered plan is raised again once it needs less than this share of what is left.
@@ -114,10 +117,21 @@ class Fitter:
 
     def warn_if_over_cap(self, plan: Plan, step: int) -> None:
         account = self.problem.backend.account
-        if account.caps and (
-            over := account.caps.excess(account.spent + self.remaining(plan, step).total)
+        if (
+            account.caps
+            and not self._prepaid(plan, step).jobs
+            and (over := account.caps.excess(account.spent + self.remaining(plan, step).total))
         ):
             warn(f"These settings need {over}. The run will stop at the cap, and can be resumed.")
+
+    def is_scoring(self, state: TrainState) -> bool:
+        """Whether the score, and no further step, has been ordered since this state was saved."""
+        problem = self.problem
+        ordered = [
+            problem.backend.account.prepaid([Key(problem.seed, purpose, state.step)]).jobs
+            for purpose in ("step", "evaluation")
+        ]
+        return not ordered[0] and ordered[1] > 0 and problem.spent.jobs > state.spent.jobs
 
     def _prepaid(self, plan: Plan, step: int) -> Usage:
         """The jobs of an interrupted step are among the spending, and are not sent again."""
@@ -134,7 +148,7 @@ class _Search:
     def __init__(self, fitter: Fitter, start: int) -> None:
         account, self._fitter, self._start = fitter.problem.backend.account, fitter, start
         self._caps, self._outlook = account.caps, account.outlook()
-        self._least_shots = fitter.problem.objective.least_kept
+        self._paid, self._least_shots = account.paid, fitter.problem.objective.least_kept
 
     def best(self, plan: Plan) -> Plan:
         plan = self._within_jobs(plan)
@@ -166,7 +180,14 @@ class _Search:
         )
         estimated, predicted = ahead.scoring.qpu_seconds or 0.0, scoring.qpu_seconds or 0.0
         spare = max((1 + reserve) * estimated - predicted, reserve / 4 * predicted)
-        spare += slack * (steps.qpu_seconds or 0.0)
+        first = 0.0
+        if self._paid and not self._outlook.bills:  # Its bill may never come.
+            first = (ahead.training.qpu_seconds or 0.0) / max(plan.steps - self._start, 1)
+            first = (CAUTION - 1) * (
+                first + (self._fitter.problem.backend.setup.qpu_seconds or 0.0)
+            )
+        spare += max(slack * (steps.qpu_seconds or 0.0), first * bool(slack))
+        spare += self._outlook.idle_seconds * bool(reserve and plan.steps > self._start)
         return self._outlook.committed + steps + scoring + Usage(qpu_seconds=spare)
 
     def _ahead(self, plan: Plan) -> Spending:
@@ -187,6 +208,7 @@ class _Search:
         if self._caps.max_jobs is None:
             return plan
         left = self._caps.max_jobs - self._outlook.committed.jobs
+        left -= self._paid and not self._start and left >= _LEAST_JOBS_FOR_A_SPARE
 
         def fits(plan: Plan) -> bool:
             return self._fitter.remaining(plan, self._start).total.jobs <= left

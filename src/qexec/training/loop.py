@@ -47,6 +47,8 @@ class Trainer:
     save_model: Callable[[Floats, Path], None]
     changes: list[Change] = field(default_factory=list)
     history: list[Progress] = field(default_factory=list)
+    stopped: bool = False
+    """It had stopped short, and was being scored when it was interrupted."""
 
     def __post_init__(self) -> None:
         self.problem, self._saved_lines = self.fitter.problem, len(self.history)
@@ -69,7 +71,8 @@ class Trainer:
 
     def train(self, callback: Callback | None, progress: bool) -> str:
         """Take the steps that are left, and say why they ended."""
-        self.fitter.warn_if_over_cap(self.plan, self.state.step)
+        if not self.stopped:
+            self.fitter.warn_if_over_cap(self.plan, self.state.step)
         with progress_bar(self.state.step, self.plan.steps, progress) as show:
             status = self._steps(callback, show)
         self.save()
@@ -84,6 +87,8 @@ class Trainer:
         while self.state.step < self.plan.steps:
             if out_of_patience(self.state, self.plan):
                 return "stopped early"
+            if self.stopped:
+                return "stopped by callback"
             state, progress = take_step(self.fitter.differentiator, update, self.plan, self.state)
             self.history.append(progress)
             self.state = state

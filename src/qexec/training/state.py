@@ -37,12 +37,15 @@ class Progress(NamedTuple):
     """One step, as callbacks and the metrics file get it. Spending is the run's total so far."""
 
     step: int
+    """Counted from 1."""
     cost: float | None
     """Estimated from the step's rows, before its update. `None` if the step was not finite."""
     survival: float | None
+    """The mean share that passed post-selection."""
     starved_rows: int
     """Rows with too few survivors, which scored chance."""
     validation_cost: float | None
+    """`None` for a step that was not validated."""
     jobs: int
     shots: int
     qpu_seconds: float | None

@@ -60,15 +60,6 @@ class PytketDevice(Device):
         # A handle that does not persist might name another circuit in another instance.
         self._owner = "" if backend.persistent_handles else secrets.token_hex(4)
 
-    def check_shots(self, shots: int | None, flag: str) -> None:
-        """For a number that the user chose. One that qexec chose is raised, and so forecast."""
-        least = self.extension.least_shots
-        if shots is not None and shots < least:
-            raise InputError(
-                f"This {self._kind} device runs at least {least:,} shots of a circuit, "
-                f"and {shots:,} were asked for. Raise {flag}."
-            )
-
     def check(self, circuit: Template) -> None:
         if circuit in self._checked:
             return
