@@ -4,8 +4,6 @@ import time
 from dataclasses import asdict, replace
 from typing import Literal, Unpack, overload
 
-import jax
-
 from qexec.api.classifier import load, run_path
 from qexec.api.paid_runs import found_journal, last_journal, relative_journal
 from qexec.api.problems import fitter_for, model_saver, open_problem
@@ -18,7 +16,6 @@ from qexec.options.describing import documented
 from qexec.options.keywords import ResumeKeywords, WatchKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.files import PathLike
-from qexec.support.forks import check_jax_usable
 from qexec.training.loop import Trainer
 from qexec.training.optimizers import update_rule
 from qexec.training.plan import Change, Plan
@@ -49,7 +46,6 @@ def resume(
     Args:
         run: A run folder, or what `train` returned.
     """
-    check_jax_usable()
     watching, run = parse_keywords(WatchKeywords, only(WatchKeywords, keywords)), run_path(run)
     began, folder = time.monotonic(), RunFolder.existing(run)
     with folder.locked():
@@ -83,7 +79,7 @@ def resume(
                 return fitter.forecast(fitter.refitted(plan, None, state.step), state)
             problem.backend.account.check_may_spend()
             rule = update_rule(options.get("optimizer"), plan)
-            expected = jax.tree.leaves(jax.eval_shape(rule.init, state.weights))
+            expected = rule.init(state.weights)
             if [leaf.shape for leaf in expected] != [leaf.shape for leaf in state.optimizer]:
                 raise InputError("optimizer= is not the one that this run was started with.")
             changes = [Change(**dict(change)) for change in stored.changes]

@@ -31,7 +31,6 @@ from qexec.options.keywords import FitKeywords, TrainKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.display import say
-from qexec.support.forks import check_jax_usable
 from qexec.support.randomness import Key
 from qexec.training.defaults import default_plan
 from qexec.training.loop import Trainer
@@ -72,7 +71,6 @@ def train(
     Raises:
         BudgetError: At a cap. `resume` continues the run under a higher one.
     """
-    check_jax_usable()
     began, given = time.monotonic(), parse_keywords(TrainKeywords, keywords)
     options, init, out = only(FitKeywords, given), given.get("init"), given.get("out")
     sources, note = Sources.of(data, labels, given), say if given.get("progress") else _ignore
@@ -97,8 +95,7 @@ def train(
             if dry_run:
                 return fitter.forecast(plan)
             rule = update_rule(options.get("optimizer"), plan)
-            with fitter.differentiator.precision():
-                state = initial_state(classifier.weights, rule)
+            state = initial_state(classifier.weights, rule)
             trainer = Trainer(fitter, rule, plan, state, folder, model_saver(classifier))
             about = _about(datasets["train"], classes, sources, init) | options_to_json(options)
             about |= stored_plan(plan, []) | {"id": name}

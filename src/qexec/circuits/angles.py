@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qexec.support.arrays import Array, is_traced, pad_to
+from qexec.support.arrays import Array, Floats, is_traced, pad_to
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Affine:
         return Affine(self.constant * factor, terms)
 
     def substituted(self, slots: Sequence["Affine"]) -> "Affine":
+        if not self.terms:
+            return self
         parts = [slots[slot].scaled(weight) for slot, weight in self.terms.items()]
         return Affine.total([Affine(self.constant), *parts])
 
@@ -76,6 +78,11 @@ class AngleMap(NamedTuple):
 
         chosen = AngleMap(*(jax.numpy.asarray(column)[shapes] for column in self))
         return jax.vmap(lambda mapping, row: mapping(row[None])[0])(chosen, slots)
+
+
+def reduced(angles: Floats) -> Floats:
+    """Every gate repeats after four half-turns, and what is left of an angle fits in float32."""
+    return np.asarray(angles - 4 * np.rint(angles / 4))
 
 
 def _stack_padded(arrays: Sequence[Array]) -> Array:

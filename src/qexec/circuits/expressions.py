@@ -1,14 +1,15 @@
 """Angle expressions as plain data, evaluated for many rows without `eval`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from qexec.circuits.derivatives import PARTIALS
 from qexec.errors import InputError
-from qexec.support.arrays import Array, namespace
+from qexec.support.arrays import Array, Floats, namespace, sums_at
 
 Expression: TypeAlias = float | str | Sequence[Any]
 """A number, a symbol's name, or an operation's name followed by its arguments."""
@@ -69,7 +70,7 @@ class Formulas:
     """Evaluates expressions of per-row symbols and of symbols that all rows share.
 
     Expressions of the same form, such as every `b + w*x`, become one array operation. So the
-    time to compile them does not grow with their number.
+    number of operations does not grow with theirs.
     """
 
     def __init__(
@@ -84,6 +85,7 @@ class Formulas:
         self._groups = [
             (form, np.array([leaves for _, leaves in group]).T) for form, group in members.items()
         ]
+        self._positions = [np.array([at for at, _ in group]) for group in members.values()]
         self._order = np.argsort([position for group in members.values() for position, _ in group])
 
     @property
@@ -107,6 +109,15 @@ class Formulas:
                 for form, leaves in self._groups
             ]
         return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)[:, self._order]
+
+    def pull_back(self, per_row: Floats, shared: Floats, slopes: Floats) -> Floats:
+        """From (rows, expressions) slopes to the gradient in the shared symbols."""
+        tables, gradient = {"row": per_row, "shared": shared}, np.zeros(len(shared))
+        with np.errstate(all="ignore"):  # Callers skip a step that is not finite.
+            for (form, leaves), positions in zip(self._groups, self._positions, strict=True):
+                if backwards := _recorded(form, iter(leaves), tables).backwards:
+                    gradient += backwards(slopes[:, positions])
+        return gradient
 
     def _split(self, expression: Expression) -> tuple[Any, list[float]]:
         """An expression's form, and the constants and symbol positions that fill it."""
@@ -135,3 +146,32 @@ def _evaluate(form: Any, leaves: Iterator[Array], tables: dict[str, Array], xp: 
     operation = getattr(xp, OPERATIONS[form[0]])
     values = [_evaluate(part, leaves, tables, xp) for part in form[1:]]
     return operation(values[0]) if len(values) == 1 else reduce(operation, values)
+
+
+class _Term(NamedTuple):
+    value: Floats
+    backwards: Callable[[Floats], Floats] | None = None
+    """From slopes in the value to the gradient in the shared symbols, if it depends on any."""
+
+
+def _recorded(form: Any, leaves: Iterator[Array], tables: dict[str, Floats]) -> _Term:
+    """`_evaluate`, keeping what reverse mode needs."""
+    if form == "shared":
+        shared, at = tables[form], next(leaves).astype(int)
+        return _Term(shared[at], lambda slopes: sums_at(at, slopes.sum(0), len(shared)))
+    if isinstance(form, str):
+        return _Term(_evaluate(form, leaves, tables, np))
+    name, terms = form[0], [_recorded(part, leaves, tables) for part in form[1:]]
+    return _applied(name, *terms) if len(terms) == 1 else reduce(partial(_applied, name), terms)
+
+
+def _applied(name: str, *terms: _Term) -> _Term:
+    values = [term.value for term in terms]
+    result = getattr(np, OPERATIONS[name])(*values)
+    pairs = zip(terms, PARTIALS[name], strict=False)
+    paths = [(term.backwards, rate) for term, rate in pairs if term.backwards]
+
+    def backwards(slopes: Floats) -> Floats:
+        return reduce(np.add, (onward(slopes * rate(*values, result)) for onward, rate in paths))
+
+    return _Term(result, backwards if paths else None)

@@ -6,10 +6,7 @@ from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from qexec.circuits.angles import Affine
-from qexec.circuits.single_qubit import euler_angles
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 from qexec.support.forks import check_jax_usable
@@ -17,7 +14,13 @@ from qexec.support.imports import import_in_turn
 
 ROTATIONS = frozenset({"Rx", "Ry", "Rz", "ZZPhase"})
 _KEPT = ROTATIONS | {"CX", "CZ", "SWAP", "Measure", "Reset"}
-_QUJAX_CONSTANTS = {"X", "Y", "Z", "H", "S", "Sdg", "T", "Tdg", "V", "Vdg", "SX", "SXdg"}
+# Half-turns about Z, then Y, then Z. Journals recognise a paid job by these very values.
+_EULER_ANGLES = {
+    "X": (0.0, 1.0, -1.0), "Y": (0.0, 1.0, 0.0), "Z": (1.0, 0.0, 0.0), "H": (1.0, 0.5, 0.0),
+    "S": (0.5, 0.0, 0.0), "Sdg": (-0.5, 0.0, 0.0), "T": (0.25, 0.0, 0.0), "Tdg": (-0.25, 0.0, 0.0),
+    "V": (0.5, 0.5, -0.5), "Vdg": (-0.5, 0.5, 0.5),
+    "SX": (0.5, 0.5, -0.5), "SXdg": (-0.5, 0.5, 0.5),
+}  # fmt: skip
 
 
 class Op(NamedTuple):
@@ -76,8 +79,9 @@ def decomposition(name: str, n_qubits: int, n_angles: int) -> Sequence[Op]:
         return []
     if name in _KEPT:
         return [Op(name, tuple(range(n_qubits)), first if n_angles else Affine())]
-    if name in _QUJAX_CONSTANTS:
-        return _from_qujax(name)
+    if name in _EULER_ANGLES:
+        turns = zip(("Rz", "Ry", "Rz"), _EULER_ANGLES[name], strict=True)
+        return [Op(axis, (0,), Affine(angle)) for axis, angle in turns if angle]
     if name == "CRz":
         return [Op("Rz", (1,), first.scaled(0.5)), Op("ZZPhase", (0, 1), first.scaled(-0.5))]
     if name == "CRx":
@@ -97,14 +101,6 @@ def import_qujax() -> Any:
     """
     check_jax_usable()
     return import_in_turn("qujax", aside=True)
-
-
-def _from_qujax(name: str) -> list[Op]:
-    matrix = np.asarray(getattr(import_qujax().gates, name), complex)
-    # It may be float32, but its Euler angles are exact multiples of an eighth.
-    angles = np.round(8 * np.array(euler_angles(matrix))) / 8
-    axes = "Rz", "Ry", "Rz"
-    return [Op(axis, (0,), Affine(float(a))) for axis, a in zip(axes, angles, strict=True) if a]
 
 
 @cache

@@ -16,6 +16,8 @@ from qexec.circuits.single_qubit import (
     rotation,
 )
 
+_HALF_TURN = Affine(1.0)
+
 
 def merge_rotations(ops: Iterable[Op]) -> list[Op]:
     """Constant gates wait on their qubit and turn the axes of later rotations as they pass."""
@@ -81,26 +83,34 @@ class _Output:
         elif op.name == "Barrier":
             self._moves.update(op.qubits)
         blockers = self._others if op.name == "Ry" else self._moves
-        place = op.name, frozenset((qubit, blockers[qubit]) for qubit in op.qubits)
+        place = op.name, frozenset([(qubit, blockers[qubit]) for qubit in op.qubits])
         if op.name == "CX" or place not in self._open:
             self._entries.append((op, []))
             self._open[place] = self._entries[-1][1]
-            (self._moves if op.name == "Ry" else self._others).update(op.qubits)
+            counts = self._moves if op.name == "Ry" else self._others
+            for qubit in op.qubits:
+                counts[qubit] += 1
         # Counting a CZ as one half-turn lets a pair of them cancel as rotations do.
-        self._open[place].append(op.angle if op.name in ROTATIONS else Affine(1.0))
+        self._open[place].append(op.angle if op.name in ROTATIONS else _HALF_TURN)
 
     def add_unitary(self, qubit: int, unitary: Matrix) -> None:
         if unitary is not IDENTITY:
             for name, angle in zip(("Rz", "Ry", "Rz"), euler_angles(unitary), strict=True):
-                self.add(Op(name, (qubit,), Affine(angle)))
+                if angle:
+                    self.add(Op(name, (qubit,), Affine(angle)))
 
     def ops(self) -> list[Op]:
-        merged = (op._replace(angle=_tidy(Affine.total(parts))) for op, parts in self._entries)
-        return [op for op in merged if not _is_identity(op.angle)]
+        merged = []
+        for op, parts in self._entries:
+            angle = _tidy(parts[0] if len(parts) == 1 else Affine.total(parts))
+            if not _is_identity(angle):
+                merged.append(op if angle is op.angle else op._replace(angle=angle))
+        return merged
 
 
 def _tidy(angle: Affine) -> Affine:
     """Make Clifford angles exact again, so that an impossible outcome has probability 0."""
     constant = math.remainder(angle.constant, 2)
     nearest = round(constant * 4) / 4
-    return Affine(nearest if abs(constant - nearest) < TOLERANCE else constant, angle.terms)
+    constant = nearest if abs(constant - nearest) < TOLERANCE else constant
+    return angle if constant == angle.constant else Affine(constant, angle.terms)

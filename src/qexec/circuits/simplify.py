@@ -107,7 +107,7 @@ def _without_swaps(
     for op in ops:
         wires = tuple(wire[qubit] for qubit in op.qubits)
         if op.name != "SWAP":
-            kept.append(op._replace(qubits=wires))
+            kept.append(op if wires == op.qubits else op._replace(qubits=wires))
         elif fenced.isdisjoint(op.qubits):
             wire[op.qubits[1]], wire[op.qubits[0]] = wires
         else:  # Relabelling would carry it across the barrier.
@@ -120,12 +120,13 @@ def _from_zero_state(ops: list[Op], fenced: frozenset[int]) -> list[Op]:
     moved: set[int] = set()
     kept = []
     for op in ops:
+        if moved.issuperset(op.qubits):
+            kept.append(op)
+            continue
         active = tuple(qubit for qubit in op.qubits if qubit in moved)
         moves = op.name == "Ry" or (op.name == "CX" and op.qubits[0] in moved)
         if moves or not fenced.isdisjoint(op.qubits):
             moved.update(op.qubits)
-            kept.append(op)
-        elif active == op.qubits:
             kept.append(op)
         elif op.name == "ZZPhase" and active:
             kept.append(Op("Rz", active, op.angle))

@@ -1,7 +1,7 @@
 """The contract that every model meets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -34,7 +34,7 @@ class Encoded(NamedTuple):
 
 
 class Model(ABC):
-    """A pure JAX function from a flat vector of weights and rows to tallies. It never changes."""
+    """A pure function from a flat vector of weights and rows to tallies. It never changes."""
 
     kind: ClassVar[str]
     """Names the class in a model file."""
@@ -63,19 +63,10 @@ class Model(ABC):
         """`None` for sentences."""
         return None
 
-    def needs_float64(self, rows: Rows) -> bool:
-        """Whether float32 inputs or weights could lose digits that these rows' angles depend on."""
-        return False
-
     @property
     @abstractmethod
     def n_outcomes(self) -> int:
         """The columns of its tallies."""
-
-    @property
-    def signature(self) -> Hashable:
-        """Models with equal signatures have the same `angles` and `tally`, and share their code."""
-        return self
 
     @abstractmethod
     def store(self) -> Schema:
@@ -104,6 +95,10 @@ class QuantumModel(Model):
     @abstractmethod
     def angles(self, weights: Array, rows: Rows) -> Array:
         """(rows, the most slots of any template), in half-turns."""
+
+    @abstractmethod
+    def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
+        """The chain rule: from slopes in `angles` to the gradient in the weights, in float64."""
 
     def batch(self, weights: Array, encoded: Encoded) -> Batch:
         return Batch(encoded.templates, encoded.rows.shapes, self.angles(weights, encoded.rows))

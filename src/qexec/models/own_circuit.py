@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -76,18 +76,16 @@ class CircuitModel(TableModel):
         return generator.normal(0, 0.3, len(self.trained))
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        return self._formulas(rows.data["features"][:, np.array([*self.inputs.values()])], weights)
+        return self._formulas(self._inputs_of(rows), weights)
+
+    def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
+        return self._formulas.pull_back(self._inputs_of(rows), weights, slopes)
+
+    def _inputs_of(self, rows: Rows) -> Array:
+        return rows.data["features"][:, np.array([*self.inputs.values()])]
 
     def parameters(self, weights: Floats) -> dict[str, float]:
         return dict(zip(self.trained, weights.tolist(), strict=True))
-
-    def needs_float64(self, rows: Rows) -> bool:
-        """An expression can magnify the last digit of any input, however small."""
-        return True
-
-    @property
-    def signature(self) -> Hashable:
-        return self.kind, self.expressions, tuple(self.inputs.items()), self.trained
 
     def store(self) -> StoredCircuit:
         return StoredCircuit(

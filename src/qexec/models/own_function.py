@@ -18,12 +18,15 @@ from qexec.errors import InputError, listing, warn
 from qexec.formats.table_models import StoredFunction
 from qexec.models.model import Encoded, Rows
 from qexec.models.own_circuit import checked_template, classifying_circuit, in_natural_order
-from qexec.models.scaling import Scaling, has_large_features
+from qexec.models.scaling import Scaling
 from qexec.models.table_model import TableModel
 from qexec.options.keywords import ModelKeywords
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
 from qexec.support.forks import check_jax_usable
+
+# Up to here, float32 holds a feature to within 1e-4.
+_LARGEST_IN_FLOAT32 = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,7 @@ class FunctionModel(TableModel):
 
     def unflatten(self, weights: Array) -> Any:
         """Weights in the form that the function takes."""
+        check_jax_usable()
         flat, restore = ravel_pytree(self.start)
         return restore(jnp.asarray(weights, flat.dtype))
 
@@ -66,7 +70,7 @@ class FunctionModel(TableModel):
 
     def encode(self, data: Dataset) -> Encoded:
         rows = self.scaling.rows(data)
-        if self.function and has_large_features(rows) and not self._takes_float64:
+        if self.function and _has_large_features(rows) and not self._takes_float64:
             warn(
                 f"{data.source} has large features, whose last digits float32 drops, and angles= "
                 "cannot be moved to float64: it draws random numbers, or mixes in float32 arrays. "
@@ -75,19 +79,22 @@ class FunctionModel(TableModel):
         return Encoded((self.template,), rows)
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        check_jax_usable()
-        compiled = Compiled(FunctionModel._angles, self, key=self.signature)
-        if is_traced(weights, rows) or not self._takes_float64:
-            return compiled(weights, rows.data["features"])
-        with jax.enable_x64(True):
-            return np.asarray(compiled(weights, rows.data["features"]))
+        if is_traced(weights, rows):
+            return self._angles(weights, rows.data["features"])
+        return self._computed(FunctionModel._angles, weights, rows.data["features"])
 
-    def needs_float64(self, rows: Rows) -> bool:
-        return self._takes_float64
+    def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
+        return self._computed(FunctionModel._gradient, weights, rows.data["features"], slopes)
+
+    def _computed(self, method: Callable[..., Array], *arrays: Floats) -> Floats:
+        check_jax_usable()
+        with jax.enable_x64(self._takes_float64 or jax.enable_x64.value):
+            return np.asarray(Compiled(method, self, key=self)(*arrays), float)
 
     @cached_property
     def _takes_float64(self) -> bool:
         """Whether the function means the same in float64, where a key gives other numbers."""
+        check_jax_usable()
         row = np.zeros(self.n_features)
         try:
             with jax.enable_x64(True):
@@ -99,6 +106,9 @@ class FunctionModel(TableModel):
     def _angles(self, weights: Array, features: Array) -> Array:
         values = jax.vmap(self._symbol_values, (None, 0))(self.unflatten(weights), features)
         return Formulas(self.expressions, self.symbols, ())(values, np.zeros(0))
+
+    def _gradient(self, weights: Array, features: Array, slopes: Array) -> Array:
+        return jax.grad(lambda weights: (self._angles(weights, features) * slopes).sum())(weights)
 
     def _symbol_values(self, weights: Any, row: Array) -> Array:
         if self.function is None:
@@ -134,6 +144,12 @@ class FunctionModel(TableModel):
         template = checked_template(stored, set(stored.symbols))
         scaling, start = Scaling.restore(stored.scaling), _from_json(stored.start)
         return cls(template, stored.expressions, scaling, stored.symbols, start)
+
+
+def _has_large_features(rows: Rows) -> bool:
+    """Whether float32 would drop digits of a feature that still matter in an angle."""
+    features = rows.data["features"]
+    return bool(max(features.max(initial=0), -features.min(initial=0)) > _LARGEST_IN_FLOAT32)
 
 
 def _to_json(tree: Any) -> dict[str, Any]:

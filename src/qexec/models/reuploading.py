@@ -1,7 +1,6 @@
 """The data re-uploading classifier: every angle is a bias plus a weight times one feature."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,7 +13,7 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
 from qexec.formats.table_models import StoredReuploading
 from qexec.models.model import Rows, readout_width
-from qexec.models.scaling import Scaling, has_large_features
+from qexec.models.scaling import Scaling
 from qexec.models.table_model import TableModel
 from qexec.options.keywords import ModelKeywords
 from qexec.support.arrays import Array, Floats, Ints
@@ -24,6 +23,8 @@ _LEAST_QUBITS = 2
 _LEAST_LAYERS, _MOST_LAYERS = 5, 24
 _LAYERS_PER_ROOT_ROW = 0.64
 _UPLOADS_PER_FEATURE = 4
+# NumPy copies lines that are shorter than its buffer, which doubles the time of a broadcast.
+_SMALL_BUFFER = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,20 +89,25 @@ class ReuploadingModel(TableModel):
         return np.concatenate([generator.normal(0, 0.3, n), generator.normal(0, 0.1 * shrink, n)])
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        biases, slopes = weights.reshape(2, -1, 1)
+        biases, factors = weights.reshape(2, -1, 1)
         # With the rows last, as the simulator has them, nothing is transposed in memory.
-        return (biases + slopes * rows.data["features"].T[self._feature_of_angle]).T
+        with np.errstate():  # It restores the size of the buffer.
+            np.setbufsize(_SMALL_BUFFER)
+            angles = factors * self._uploaded(rows)
+            angles += biases
+        return angles.T
+
+    def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
+        in_factors = np.einsum("ra,ar->a", slopes, self._uploaded(rows))
+        return np.concatenate([np.einsum("ra->a", slopes), in_factors])
+
+    def _uploaded(self, rows: Rows) -> Array:
+        """(angles, rows): the feature that each angle takes."""
+        return rows.data["features"].T.take(self._feature_of_angle, axis=0)
 
     def parameters(self, weights: Floats) -> dict[str, float]:
         names = (f"{part}{at}" for part in "bw" for at in range(self.template.n_slots))
         return dict(zip(names, weights.tolist(), strict=True))
-
-    def needs_float64(self, rows: Rows) -> bool:
-        return has_large_features(rows)
-
-    @property
-    def signature(self) -> Hashable:
-        return self.kind, self.template.n_slots, self.n_features
 
     def store(self) -> StoredReuploading:
         return StoredReuploading(

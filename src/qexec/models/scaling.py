@@ -10,9 +10,6 @@ from qexec.formats.table_models import StoredScaling
 from qexec.models.model import Rows
 from qexec.support.arrays import Floats
 
-# Up to here, float32 holds a feature to within 1e-4.
-_LARGEST_IN_FLOAT32 = 2048
-
 
 class Scaling(NamedTuple):
     centres: tuple[float, ...]
@@ -44,9 +41,3 @@ class Scaling(NamedTuple):
     @classmethod
     def restore(cls, stored: StoredScaling) -> Self:
         return cls(centres=stored.centres, factors=stored.factors)
-
-
-def has_large_features(rows: Rows) -> bool:
-    """Whether float32 would drop digits of a feature that still matter in an angle."""
-    features = rows.data["features"]
-    return bool(max(features.max(initial=0), -features.min(initial=0)) > _LARGEST_IN_FLOAT32)

@@ -4,7 +4,6 @@ Every training row therefore trains the stand-ins, at no cost in shots, and an u
 with no offset.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
@@ -17,7 +16,7 @@ from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSentences
 from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, QuantumModel, Rows
-from qexec.support.arrays import Array, Floats, namespace
+from qexec.support.arrays import Array, Floats, namespace, sums_at
 from qexec.support.caching import Recent
 from qexec.text import serialise
 from qexec.text.ansatz import Ansatz
@@ -78,16 +77,17 @@ class SentenceModel(QuantumModel):
         table = xp.concatenate([weights, xp.asarray([0, _UNTRAINED_ANGLE], weights.dtype)])
         return rows.data["scale"] * (table[rows.data["own"]] + table[rows.data["stand_in"]])
 
+    def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
+        scaled, size = rows.data["scale"] * slopes, len(weights) + 2
+        own, shared = (sums_at(rows.data[part], scaled, size) for part in ("own", "stand_in"))
+        return (own + shared)[:-2]
+
     def parameters(self, weights: Floats) -> dict[str, Any]:
         return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), tensors=False)
 
     @property
     def n_outcomes(self) -> int:
         return 1 << self.n_readout
-
-    @property
-    def signature(self) -> Hashable:
-        return self.kind
 
     def circuits(self, data: Dataset) -> list[Worded]:
         """Each row's circuit and words. Rows of one shape share their circuit."""

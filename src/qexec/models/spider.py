@@ -27,6 +27,7 @@ from qexec.models.model import Encoded, Model, Rows
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
 from qexec.support.caching import Recent
+from qexec.support.forks import check_jax_usable
 from qexec.support.limits import check_limit, check_memory
 from qexec.text import serialise
 from qexec.text.diagram import Shape
@@ -123,6 +124,7 @@ class SpiderModel(Model):
 
     def vectors(self, weights: Array, rows: Rows) -> Array:
         """(rows, classes): each sentence's tensor, before the sigmoid."""
+        check_jax_usable()
         owners = self.vocabulary.stand_ins
         arrays = rows.data["entries"], rows.data["steps"]
         contract = Compiled(_contract, key=())

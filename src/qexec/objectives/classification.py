@@ -11,21 +11,21 @@ from qexec.errors import InputError
 from qexec.measurements.tally import Tally, as_probabilities
 from qexec.objectives.decoding import Decoding, is_by_outcome
 from qexec.objectives.objective import Objective
-from qexec.support.arrays import Array, Floats, namespace
+from qexec.support.arrays import Array, Floats, Ints, namespace
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
 
 COSTS = ("hamming", "brier", "cross-entropy", "bitwise-hamming")
+_FLOOR = 1e-12  # Keeps a logarithm finite.
 
 
 def classification(given: Any, decoding: Decoding, n_outcomes: int, exact: bool) -> Objective:
     """From a name, a table of distances, or a JAX function of probabilities and labels."""
     if callable(given):
-        return Objective(partial(_users_cost, _row_by_row(given), decoding))
+        return _users_objective(given, decoding)
     if not isinstance(given, str):
         table = checked_table(given, decoding.n_classes, n_outcomes)
-        columns = None if is_by_outcome(table, n_outcomes) else decoding
-        return Objective(partial(_distance, table, columns), linear=True)
+        return _distances(table, None if is_by_outcome(table, n_outcomes) else decoding)
     if given == "cross-entropy" and not exact:
         raise InputError(
             "Shots give no unbiased estimate of a logarithm, so cross-entropy needs exact "
@@ -38,12 +38,19 @@ def classification(given: Any, decoding: Decoding, n_outcomes: int, exact: bool)
 def _named(name: str, decoding: Decoding) -> Objective:
     """Cached, so that runs with the same cost share their compiled code."""
     if name == "hamming":
-        return Objective(partial(_distance, 1 - np.eye(decoding.n_classes), decoding), linear=True)
+        return _distances(1 - np.eye(decoding.n_classes), decoding)
     if name == "bitwise-hamming":
-        return Objective(_differing_bits, linear=True)
+        return Objective(_bitwise_hamming, _differing_bits, linear=True)
     if name == "brier":
-        return Objective(partial(_brier, decoding), least_kept=2)
-    return Objective(partial(_log_score if name == "log-score" else _cross_entropy, decoding))
+        return Objective(partial(_brier, decoding), partial(_brier_slopes, decoding), least_kept=2)
+    if name == "log-score":
+        return Objective(partial(_log_score, decoding), None)
+    return Objective(partial(_cross_entropy, decoding), partial(_cross_entropy_slopes, decoding))
+
+
+def _distances(table: Floats, decoding: Decoding | None) -> Objective:
+    costs, slopes = partial(_distance, table, decoding), partial(_distance_slopes, table, decoding)
+    return Objective(costs, slopes, linear=True)
 
 
 def _is_label(labels: Array, decoding: Decoding) -> Array:
@@ -59,10 +66,21 @@ def _distance(table: Floats, decoding: Decoding | None, tally: Tally, labels: Ar
     return (shares * namespace(shares, labels).asarray(table)[labels]).sum(1)
 
 
-def _differing_bits(tally: Tally, labels: Array) -> Array:
-    xp = namespace(tally, labels)
-    bits = xp.bitwise_count(labels[:, None] ^ xp.arange(tally.counts.shape[1]))
-    return (tally.shares * bits).sum(1)
+def _distance_slopes(
+    table: Floats, decoding: Decoding | None, shares: Floats, labels: Ints
+) -> Floats:
+    by_outcome = table if decoding is None else decoding.by_outcome(table, shares.shape[1])
+    return by_outcome.take(labels, axis=0)
+
+
+def _bitwise_hamming(tally: Tally, labels: Array) -> Array:
+    shares = tally.shares
+    return (shares * _differing_bits(shares, labels)).sum(1)
+
+
+def _differing_bits(shares: Array, labels: Array) -> Array:
+    xp = namespace(shares, labels)
+    return xp.bitwise_count(labels[:, None] ^ xp.arange(shares.shape[1]))
 
 
 def _brier(decoding: Decoding, tally: Tally, labels: Array) -> Array:
@@ -77,15 +95,25 @@ def _brier(decoding: Decoding, tally: Tally, labels: Array) -> Array:
     return np.where(tally.kept < 1.5, 1 - 1 / decoding.n_classes, plain - variance)
 
 
+def _brier_slopes(decoding: Decoding, shares: Floats, labels: Ints) -> Floats:
+    errors = decoding.by_class(shares) - _is_label(labels, decoding)
+    return decoding.by_outcome(2 * errors, shares.shape[1])
+
+
 def _cross_entropy(decoding: Decoding, tally: Tally, labels: Array) -> Array:
     right = (decoding.shares(tally) * _is_label(labels, decoding)).sum(1)
-    return -namespace(right).log(right + 1e-12)
+    return -namespace(right).log(right + _FLOOR)
+
+
+def _cross_entropy_slopes(decoding: Decoding, shares: Floats, labels: Ints) -> Floats:
+    slopes = _is_label(labels, decoding) / -(decoding.by_class(shares) + _FLOOR)
+    return decoding.by_outcome(slopes, shares.shape[1])
 
 
 def _log_score(decoding: Decoding, tally: Tally, labels: Array) -> Array:
     """The spider model's own: its outputs are separate sigmoids, and are not normalised."""
     right = (decoding.by_class(tally.counts) * _is_label(labels, decoding)).sum(1)
-    return -namespace(right).log2(right + 1e-12)
+    return -namespace(right).log2(right + _FLOOR)
 
 
 def checked_table(given: Any, n_classes: int, n_outcomes: int) -> Floats:
@@ -101,7 +129,7 @@ def checked_table(given: Any, n_classes: int, n_outcomes: int) -> Floats:
     return table.astype(float)
 
 
-def _row_by_row(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+def _users_objective(function: Callable[[Array, Array], Array], decoding: Decoding) -> Objective:
     """Give it one row at a time, so that it may return a mean as well as a value per row."""
     check_jax_usable()
     import_in_turn("jax")
@@ -117,8 +145,10 @@ def _row_by_row(function: Callable[[Array, Array], Array]) -> Callable[[Array, A
         nudge = jax.numpy.where(jax.numpy.isfinite(at(fixed)), 0, as_probabilities(fixed) - fixed)
         return at(shares + nudge)
 
-    return jax.jit(jax.vmap(of_row))
+    values, gradients = jax.jit(jax.vmap(of_row)), jax.jit(jax.vmap(jax.grad(of_row)))
 
+    def slopes(shares: Floats, labels: Ints) -> Floats:
+        by_class = np.asarray(gradients(decoding.by_class(shares), labels), float)
+        return decoding.by_outcome(by_class, shares.shape[1])
 
-def _users_cost(function: Any, decoding: Decoding, tally: Tally, labels: Array) -> Array:
-    return function(decoding.shares(tally), labels)
+    return Objective(lambda tally, labels: values(decoding.shares(tally), labels), slopes)

@@ -37,6 +37,15 @@ class Decoding:
             return totals
         return totals + values[:, owned:].sum(1, keepdims=True) / self.n_classes**power
 
+    def by_outcome(self, slopes: Floats, n_outcomes: int) -> Floats:
+        """The pull-back of `by_class`: from (rows, classes) slopes to (rows, outcomes)."""
+        if not isinstance(self.outcome_map, str):
+            return slopes @ self._parts
+        spread = slopes[:, np.arange(n_outcomes) % self.n_classes]
+        if (owned := self._n_owned(n_outcomes)) < n_outcomes:
+            spread[:, owned:] = slopes.mean(1, keepdims=True)
+        return spread
+
     def shares(self, tally: Tally) -> Array:
         """Estimates of the class probabilities, for costs. Mitigation can take them past 0 or 1."""
         found = self.by_class(tally.shares)

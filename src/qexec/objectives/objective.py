@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from qexec.measurements.kinds import PROBABILITIES, Measurement
 from qexec.measurements.tally import Tally
-from qexec.support.arrays import Array
+from qexec.support.arrays import Array, Floats
 
 
 class Objective(NamedTuple):
@@ -13,17 +15,25 @@ class Objective(NamedTuple):
 
     costs: Callable[[Tally, Array], Array]
     """Serves shots, and exact probabilities under JAX."""
+    slopes: Callable[[Floats, Array], Floats] | None
+    """Of each row's exact cost in its (rows, outcomes) shares. `None` if it is not of shares."""
     least_kept: int = 1
     """A row with fewer surviving shots scores what guessing would."""
     linear: bool = False
-    """In the probabilities."""
+    """In the shares, so that its slopes are the same at any."""
     measurement: Measurement = PROBABILITIES
 
     def starved(self, tally: Tally) -> Array:
         return tally.empty if tally.shots is None else tally.kept < self.least_kept - 0.5
 
-    def slopes(self, joint: Array, targets: Array) -> Array:
-        """Of the mean cost in the joint probabilities; 0 for a row in which nothing survives."""
-        import jax
+    def in_shares(self, shares: Floats, targets: Array) -> Floats:
+        """The slopes of the mean cost in the shares."""
+        assert self.slopes is not None
+        return self.slopes(np.asarray(shares, float), targets) / len(targets)
 
-        return jax.grad(lambda joint: self.costs(Tally(joint), targets).mean())(joint)
+    def in_joint(self, tally: Tally, targets: Array) -> Floats:
+        """Those in the joint probabilities; 0 for a row in which nothing survives."""
+        shares, survival = np.asarray(tally.shares, float), tally.survival[:, None]
+        slopes = self.in_shares(shares, targets)
+        slopes -= (slopes * shares).sum(1, keepdims=True)
+        return slopes / np.where(survival > 0, survival, np.inf)

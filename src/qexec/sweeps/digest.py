@@ -3,11 +3,11 @@
 import hashlib
 import json
 import secrets
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 from pytket.circuit import Circuit, Qubit
 
@@ -21,6 +21,8 @@ def digest(content: Any) -> str:
 
 def _plain(value: Any) -> Any:
     """What cannot be compared, such as a function, never equals what an earlier sweep used."""
+    if isinstance(value, getattr(sys.modules.get("jax"), "Array", ())):
+        value = np.asarray(value)
     match value:
         case None | str() | int() | float() | complex() | Qubit() | range():
             return repr(value)
@@ -30,7 +32,7 @@ def _plain(value: Any) -> Any:
             return {str(key): _plain(value[key]) for key in sorted(value, key=str)}
         case list() | tuple():
             return [*map(_plain, value)]
-        case np.ndarray() | np.generic() | jax.Array():
+        case np.ndarray() | np.generic():
             array = np.asarray(value)
             exact = array.dtype.str, array.shape, array.tobytes()
             return _plain(array.tolist() if array.dtype == object else exact)

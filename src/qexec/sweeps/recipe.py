@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
-
-import jax
 
 from qexec.api.classifier import Classifier, load
 from qexec.api.runs import Run
@@ -16,7 +15,9 @@ from qexec.api.starting import train
 from qexec.backends.cluster import is_cancelled
 from qexec.budget.forecast import Forecast
 from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.support.arrays import jax_uses_float64
 from qexec.support.files import write_atomically
+from qexec.support.imports import import_in_turn
 from qexec.support.limits import MAX_MODEL_BYTES, check_limit
 from qexec.sweeps.digest import digest
 from qexec.training.run_folder import MODEL_FILE, RunFolder
@@ -56,7 +57,7 @@ class Recipe:
                     files[name] = Path(path).read_bytes()
                 except OSError as error:
                     raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        return cls(arguments, files, bool(jax.enable_x64.value))
+        return cls(arguments, files, jax_uses_float64())
 
     def fingerprint(self) -> str:
         """Equal for recipes that give equal runs. Files count by their content."""
@@ -68,7 +69,7 @@ class Recipe:
 
     def run(self, seed: int) -> dict[str, bytes]:
         """The files of the run folder."""
-        with TemporaryDirectory(prefix="qexec-") as scratch, jax.enable_x64(self.float64):
+        with TemporaryDirectory(prefix="qexec-") as scratch, self._precision():
             copies = {n: Path(scratch, n, Path(self.arguments[n]).name) for n in self.files}
             for name, path in copies.items():
                 write_atomically(path, self.files[name])
@@ -85,6 +86,13 @@ class Recipe:
                 named = {"init": str(self.arguments["init"])}
                 folder.write_run(folder.read_run().model_copy(update=named))
             return {file.name: file.read_bytes() for file in out.iterdir()}
+
+    def _precision(self) -> AbstractContextManager[object]:
+        """That of the process that made the recipe."""
+        if self.float64 == jax_uses_float64():
+            return nullcontext()
+        context: AbstractContextManager[object] = import_in_turn("jax").enable_x64(self.float64)
+        return context
 
 
 def _stop_if_cancelled(progress: object) -> None:

@@ -28,7 +28,8 @@ from qexec.training.problem import Split
 from qexec.training.progress_bar import progress_bar
 from qexec.training.run_folder import RunFolder
 from qexec.training.state import Progress, TrainState
-from qexec.training.step import compiled_update, out_of_patience, take_step
+from qexec.training.step import out_of_patience, take_step
+from qexec.training.updates import Rule
 
 Callback = Callable[[Progress], Any]
 """Called after every step. Returning `True` ends the run there, with a usable model."""
@@ -40,7 +41,7 @@ _MOST_SKIPPED_IN_A_ROW = 10
 @dataclass
 class Trainer:
     fitter: Fitter
-    rule: Any
+    rule: Rule
     plan: Plan
     state: TrainState
     folder: RunFolder | None
@@ -81,7 +82,7 @@ class Trainer:
         return status
 
     def _steps(self, callback: Callback | None, show: Callable[[Progress, int], None]) -> str:
-        paid, update = self.problem.backend.backend.paid, compiled_update(self.rule)
+        paid, differentiator = self.problem.backend.backend.paid, self.fitter.differentiator
         interval = 0 if paid else _SECONDS_BETWEEN_SAVES
         saved, skipped = time.monotonic(), 0
         while self.state.step < self.plan.steps:
@@ -89,7 +90,7 @@ class Trainer:
                 return "stopped early"
             if self.stopped:
                 return "stopped by callback"
-            state, progress = take_step(self.fitter.differentiator, update, self.plan, self.state)
+            state, progress = take_step(differentiator, self.rule, self.plan, self.state)
             self.history.append(progress)
             self.state = state
             if time.monotonic() - saved >= interval:

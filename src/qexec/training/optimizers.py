@@ -1,23 +1,35 @@
-"""Each optimiser's name stands for a way to differentiate and an optax update rule."""
+"""Each optimiser's name stands for a way to differentiate and an update rule."""
 
+import sys
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-import optax
-
 from qexec.errors import InputError
+from qexec.gradients import adjoint
 from qexec.gradients.shift import Shift
 from qexec.gradients.spsa import Spsa
 from qexec.models.model import QuantumModel
+from qexec.support.imports import import_in_turn
 from qexec.training.classic_spsa import ClassicSpsa, calibrated_gains
-from qexec.training.differentiation import ByAutodiff, ByProbes, Differentiator
+from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
+from qexec.training.updates import Rule, adam, descent
+
+
+def _exactly(problem: Problem) -> Differentiator:
+    if isinstance(problem.model, QuantumModel) and adjoint.serves(problem.backend):
+        return ByAdjoint(problem)
+    import_in_turn("qexec.training.through_jax")
+    from qexec.training.through_jax import ByAutodiff, WhollyByAutodiff
+
+    return (ByAutodiff if isinstance(problem.model, QuantumModel) else WhollyByAutodiff)(problem)
+
 
 DIFFERENTIATORS: dict[str, Callable[[Problem], Differentiator]] = {
-    "adam": ByAutodiff,
-    "gd": ByAutodiff,
+    "adam": _exactly,
+    "gd": _exactly,
     "spsa": partial(ByProbes, Spsa),
     "spsa-classic": partial(ClassicSpsa, Spsa),
     "shift": partial(ByProbes, Shift),
@@ -27,35 +39,37 @@ DIFFERENTIATORS: dict[str, Callable[[Problem], Differentiator]] = {
 def optimizer_name(given: Any, problem: Problem) -> str:
     """An optax optimiser gets the gradients of the backend's default one."""
     name = "adam" if problem.backend.exact else "spsa"
-    if isinstance(given, optax.GradientTransformation):
+    if _is_optax(given):
         return name
     name = given or problem.model.defaults.get("optimizer", name)
     if not isinstance(name, str) or name not in DIFFERENTIATORS:
         raise InputError(f"Unknown optimizer {name!r}. Choose from: {', '.join(DIFFERENTIATORS)}.")
-    if DIFFERENTIATORS[name] is ByAutodiff and not problem.backend.exact:
+    if DIFFERENTIATORS[name] is _exactly and not problem.backend.exact:
         raise InputError(
             f"--optimizer {name} needs autodiff, which shots do not have. "
             "Use spsa, spsa-classic or shift, or the exact qujax backend."
         )
-    if DIFFERENTIATORS[name] is not ByAutodiff and not isinstance(problem.model, QuantumModel):
+    if DIFFERENTIATORS[name] is not _exactly and not isinstance(problem.model, QuantumModel):
         raise InputError(f"The {problem.model.kind} model has no angles to probe. Use gd or adam.")
     return name
 
 
-def update_rule(given: Any, plan: Plan) -> Any:
-    if isinstance(given, optax.GradientTransformation):
-        return given
-    return _named_rule(plan.optimizer, plan.learning_rate)
+def update_rule(given: Any, plan: Plan) -> Rule:
+    if _is_optax(given):
+        import_in_turn("qexec.training.optax_rule")
+        from qexec.training.optax_rule import optax_rule
 
-
-@lru_cache(maxsize=64)
-def _named_rule(name: str, first_rate: float) -> Any:
-    """Cached, so that runs with the same rule share their compiled code."""
-    if name == "gd":
-        return optax.sgd(first_rate)
-    if name == "spsa-classic":
-        return calibrated_gains(first_rate)
+        return optax_rule(given)
+    if plan.optimizer == "gd":
+        return descent(plan.learning_rate)
+    if plan.optimizer == "spsa-classic":
+        return calibrated_gains(plan.learning_rate)
     # Noisy gradients need their steps to shrink sooner, and gain less from momentum.
-    decay_steps, momentum = (200, 0.9) if name == "adam" else (20, 0.8)
-    # Blind to the number of steps, so that an extended run equals a longer one.
-    return optax.adam(lambda step: first_rate * (1 + step / decay_steps) ** -0.5, momentum, 0.99)
+    decay_steps, momentum = (200, 0.9) if plan.optimizer == "adam" else (20, 0.8)
+    return adam(plan.learning_rate, decay_steps, momentum)
+
+
+def _is_optax(given: Any) -> bool:
+    """Never loads optax, which whoever has one of its optimisers has done."""
+    loaded = sys.modules.get("optax") is not None
+    return loaded and isinstance(given, import_in_turn("optax").GradientTransformation)

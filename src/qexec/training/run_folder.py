@@ -172,8 +172,8 @@ class RunFolder:
             facts = CheckpointFacts(**stored)
             return TrainState(
                 facts.step,
-                arrays["weights"],
-                arrays["average"],
+                arrays["weights"].astype(float),
+                arrays["average"].astype(float),
                 [arrays[f"optimizer/{at}"] for at in range(facts.leaves)],
                 Best(*facts.best, arrays["best"]) if facts.best else None,
                 Usage(**dict(facts.spent)),

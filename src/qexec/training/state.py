@@ -18,11 +18,11 @@ class Best(NamedTuple):
 
 class TrainState(NamedTuple):
     step: int
-    weights: Array
-    average: Array
+    weights: Floats
+    average: Floats
     """Of the recent weights. It evens out the noise of shots and probes."""
     optimizer: list[Array]
-    """The leaves of the update rule's state."""
+    """The update rule's state."""
     best: Best | None = None
     spent: Usage = Usage()
     training_shots: int = 0

@@ -1,0 +1,42 @@
+"""Update rules: from a gradient to a change of the weights.
+
+Checkpoints hold their states, so each keeps the order and the shapes of its arrays for good.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from qexec.support.arrays import Array, Floats
+
+_SQUARES_MEMORY, _EPSILON = 0.99, 1e-8
+
+
+class Rule(NamedTuple):
+    init: Callable[[Floats], list[Array]]
+    """From the weights to the first state."""
+    update: Callable[[Floats, list[Array], Floats], tuple[Floats, list[Array]]]
+    """From the gradient, the state and the weights, to their change and a new state."""
+
+
+def descent(rate: float) -> Rule:
+    return Rule(lambda weights: [], lambda gradient, state, weights: (-rate * gradient, state))
+
+
+def adam(first_rate: float, decay_steps: int, momentum: float) -> Rule:
+    """Its rate is blind to the number of steps, so that an extended run equals a longer one."""
+
+    def init(weights: Floats) -> list[Array]:
+        return [np.int32(0), np.zeros_like(weights), np.zeros_like(weights), np.int32(0)]
+
+    def update(gradient: Floats, state: list[Array], weights: Floats) -> tuple[Floats, list[Array]]:
+        done, mean, squares, _ = state
+        count, rate = int(done) + 1, first_rate * (1 + int(done) / decay_steps) ** -0.5
+        mean = momentum * mean + (1 - momentum) * gradient
+        squares = _SQUARES_MEMORY * squares + (1 - _SQUARES_MEMORY) * gradient**2
+        typical = np.sqrt(squares / (1 - _SQUARES_MEMORY**count)) + _EPSILON
+        changes = -rate / (1 - momentum**count) * mean / typical
+        return changes, [np.int32(count), mean, squares, np.int32(count)]
+
+    return Rule(init, update)
