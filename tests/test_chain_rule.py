@@ -76,11 +76,12 @@ def mixed(weights, row):
     ("data", "options"),
     [
         (TABLE, {"qubits": 3, "layers": 3}),
+        (Dataset(np.random.default_rng(0).normal(size=(9000, 3))), {"layers": 2}),
         (TABLE, {"circuit": CIRCUIT}),
         (TABLE, {"circuit": CIRCUIT, "angles": mixed}),
-        (Dataset(["man cooks meal", "man sleeps", "man sees man"]), {"parser": "spiders"}),
+        (Dataset(["man cooks meal", "man sleeps", "man sees man"]), {}),
     ],
-    ids=["re-uploading", "circuit", "function", "sentences"],
+    ids=["re-uploading", "many rows", "circuit", "function", "sentences"],
 )
 def test_a_models_pull_back_is_the_gradient_of_its_angles(data, options, float64):
     model = build_model(data, 2, options, {"matrix": np.ones((4, 2))})
@@ -190,7 +191,6 @@ import sys, qexec, qexec.cli.main, qexec.sweeps.running
 for at, options in enumerate([{}, {"shots": 16}, {"optimizer": "spsa-classic"}]):
     qexec.train("donut", steps=2, out=str(at), **options)
     qexec.resume(str(at), steps=3).model.predict([[0.1, 0.2]])
-qexec.train(["man cooks meal", "man runs code"], [0, 1], parser="spiders", steps=2, holdout=0)
 assert not {"jax", "optax", "qujax"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

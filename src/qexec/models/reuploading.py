@@ -16,7 +16,7 @@ from qexec.models.model import Rows, readout_width
 from qexec.models.scaling import Scaling
 from qexec.models.table_model import TableModel
 from qexec.options.keywords import ModelKeywords
-from qexec.support.arrays import Array, Floats, Ints
+from qexec.support.arrays import Array, Floats, Ints, row_blocks
 from qexec.support.limits import MAX_GATES, check_limit
 
 _LEAST_QUBITS = 2
@@ -25,6 +25,8 @@ _LAYERS_PER_ROOT_ROW = 0.64
 _UPLOADS_PER_FEATURE = 4
 # NumPy copies lines that are shorter than its buffer, which doubles the time of a broadcast.
 _SMALL_BUFFER = 256
+# BLAS shares a longer product among threads, and its rounding then depends on their number.
+_ROWS_PER_PRODUCT = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +77,15 @@ class ReuploadingModel(TableModel):
         return Template(n, tuple(gates), tuple(range(self.n_readout)), barriers_hold=False)
 
     @cached_property
-    def _feature_of_angle(self) -> Ints:
-        return np.arange(self.template.n_slots) % self.n_features
+    def _rounds(self) -> Ints:
+        """(rounds, features, 1): the angles, in rounds that take each feature once, padded."""
+        n, width = self.template.n_slots, self.n_features
+        return np.arange(n + -n % width).reshape(-1, width, 1) % n
 
     def uploads(self) -> Ints:
         """For each feature, how many of its angles can affect the readout."""
-        live = sorted(live_slots(self.template))
-        return np.bincount(self._feature_of_angle[live], minlength=self.n_features)
+        live = np.fromiter(live_slots(self.template), int)
+        return np.bincount(live % self.n_features, minlength=self.n_features)
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
         """Near zero, where the boundary is smooth. Deep circuits start nearer still."""
@@ -89,21 +93,25 @@ class ReuploadingModel(TableModel):
         return np.concatenate([generator.normal(0, 0.3, n), generator.normal(0, 0.1 * shrink, n)])
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        biases, factors = weights.reshape(2, -1, 1)
         # With the rows last, as the simulator has them, nothing is transposed in memory.
+        (biases, factors), features = weights.reshape(2, -1), rows.data["features"].T.copy()
         with np.errstate():  # It restores the size of the buffer.
             np.setbufsize(_SMALL_BUFFER)
-            angles = factors * self._uploaded(rows)
-            angles += biases
+            products = factors[self._rounds] * features
+            angles = products.reshape(self._rounds.size, features.shape[1])[: len(biases)]
+            angles += biases[:, None]
         return angles.T
 
     def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
-        in_factors = np.einsum("ra,ar->a", slopes, self._uploaded(rows))
-        return np.concatenate([np.einsum("ra->a", slopes), in_factors])
-
-    def _uploaded(self, rows: Rows) -> Array:
-        """(angles, rows): the feature that each angle takes."""
-        return rows.data["features"].T.take(self._feature_of_angle, axis=0)
+        gradient, rest = np.zeros((2, slopes.shape[1])), slopes.shape[1] % self.n_features
+        whole = slopes.shape[1] - rest
+        for block in row_blocks(len(slopes), _ROWS_PER_PRODUCT):
+            part, features = slopes[block].T, rows.data["features"][block].T.copy()
+            gradient[0] += np.einsum("ar->a", part)
+            rounds = part[:whole].reshape(-1, *features.shape)
+            gradient[1, :whole] += np.vecdot(rounds, features).ravel()
+            gradient[1, whole:] += np.vecdot(part[whole:], features[:rest])
+        return gradient.ravel()
 
     def parameters(self, weights: Floats) -> dict[str, float]:
         names = (f"{part}{at}" for part in "bw" for at in range(self.template.n_slots))

@@ -98,12 +98,13 @@ class ByAdjoint(ThroughAngles):
         gradient = self.model.pull_back(weights, encoded.rows, slopes)
         if fixed is not None and (survival := tally.survival).all():
             # With no empty row, a linear cost is its slopes times the shares.
-            return Estimate(gradient, (fixed * tally.shares).sum(), survival.mean(), 0)
+            cost = (fixed * tally.shares).sum()
+            return Estimate(gradient, cost, survival.sum() / len(targets), 0)
         return Estimate.of(Slopes(gradient, tally), objective, targets)
 
     @cached_property
     def _slopes_of_all(self) -> Floats:
-        return self._linear_slopes(self.problem.train.targets)
+        return np.asfortranarray(self._linear_slopes(self.problem.train.targets))
 
     def _linear_slopes(self, targets: Array) -> Floats:
         anywhere = np.zeros((len(targets), self.model.n_outcomes))
