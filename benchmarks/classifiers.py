@@ -33,8 +33,10 @@ class Reached(Exception):
 class Race:
     """The data, and a clock that stops while a model is scored."""
 
-    def __init__(self, target: float) -> None:
-        self.inputs, self.held_inputs, self.labels, self._held_labels = scikit_learn_split("moons")
+    def __init__(self, target: float, split: list[np.ndarray] | None = None) -> None:
+        split = split or scikit_learn_split("moons")
+        self.inputs, self.held_inputs, self.labels, self._held_labels = split
+        self.scoring_seconds = 0.0
         self._target, self._began, self.figures = target, time.perf_counter(), {"checks": 0}
 
     def standardised(self) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +46,7 @@ class Race:
     def check(self, predict: Callable[[], np.ndarray]) -> None:
         paused = time.perf_counter()
         accuracy = float(np.mean(predict() == self._held_labels))
+        self.scoring_seconds += time.perf_counter() - paused
         self.figures = {"checks": self.figures["checks"] + 1, "accuracy": accuracy}
         if accuracy >= self._target:
             self.figures["seconds"] = paused - self._began
@@ -121,8 +124,7 @@ CONTESTANTS = {
 }
 
 
-def _attempt(train: Callable, target: float, seed: int, setting: object) -> dict:
-    race = Race(target)
+def attempt(train: Callable, race: Race, seed: int, setting: object) -> dict:
     with suppress(Reached):
         train(race, seed, setting)
     return race.figures
@@ -130,13 +132,13 @@ def _attempt(train: Callable, target: float, seed: int, setting: object) -> dict
 
 def fewest_steps(target: float, seed: int) -> Iterator[dict]:
     """qexec's callbacks get no weights to score, so where to stop is found beforehand."""
-    reaching = (n for n in QEXEC_STEPS if "seconds" in _attempt(_qexec, target, seed, n))
+    reaching = (n for n in QEXEC_STEPS if "seconds" in attempt(_qexec, Race(target), seed, n))
     yield {"steps": next(reaching, MOST_STEPS)}
 
 
 def measure(name: str, target: float, seed: int, setting: object) -> Iterator[dict]:
     yield {"imports": import_seconds(*CONTESTANTS[name].imports)}
-    yield _attempt(CONTESTANTS[name].train, target, seed, setting)
+    yield attempt(CONTESTANTS[name].train, Race(target), seed, setting)
 
 
 def run(name: str, seed: int, args: argparse.Namespace) -> dict:

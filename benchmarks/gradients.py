@@ -12,8 +12,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import workloads
-from isolation import import_seconds, isolated, peak_bytes
-from simulators import CONTESTANTS
+from isolation import import_seconds, isolated, peak_bytes, peer_home
+from simulators import CONTESTANTS, load_qexec
 from timing import cells, duration, header, megabytes, row, seconds, warm_seconds
 
 # A workload with its arguments, and the small arguments that --quick gives it.
@@ -26,6 +26,17 @@ CASES = {
     "iqp-12": (workloads.iqp, (12, 64), (3, 4)),
     "deep-12": (workloads.entangled, (12, 40, 64), (4, 20, 4)),
 }
+BY_DEFAULT = list(CASES)
+RING_ROWS = {3: 1000, 6: 256, 8: 256, 10: 64, 12: 64, 14: 16, 16: 8, 18: 4, 20: 2, 22: 1}
+CASES |= {f"ring-{n}": (workloads.ring, (n, 4, rows), None) for n, rows in RING_ROWS.items()}
+CASES |= {
+    "brick-16": (workloads.brick, (16, 4, 8), (4, 2, 4)),
+    "brick-20": (workloads.brick, (20, 4, 2), None),
+    "random-10": (workloads.random_gates, (10, 120, 64), (4, 20, 4)),
+    "random-18": (workloads.random_gates, (18, 220, 4), None),
+    "qaoa-10": (workloads.qaoa, (10, 3, 64), (4, 2, 4)),
+    "qaoa-16": (workloads.qaoa, (16, 3, 8), None),
+}
 SHALLOW, DEEP = "entangled-12", "deep-12"
 # The greatest difference allowed, as a share of the value or of the largest derivative.
 TOLERANCE = 2e-3
@@ -36,11 +47,12 @@ def workload(case: str, quick: bool) -> workloads.Workload:
     return make(*(small if quick else full))
 
 
-def measure(name: str, case: str, quick: bool) -> Iterator[dict]:
+def measure(name: str, case: str, quick: bool, budget: float = 1) -> Iterator[dict]:
     contestant, work = CONTESTANTS[name], workload(case, quick)
     if contestant.one_thread:
         os.environ.update(OMP_NUM_THREADS="1", QULACS_NUM_THREADS="1")
-    yield {"imports": import_seconds(*contestant.imports), "imported": peak_bytes()}
+    imports = import_seconds(*contestant.imports) + (seconds(load_qexec) if name == "qexec" else 0)
+    yield {"imports": imports, "imported": peak_bytes()}
     weights, began = work.start().astype(np.float32), time.perf_counter()
     step = contestant.build(work)
     value, gradient = step(weights)
@@ -49,8 +61,8 @@ def measure(name: str, case: str, quick: bool) -> Iterator[dict]:
     yield figures | ({"scratch": step.scratch_bytes} if contestant.uses_jax else {})
     once = seconds(lambda: step(weights))
     yield {"warm": once}
-    if once < 1:
-        yield {"warm": warm_seconds(lambda: step(weights), 0 if quick else 1)}
+    if once < budget:
+        yield {"warm": warm_seconds(lambda: step(weights), 0 if quick else budget)}
 
 
 def entrants(case: str, work: workloads.Workload, asked: list[str] | None) -> list[str]:
@@ -73,7 +85,8 @@ def run_case(case: str, args: argparse.Namespace) -> dict[str, dict]:
     times, memory = ("Imports", "First gradient", "Warm"), ("Peak", "Scratch")
     header(title, *times, *memory, "Warm over qexec's", "Difference", "Note")
     for name in entrants(case, work, args.peer):
-        found = results[name] = isolated(measure, name, case, args.quick, limit=args.limit)
+        home = {} if name == "qexec" else peer_home(name)
+        found = results[name] = isolated(measure, name, case, args.quick, limit=args.limit, **home)
         ours = results["qexec"]
         if "warm" in found and "warm" in ours:
             found["ratio"] = found["warm"] / ours["warm"]
@@ -127,7 +140,7 @@ def _growth(before: int | None, after: int | None) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--case", nargs="+", choices=CASES, default=BY_DEFAULT)
     parser.add_argument("--peer", nargs="+", choices=CONTESTANTS, help="qexec always runs")
     parser.add_argument("--limit", type=float, default=40, help="seconds for each contestant")
     parser.add_argument("--quick", action="store_true", help="tiny circuits, to see that it runs")

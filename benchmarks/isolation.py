@@ -25,10 +25,15 @@ class Process(NamedTuple):
     failure: str | None
 
 
-def run_process(command: list, limit: float = 600, cwd: Path | None = None) -> Process:
+def run_process(
+    command: list, limit: float = 600, cwd: Path | None = None, path: str | None = None
+) -> Process:
+    """`path` goes before the rest of PYTHONPATH."""
+    paths = os.pathsep.join(filter(None, (path, os.environ.get("PYTHONPATH"))))
+    words, variables = list(map(str, command)), os.environ | {"PYTHONPATH": paths}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
-        child = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, cwd=cwd)
+        child = subprocess.Popen(words, stdout=output, stderr=errors, cwd=cwd, env=variables)
         timer = threading.Timer(limit, child.kill)
         timer.start()
         try:
@@ -47,16 +52,28 @@ def run_process(command: list, limit: float = 600, cwd: Path | None = None) -> P
         return Process(elapsed, _bytes(usage.ru_maxrss), output.read(), failure)
 
 
-def isolated(worker: Callable[..., Iterator[dict]], *arguments, limit: float = 600) -> dict:
-    """All that `worker` yielded, even if it was then stopped, with `peak` and `failure`."""
+def isolated(
+    worker: Callable[..., Iterator[dict]],
+    *arguments,
+    limit: float = 600,
+    python: str = sys.executable,
+    path: str | None = None,
+) -> dict:
+    """All that `worker` yielded, even if it was stopped, with `process`, `peak` and `failure`."""
     module = Path(worker.__code__.co_filename).stem
-    command = [sys.executable, __file__, module, worker.__name__, json.dumps(arguments)]
-    process = run_process(command, limit)
-    figures = {"peak": process.peak_bytes, "failure": process.failure}
+    command = [python, __file__, module, worker.__name__, json.dumps(arguments)]
+    process = run_process(command, limit, path=path)
+    figures = {"process": process.seconds, "peak": process.peak_bytes, "failure": process.failure}
     for line in process.output.splitlines():
         if line.startswith(_MARK):
             figures |= json.loads(line.removeprefix(_MARK))
     return figures
+
+
+def peer_home(name: str) -> dict:
+    """Keywords of `isolated` that find a peer which is installed apart from qexec."""
+    python = os.environ.get("MINDQUANTUM_PYTHON") if name.startswith("mindquantum") else None
+    return {"python": python} if python else {"path": os.environ.get("PEERS_PATH")}
 
 
 def import_seconds(*modules: str) -> float:

@@ -1,4 +1,4 @@
-"""The method of pytket-qujax's donut tutorial, without its plots, for `commands.py` to time.
+"""The method of pytket-qujax's donut tutorial, without its plots, for the benchmarks to time.
 
 Arguments: the number of steps, and a NumPy archive of `points`, `labels` and starting `weights`.
 """
@@ -26,7 +26,8 @@ def build_circuit() -> Circuit:
     return circuit
 
 
-def main(steps: str, arrays: str) -> None:
+def prepare(arrays: str) -> tuple:
+    """The compiled cost with its gradient, and the starting weights."""
     to_state, given = tk_to_qujax(build_circuit()), np.load(arrays)
     points, labels, weights = given["points"], given["labels"], given["weights"]
 
@@ -38,7 +39,11 @@ def main(steps: str, arrays: str) -> None:
     def cost(weights):
         return jax.vmap(hamming, (None, 0, 0))(weights, points, labels).mean()
 
-    step = jax.jit(jax.value_and_grad(cost))
+    return jax.jit(jax.value_and_grad(cost)), weights
+
+
+def main(steps: str, arrays: str) -> None:
+    step, weights = prepare(arrays)
     for _ in range(int(steps)):
         weights = weights - RATE * step(weights)[1]
     print(json.dumps({"cost": float(step(weights)[0])}))

@@ -3,7 +3,9 @@
 Each contestant turns a workload into a function from weights to the cost and its gradient.
 """
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +26,15 @@ class Compiled:
     def __call__(self, weights):
         value, gradient = self._run(weights)
         return value, gradient.block_until_ready()
+
+
+def load_qexec() -> None:
+    """It imports on first use, and a dry run uses it without simulating anything."""
+    from pytket import Circuit
+
+    import qexec
+
+    qexec.run(Circuit(1), dry_run=True)
 
 
 def _qexec(work: Workload) -> Compiled:
@@ -81,7 +92,7 @@ def pennylane_gates(gates: list[Gate], radians) -> list:
     """`radians` has the angles first, and any rows to broadcast over after them."""
     import pennylane as qml
 
-    kinds = {"ZYZ": qml.Rot, "Rz": qml.RZ, "Ry": qml.RY, "ZZPhase": qml.IsingZZ}
+    kinds = {"ZYZ": qml.Rot, "Rx": qml.RX, "Rz": qml.RZ, "Ry": qml.RY, "ZZPhase": qml.IsingZZ}
     kinds |= {"H": qml.Hadamard, "CX": qml.CNOT, "CZ": qml.CZ}
     return [kinds[name](*(radians[k] for k in slots), wires=wires) for name, wires, slots in gates]
 
@@ -207,6 +218,60 @@ def _qulacs(work: Workload) -> Callable:
     return step
 
 
+def _prism(work: Workload, threads: bool) -> Callable:
+    """Its adjoint gradient takes one row, in double precision. Wide states use every core."""
+    import prism_q
+
+    builder = prism_q.CircuitBuilder(work.qubits)
+    for name, qubits, slots in elementary(work.gates):
+        add = getattr(builder, name.replace("ZZPhase", "rzz").lower())
+        add(0.0, *qubits).param(*slots) if slots else add(*qubits)
+    parameters, circuit = builder.parameters(), builder.build()
+    links, mean_z = parameters.links(), [(1 / len(work.read), [(q, "Z")]) for q in work.read]
+    parts = os.cpu_count() if threads else 1
+    each = ThreadPoolExecutor(parts).map if threads else map
+
+    def simulate(rows: np.ndarray) -> list:
+        bound = (parameters.bind(circuit, radians) for radians in rows.tolist())
+        return [prism_q.simulate(one).seed(0).expectation_gradient(mean_z, links) for one in bound]
+
+    def step(weights):
+        found = each(simulate, np.array_split(np.pi * work.angles(weights), parts))
+        values, slopes = zip(*(pair for part in found for pair in part), strict=True)
+        return work.cost(np.array(values)), work.gradient(np.pi * np.array(slopes))
+
+    return step
+
+
+def _mindquantum(work: Workload) -> Callable:
+    """All rows in one call, as an encoder's data, with a worker for each core."""
+    import mindquantum as mq
+
+    circuit, single = mq.Circuit(), mq.complex64
+    for name, qubits, slots in elementary(work.gates):
+        if name in ("CX", "CZ"):
+            circuit += getattr(mq, name[1]).on(qubits[1], qubits[0])
+        elif slots:
+            kind = mq.Rzz if name == "ZZPhase" else getattr(mq, name.upper())
+            circuit += kind(str(slots[0])).on(list(qubits))
+        else:
+            circuit += mq.H.on(*qubits)
+    terms = [mq.QubitOperator(f"Z{q}", 1 / len(work.read)) for q in work.read]
+    both = mq.Simulator("mqvector", work.qubits, dtype=single).get_expectation_with_grad(
+        mq.Hamiltonian(sum(terms[1:], terms[0]), dtype=single),
+        circuit.as_encoder(),
+        parallel_worker=min(os.cpu_count(), len(work.labels)),
+    )
+    order = np.array(circuit.params_name, int)
+
+    def step(weights):
+        values, slopes = both((np.pi * work.angles(weights)[:, order]).astype(np.float32))
+        by_angle = np.pi * slopes.real[:, 0, np.argsort(order)]
+        return work.cost(values.real[:, 0]), work.gradient(by_angle)
+
+    return step
+
+
 class Contestant(NamedTuple):
     build: Callable[[Workload], Callable]
     imports: tuple[str, ...]
@@ -220,7 +285,7 @@ class Contestant(NamedTuple):
 
 _on_qujax = partial(Contestant, imports=("jax", "sympy", "pytket.extensions.qujax"))
 CONTESTANTS = {
-    "qexec": Contestant(_qexec, ("jax", "sympy", "qexec.api.execution", "qexec.backends.qujax")),
+    "qexec": Contestant(_qexec, ("jax", "sympy", "qexec")),
     "qujax": _on_qujax(_qujax),
     "qujax-scan": _on_qujax(_qujax_scan),
     "pennylane": Contestant(_pennylane, ("jax", "pennylane")),
@@ -230,4 +295,8 @@ CONTESTANTS = {
     "lightning": Contestant(_lightning, ("pennylane", "pennylane_lightning.lightning_qubit")),
     "qulacs": Contestant(_qulacs, ("qulacs",)),
     "qulacs-one-thread": Contestant(_qulacs, ("qulacs",), one_thread=True),
+    "prism": Contestant(partial(_prism, threads=False), ("prism_q",)),
+    "prism-threads": Contestant(partial(_prism, threads=True), ("prism_q",)),
+    "mindquantum": Contestant(_mindquantum, ("mindquantum",)),
+    "mindquantum-no-openmp": Contestant(_mindquantum, ("mindquantum",), one_thread=True),
 }

@@ -13,7 +13,7 @@ from tasks import donut
 
 class Gate(NamedTuple):
     name: str
-    """H, CX, CZ, Rz, ZZPhase, or ZYZ for Rz, Ry and Rz in turn."""
+    """H, CX, CZ, Rx, Ry, Rz, ZZPhase, or ZYZ for Rz, Ry and Rz in turn."""
     qubits: tuple[int, ...]
     slots: tuple[int, ...] = ()
     """Positions among the angles of its layer."""
@@ -100,6 +100,42 @@ def entangled(n: int, depth: int, rows: int) -> Workload:
     return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
 
 
+def _ry_rz(n: int) -> list[Gate]:
+    return [Gate(name, (q,), (2 * q + k,)) for q in range(n) for k, name in enumerate(("Ry", "Rz"))]
+
+
+def ring(n: int, depth: int, rows: int) -> Workload:
+    layer = _ry_rz(n) + [Gate("CX", (q, (q + 1) % n)) for q in range(n)]
+    return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
+
+
+def brick(n: int, depth: int, rows: int) -> Workload:
+    """Each layer joins the even pairs of neighbours, and then the odd pairs."""
+    layer = _ry_rz(n) + [Gate("CX", (q, q + 1)) for odd in (0, 1) for q in range(odd, n - 1, 2)]
+    return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
+
+
+def random_gates(n: int, count: int, rows: int, seed: int = 0) -> Workload:
+    """Gates of every kind on any qubits, with no layers to exploit."""
+    generator, slots, gates = np.random.default_rng(seed), iter(range(count)), []
+    sizes = {"H": 1, "Rx": 1, "Ry": 1, "Rz": 1, "CX": 2, "CZ": 2, "ZZPhase": 2}
+    for name in generator.choice(list(sizes), count).tolist():
+        qubits = tuple(generator.choice(n, sizes[name], replace=False).tolist())
+        gates.append(Gate(name, qubits, () if name in ("H", "CX", "CZ") else (next(slots),)))
+    return Workload(n, [gates], list(range(n)), *_rows(rows, n))
+
+
+def qaoa(n: int, depth: int, rows: int) -> Workload:
+    """On a random graph of mean degree three, with fields, and an angle for each gate."""
+    pairs = list(combinations(range(n), 2))
+    edges = np.random.default_rng(n).choice(len(pairs), 3 * n // 2, replace=False)
+    parts = [("ZZPhase", pairs[edge]) for edge in edges]
+    parts += [(name, (q,)) for name in ("Rz", "Rx") for q in range(n)]
+    layer = [Gate(name, qubits, (slot,)) for slot, (name, qubits) in enumerate(parts)]
+    layers = [[Gate("H", (q,)) for q in range(n)] + layer] + [layer] * (depth - 1)
+    return Workload(n, layers, list(range(n)), *_rows(rows, n))
+
+
 def iqp(n: int, rows: int) -> Workload:
     """Hadamards around a phase on every qubit and on every pair."""
     hadamards = [Gate("H", (q,)) for q in range(n)]
@@ -118,12 +154,12 @@ def elementary(gates: list[Gate]) -> list[Gate]:
     return found
 
 
-def to_pytket(work: Workload):
-    """The symbolic circuit, and its symbols in the order of the angles."""
+def to_pytket(work: Workload, angles: list[float] | None = None):
+    """The circuit and its angles, which are symbols unless given."""
     from pytket import Circuit, OpType
     from sympy import symbols
 
-    circuit, names = Circuit(work.qubits), symbols(f"t:{work.n_angles}")
+    circuit, names = Circuit(work.qubits), angles or symbols(f"t:{work.n_angles}")
     for name, qubits, slots in elementary(work.gates):
         circuit.add_gate(getattr(OpType, name), [names[slot] for slot in slots], list(qubits))
     return circuit, names
