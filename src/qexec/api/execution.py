@@ -32,6 +32,8 @@ class Result(NamedTuple):
     """(rows,), the share that passed post-selection."""
     counts: Array | None
     """(rows, outcomes) surviving shots; `None` when exact."""
+    log_survival: Array
+    """(rows,), its natural logarithm, which is right even where `survival` underflows."""
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -106,7 +108,12 @@ def run(
         tally = _as_requested(normal, backend.measure(request).physical)
     if not is_traced(tally):
         warn_of_empty_rows(tally.empty)
-    return Result(tally.probabilities, tally.survival, None if backend.exact else tally.counts)
+    return Result(
+        tally.probabilities,
+        tally.survival,
+        None if backend.exact else tally.counts,
+        tally.log_survival,
+    )
 
 
 def _as_requested(normal: Normalised, tally: Tally) -> Tally:

@@ -63,6 +63,7 @@ _APPLIES: dict[str, tuple[set[_Route], str]] = {
     "mode": (_IBMQ, "--backend ibmq"),
     "instance": (_IBMQ | {_Route.LIVE_EMULATION}, "an ibm_* device"),
     "journal": (_IBMQ | {_Route.PYTKET}, "--backend ibmq or pytket"),
+    "engine": ({_Route.EXACT, _Route.SAMPLED}, "--backend qujax"),
     "precision": ({_Route.EXACT, _Route.SAMPLED}, "--backend qujax"),
     "scheduler": (
         _ALL - _JOURNALLED - {_Route.OWN, _Route.OWN_EXACT},
@@ -99,7 +100,8 @@ def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | Non
     if route in (_Route.OWN, _Route.OWN_EXACT):
         return backend
     if route in (_Route.EXACT, _Route.SAMPLED):
-        return _load("backends.qujax").QujaxBackend(route is _Route.EXACT, float64)
+        native = given.get("engine") != "qujax"
+        return _load("backends.qujax").QujaxBackend(route is _Route.EXACT, float64, native)
     if route is _Route.AER:
         return _load("backends.aer").AerBackend()
     if route is _Route.NOISE_MODEL:

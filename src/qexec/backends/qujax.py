@@ -1,88 +1,125 @@
-"""Exact statetensor simulation in JAX, or shots drawn from its probabilities."""
+"""Exact simulation, or shots drawn from its probabilities, on either engine."""
 
+import os
+import sys
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
-from qexec.backends.rounding import settled, without_rounding_noise
 from qexec.backends.simulator import Simulator, Task
+from qexec.circuits.angles import reduced
 from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Batch, Request
-from qexec.measurements.tally import Tally, sample
-from qexec.simulation.program import check_fits, joint_probabilities
-from qexec.support.arrays import Floats, is_traced, pad_to, round_up, row_blocks
+from qexec.measurements.tally import Tally, gather, sample
+from qexec.simulation import native
+from qexec.simulation.planning import plan_of
+from qexec.simulation.rounding import settled, without_rounding_noise
+from qexec.support.arrays import is_traced, pad_to, round_up, row_blocks
 from qexec.support.forks import check_jax_usable
+from qexec.support.imports import import_in_turn
 
-_BLOCK_AMPLITUDES = 1 << 19
+# Blocks bound the memory and the wait for Ctrl-C, and are what Dask shares out.
+_BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 1 << 13
 
 
 class QujaxBackend(Simulator):
     name = "qujax"
 
-    def __init__(self, exact: bool = True, float64: bool | None = None) -> None:
-        self.exact, self._asked_float64 = exact, float64
+    def __init__(
+        self, exact: bool = True, float64: bool | None = None, native: bool = True
+    ) -> None:
+        self.exact, self._asked_float64, self.native = exact, float64, native
 
     @property
-    def _float64(self) -> bool:
-        return bool(jax.enable_x64.value) if self._asked_float64 is None else self._asked_float64
+    def float64(self) -> bool:
+        return _jax_is_float64() if self._asked_float64 is None else self._asked_float64
 
     @property
     def signature(self) -> Hashable:
         """A subclass may hold anything, and change at will."""
-        return (self._asked_float64,) if type(self) is QujaxBackend else None
+        return (self._asked_float64, self.native) if type(self) is QujaxBackend else None
 
     def check(self, templates: Sequence[Template]) -> None:
-        check_jax_usable()
-        # With several devices, the simulator shares out each block's rows itself.
-        self.threaded = jax.local_device_count() == 1
+        engine, float64 = native if self.native else _qujax_engine(), self.float64
         for template in templates:
-            check_fits(template, 8 if self._float64 else 4)
+            engine.check_fits(template, float64)
 
     def run(self, request: Request) -> Reading:
         batch = request.batch
         if not is_traced(batch.shapes, batch.angles):
             return super().run(request)
-        if self._float64 != jax.enable_x64.value:
+        if self.float64 != _jax_is_float64():
             raise InputError(
                 "Inside JAX's transformations, --precision must be JAX's own. "
-                f"Call them under `with jax.enable_x64({self._float64}):`."
+                f"Call them under `with jax.enable_x64({self.float64}):`."
             )
-        return Tally(without_rounding_noise(joint_probabilities(*batch), batch))
+        if not self.native:
+            return Tally(without_rounding_noise(_qujax_engine().joint_probabilities(batch), batch))
+        tally: Tally = import_in_turn("qexec.simulation.in_jax").traced_tally(batch)
+        return tally
 
     def tasks(self, request: Request) -> list[Task]:
-        """Blocks bound the memory, and their few sizes bound the number of compilations."""
         templates, shapes, angles, _ = request.batch
-        widest = max(self.rewrite(template).template.n_qubits for template in templates)
-        most = min(max(_BLOCK_AMPLITUDES >> widest, 1), _MOST_BLOCK_ROWS)
-        shapes, angles = np.asarray(shapes, np.int32), np.asarray(angles)
-        simulate = partial(_block, size := min(most, round_up(len(shapes), 4)))
+        if self.native:
+            bits = max(plan_of(template).bits for template in templates)
+        else:
+            bits = max(self.rewrite(template).template.n_qubits for template in templates)
+        size = min(max(_BLOCK_AMPLITUDES >> bits, 1), _MOST_BLOCK_ROWS)
+        size *= native.thread_count() if self.native else 1
+        shapes, angles = np.asarray(shapes), np.asarray(angles)
         blocks = (Batch(templates, shapes[at], angles[at]) for at in row_blocks(len(shapes), size))
-        return [partial(settled, simulate, block, self._float64) for block in blocks]
+        return [
+            partial(_natively if self.native else _by_qujax, block, self.float64)
+            for block in blocks
+        ]
 
     def joined(self, request: Request, parts: list[Any]) -> Reading:
-        joint, (batch, shots, key, _) = np.concatenate(parts), request
+        tally, (batch, shots, key, _) = Tally.join(parts), request
         if self.exact:
-            return Tally(joint)
+            return tally
         lossless = np.array([not template.postselect for template in batch.templates])
-        counts = sample(joint, shots, key.generator(), lossless[batch.shapes])
-        return Tally(counts, np.full(len(joint), shots))
+        counts = sample(tally.joint, shots, key.generator(), lossless[batch.shapes])
+        return Tally(counts, np.full(len(counts), shots))
 
 
-def reduced(angles: Floats, dtype: type) -> Floats:
-    """Every gate repeats after four half-turns, and what is left of an angle fits in float32."""
-    return np.asarray(angles - 4 * np.rint(angles / 4), dtype)
+def tally_of(batch: Batch, found: native.Simulated) -> Tally:
+    selects = any(template.postselect for template in batch.templates)
+    return Tally(found.joint, log_scale=found.log_scale if selects else None)
 
 
-def _block(size: int, batch: Batch, float64: bool) -> Floats:
+def _natively(batch: Batch, float64: bool) -> Tally:
+    return tally_of(batch, settled(batch, float64))
+
+
+def _by_qujax(batch: Batch, float64: bool) -> Tally:
+    """Shape by shape, and padded to few sizes, since XLA compiles for each."""
+    engine, positions, parts = _qujax_engine(), [], []
+    for template, rows, angles in batch.by_template():
+        own = Batch(
+            (template,),
+            np.zeros(len(rows), int),
+            reduced(angles).astype(float if float64 else np.float32),
+        )
+        with engine.jax.enable_x64(float64), engine.jax.core.eval_context():
+            padded = own._replace(angles=pad_to(own.angles, round_up(len(rows), 4)))
+            joint = np.asarray(engine.joint_probabilities(padded))[: len(rows)]
+        positions.append(rows)
+        parts.append(Tally(without_rounding_noise(joint, own)))
+    return gather(positions, parts)
+
+
+def _qujax_engine() -> Any:
     check_jax_usable()  # A Dask worker may have been forked.
-    templates, shapes, angles, _ = batch
-    angles = reduced(angles, np.float64 if float64 else np.float32)
-    with jax.enable_x64(float64), jax.core.eval_context():
-        joint = joint_probabilities(templates, pad_to(shapes, size), pad_to(angles, size))
-    return np.asarray(joint)[: len(shapes)]
+    return import_in_turn("qexec.simulation.qujax_engine")
+
+
+def _jax_is_float64() -> bool:
+    """Without loading JAX."""
+    if sys.modules.get("jax") is None:
+        return os.environ.get("JAX_ENABLE_X64", "").lower() in ("1", "true", "t", "yes", "y", "on")
+    return bool(import_in_turn("jax").enable_x64.value)

@@ -25,6 +25,10 @@ class Probabilities:
             return reading
         return gather([part.rows for part in reading], [part.tally() for part in reading])
 
+    def in_outcomes(self, slopes: Array, n_outcomes: int) -> Array:
+        """From slopes in the columns of its tally to slopes in the outcomes."""
+        return slopes
+
 
 @dataclass(frozen=True)
 class Expectations:
@@ -41,9 +45,13 @@ class Expectations:
         if not isinstance(reading, Tally) and all(part.flips is None for part in reading):
             parts = [part.summed(self._columns(part.outcomes)) for part in reading]
             return gather([part.rows for part in reading], parts)
-        counts, shots, *_ = PROBABILITIES.read(reading)
+        counts, shots, *_, log_scale = PROBABILITIES.read(reading)
         columns = self._columns(np.arange(counts.shape[1]))
-        return Tally(counts @ (columns.astype(counts.dtype) if shots is None else columns), shots)
+        columns = columns.astype(counts.dtype) if shots is None else columns
+        return Tally(counts @ columns, shots, log_scale=log_scale)
+
+    def in_outcomes(self, slopes: Array, n_outcomes: int) -> Array:
+        return slopes @ self._columns(np.arange(n_outcomes)).T
 
     def values(self, tally: Tally) -> Array:
         """(rows, products), conditional on post-selection."""

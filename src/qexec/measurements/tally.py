@@ -14,7 +14,7 @@ class Tally(NamedTuple):
     """Outcomes that passed post-selection, row by row.
 
     Readout mitigation spreads each shot over the outcomes, with a weight in place of its survival.
-    The counts then have the right mean, but may be negative. The last three fields keep what it
+    The counts then have the right mean, but may be negative. Three fields keep what it
     takes to tell their variance, and are `None` without mitigation.
     """
 
@@ -28,6 +28,8 @@ class Tally(NamedTuple):
     """(rows, readout wires, true value, value read): what spread the shots."""
     calibration_variance: Array = None
     """(rows,): the most that the calibration's own shot noise adds to a probability's."""
+    log_scale: Array = None
+    """(rows,): exact probabilities are `exp(log_scale)` times the counts, so none underflows."""
 
     @property
     def mitigated(self) -> bool:
@@ -40,6 +42,8 @@ class Tally(NamedTuple):
     @property
     def joint(self) -> Array:
         """The chance of each outcome together with surviving. Shots estimate it without bias."""
+        if self.log_scale is not None:
+            return self.counts * namespace(self.log_scale).exp(self.log_scale)[:, None]
         return self.counts if self.shots is None else self.counts / self.shots[:, None]
 
     @property
@@ -52,7 +56,17 @@ class Tally(NamedTuple):
     @property
     def survival(self) -> Array:
         share = self.kept if self.shots is None else self.kept / self.shots
-        return namespace(share).where(self.empty, 0, share.clip(max=1))
+        xp = namespace(share)
+        share = share if self.log_scale is None else share * xp.exp(self.log_scale)
+        return xp.where(self.empty, 0, share.clip(max=1))
+
+    @property
+    def log_survival(self) -> Array:
+        """Right however small the survival is, and minus infinity for an empty row."""
+        xp, empty = namespace(self.counts), self.empty
+        found = xp.log(xp.where(empty, 1, self.kept / (1 if self.shots is None else self.shots)))
+        found = found if self.log_scale is None else found + self.log_scale
+        return xp.where(empty, -np.inf, found.clip(max=0))
 
     @property
     def shares(self) -> Array:
@@ -86,6 +100,13 @@ class Tally(NamedTuple):
 
     @classmethod
     def join(cls, tallies: Sequence["Tally"]) -> "Tally":
+        if len(tallies) == 1:
+            return tallies[0]
+        if any(each.log_scale is not None for each in tallies):
+            unscaled = (each._replace(log_scale=np.zeros(len(each.counts))) for each in tallies)
+            tallies = [
+                b if a.log_scale is None else a for a, b in zip(tallies, unscaled, strict=True)
+            ]
         columns = zip(*tallies, strict=True)
         return cls(*(None if parts[0] is None else np.concatenate(parts) for parts in columns))
 
@@ -104,6 +125,11 @@ class Tally(NamedTuple):
         def mean(column: Array) -> Array:
             return (total((column.T * shots).T).T / total(shots)).T
 
+        if self.log_scale is not None:
+            largest = np.full(groups.max() + 1, -np.inf)
+            np.maximum.at(largest, groups, np.where(self.empty, -1e300, self.log_scale))
+            relative = np.exp(np.minimum(self.log_scale - largest[groups], 0))
+            return Tally(mean(self.counts * relative[:, None]), log_scale=largest)
         if self.shots is None:
             return Tally(mean(self.counts).astype(self.counts.dtype))
         if not self.mitigated:

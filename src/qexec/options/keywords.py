@@ -68,6 +68,8 @@ class SpendingKeywords(TypedDict, total=False):
     """The IBM instance to use, by name or CRN."""
     journal: Annotated[File | None, "FILE"]
     """Where device jobs are recorded."""
+    engine: Annotated[Literal["native", "qujax"] | None, "native|qujax"]
+    """How the qujax backend simulates: on qexec's own engine, the default, or by qujax itself."""
     precision: Annotated[Literal["float32", "float64"] | None, "float32|float64"]
     """Of the qujax backend; JAX's own by default."""
     scheduler: Annotated[Any, "ADDRESS"]
@@ -150,7 +152,7 @@ class CostKeywords(TypedDict, total=False):
     """What is minimised or reported."""
 
     cost: Annotated[Any, "NAME"]
-    """hamming (default), brier, cross-entropy or bitwise-hamming; in Python, a table or function."""
+    """hamming (default), brier, cross-entropy, bitwise-hamming; in Python a table or function."""
 
 
 class SettingKeywords(ScoringKeywords, CostKeywords, total=False):

@@ -8,12 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from qexec.circuits.angles import AngleMap
 from qexec.support.arrays import Array, pad_to
 
 # Past this many saved numbers, the backward pass runs each chunk again in place of storing it.
 _MOST_SAVED = 1 << 25
-_LARGEST_DENSE_MAP = 1 << 15
 
 
 def chunk_amplitudes() -> int:
@@ -39,14 +37,3 @@ def in_chunks(
         each = jax.shard_map(each, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
     chunks = tuple(pad_to(a, count * size).reshape(count, size, *a.shape[1:]) for a in arrays)
     return jnp.asarray(each(chunks)).reshape(count * size, -1)[:rows]
-
-
-def apply_map(mapping: AngleMap, slots: Array) -> jax.Array:
-    """(rows, slots) to (angles, rows). A small map is faster as a matrix than as a scatter."""
-    shape = len(mapping.constants), slots.shape[1]
-    if shape[0] * shape[1] > _LARGEST_DENSE_MAP:
-        return jnp.asarray(mapping(slots).T)
-    matrix = jnp.zeros(shape, slots.dtype).at[mapping.targets, mapping.sources].add(mapping.weights)
-    return (
-        jnp.matmul(matrix, slots.T, precision="highest") + jnp.asarray(mapping.constants)[:, None]
-    )

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 _on_command_line = ContextVar("on_command_line", default=False)
 _CHOICES = (
     "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|spsa-classic|spsa|shift|"
-    "float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat"
+    "native|float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat"
 )
 _FLAG = re.compile(
     r"""(?P<kept>(?<!\w)(?:'[^'\n]*'|"[^"\n]*"|`[^`\n]*`)(?!\w))"""  # Users' text, or a command.

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +10,9 @@ from qexec.circuits.angles import Affine
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
-from qexec.errors import InputError
 from qexec.measurements.request import Batch
-from qexec.simulation.program import check_fits
-from qexec.support.arrays import Array, Floats, namespace, pad_to
+from qexec.simulation.native import Simulated, simulate
+from qexec.support.arrays import Array, Floats, Ints, namespace, pad_to
 
 # What rounding an angle adds to an amplitude, in epsilons for each half-turn of its size.
 _ANGLE_ERROR = math.pi / 4
@@ -22,51 +20,70 @@ _ANGLE_ERROR = math.pi / 4
 _SERIES_SIZE = 0.75
 # What a gate as written adds. Simplifying is done in float64, whatever the precision.
 _SIMPLIFYING_ERROR = 4 * np.finfo(float).eps
+# A projection that keeps less leaves float32 too few digits.
+_LEAST_KEPT_IN_FLOAT32 = 1e-6
+# No circuit within the limits has a rounding error anywhere near this.
+_BEYOND_DOUBT = 1e-3
+# How much an earlier projection may have magnified the error that a later one meets.
+_MAGNIFICATION = 30
+
+
+def settled(
+    batch: Batch, float64: bool, cotangent: Floats | None = None, conditional: bool = False
+) -> Simulated:
+    """`simulate`, emptying each row in which a projection may have kept only rounding error.
+
+    Rows that float32 leaves in doubt get float64.
+    """
+    found = simulate(batch, float64, cotangent, conditional)
+    rows = np.flatnonzero(found.least_kept < _BEYOND_DOUBT)
+    if not len(rows):
+        return found
+    if not float64:
+        noise = _noise(_take(batch, rows), np.float32)[0]
+        rows = rows[found.least_kept[rows] < np.maximum(noise, _LEAST_KEPT_IN_FLOAT32)]
+        if not len(rows):
+            return found
+        again = None if cotangent is None else np.broadcast_to(cotangent, found.joint.shape)[rows]
+        for whole, part in zip(
+            found, simulate(_take(batch, rows), True, again, conditional), strict=True
+        ):
+            whole[rows if len(whole) else []] = part
+    doubtful = _take(batch, rows)
+    several = np.array([len(template.postselect) > 1 for template in doubtful.templates])
+    noise = _noise(doubtful, np.float64, np.where(several, _MAGNIFICATION, 1))[0]
+    empty = rows[found.least_kept[rows] < noise**2]
+    for whole in (found.joint, found.log_scale, found.slopes):
+        whole[empty if len(whole) else []] = 0
+    return found
 
 
 def without_rounding_noise(joint: Array, batch: Batch) -> Array:
-    """Empty the rows whose survival could be rounding error alone. Works inside `jax.jit`."""
-    return namespace(joint).where(_doubtful(joint, batch)[:, None], 0, joint)
-
-
-def settled(simulate: Callable[[Batch, bool], Floats], batch: Batch, float64: bool) -> Floats:
-    """The same for `simulate(batch, float64)`. Rows that float32 leaves in doubt get float64."""
-    joint = simulate(batch, float64)
-    rows = np.flatnonzero(_doubtful(joint, batch))
-    if not len(rows):
-        return joint
-    again = Batch(batch.templates, np.asarray(batch.shapes)[rows], np.asarray(batch.angles)[rows])
-    # Angles that were computed in float32 keep their error, however they are simulated.
-    if not float64 and again.angles.dtype == np.float64 and _fits_in_float64(again):
-        found = without_rounding_noise(simulate(again, True), again)
-        if found.any():
-            joint = joint.astype(float)
-            joint[rows] = found
-            return joint
-    return np.asarray(without_rounding_noise(joint, batch))
-
-
-def _fits_in_float64(batch: Batch) -> bool:
-    try:
-        for template in batch.templates:
-            check_fits(template, 8)
-    except InputError:
-        return False
-    return True
-
-
-def _doubtful(joint: Array, batch: Batch) -> Array:
-    """Which rows survive less often than rounding could make an impossible post-selection."""
+    """For the qujax engine: empty the rows whose whole survival could be rounding error."""
     if not any(template.postselect for template in batch.templates):
-        return np.zeros(len(joint), bool)
+        return joint
+    amplitude, probability = _noise(batch, joint.dtype)
+    return namespace(joint).where((joint.sum(1) < amplitude**2 + probability)[:, None], 0, joint)
+
+
+def _take(batch: Batch, rows: Ints) -> Batch:
+    used, shapes = np.unique(batch.shapes[rows], return_inverse=True)
+    return Batch(
+        tuple(batch.templates[at] for at in used), shapes, batch.angles[rows], batch.columns
+    )
+
+
+def _noise(batch: Batch, dtype: Any, magnification: Array = 1) -> tuple[Array, Array]:
+    """What rounding may leave of an impossible outcome: its amplitude, and a density's entry."""
     angles = batch.angles if batch.columns is None else batch.angles[:, list(batch.columns)]
-    xp, epsilon = namespace(joint), float(np.finfo(joint.dtype).eps)
+    xp, epsilon = namespace(batch.shapes, angles), float(np.finfo(dtype).eps)
     errors = [_errors(template) for template in batch.templates]
     fixed = [(epsilon * e.amplitude + e.simplifying, epsilon * e.probability) for e in errors]
-    amplitude, probability = xp.asarray(fixed)[batch.shapes].T
+    amplitude, probability = xp.asarray(np.transpose(fixed) * magnification)[:, batch.shapes]
     by_slot = xp.asarray(np.array([pad_to(e.by_slot, angles.shape[1]) for e in errors]))
-    amplitude = amplitude + epsilon * (by_slot[batch.shapes] * abs(angles)).sum(1)
-    return joint.sum(1) < amplitude**2 + probability
+    # Angles that were computed in float32 keep their error, however they are simulated.
+    epsilon = max(epsilon, float(np.finfo(angles.dtype).eps))
+    return amplitude + epsilon * (by_slot[batch.shapes] * abs(angles)).sum(1), probability
 
 
 class _Errors(NamedTuple):

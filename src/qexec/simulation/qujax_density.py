@@ -3,17 +3,14 @@
 There is one unnormalised density tensor for each value that the classical bits can hold.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qexec.circuits.angles import AngleMap
-from qexec.circuits.lowering import ROTATIONS, Op, Rewritten, import_qujax, lower
+from qexec.circuits.lowering import ROTATIONS, Op, import_qujax
 from qexec.circuits.template import Template
-from qexec.simulation.chunks import chunk_amplitudes, in_chunks
 from qexec.support.arrays import Array
 
 _Branches = dict[tuple[int, ...], Array]
@@ -25,21 +22,8 @@ def density_size(template: Template) -> int:
     return 1 << (2 * template.n_qubits + template.n_bits)
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True, eq=False)
-class DynamicProgram:
-    circuit: Rewritten
-
-    def __call__(self, shapes: Array, slots: Array) -> jax.Array:
-        template = self.circuit.template
-        ops = list(lower(template))
-        mapping = AngleMap.of([op.angle.substituted(self.circuit.angles) for op in ops])
-        each = jax.vmap(lambda angles: _joint(template, ops, angles))
-        size = max(chunk_amplitudes() // density_size(template), 1)
-        return in_chunks(each, (mapping(slots),), size, len(ops) * density_size(template))
-
-
-def _joint(template: Template, ops: list[Op], angles: Array) -> jax.Array:
+def wire_probabilities(template: Template, ops: list[Op], angles: Array) -> jax.Array:
+    """With an axis for each qubit, and then for each bit."""
     qujax = import_qujax()
     start = qujax.all_zeros_densitytensor(template.n_qubits, jnp.result_type(angles, 1j))
     branches: _Branches = {(0,) * template.n_bits: start}
@@ -49,9 +33,7 @@ def _joint(template: Template, ops: list[Op], angles: Array) -> jax.Array:
     for bits, density in branches.items():
         diagonal = jnp.diagonal(density.reshape(1 << template.n_qubits, -1)).real
         joint = joint.at[(..., *bits)].set(diagonal.reshape((2,) * template.n_qubits))
-    front = jnp.moveaxis(joint, template.measured, range(len(template.measured)))
-    parts = front.reshape(template.n_outcomes, 1 << len(template.postselect), -1)
-    return parts[:, template.accepted].sum(1).clip(min=0)
+    return joint.clip(min=0)
 
 
 def _apply(qujax: Any, branches: _Branches, op: Op, angle: Array) -> _Branches:

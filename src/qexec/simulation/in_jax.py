@@ -1,0 +1,90 @@
+"""The native engine inside JAX's transformations.
+
+Values and gradients come from host callbacks, which is safe because the engine is pure. The
+derivatives of those, as `jax.hessian` needs, come from the qujax engine.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qexec.measurements.request import Batch
+from qexec.measurements.tally import Tally
+from qexec.simulation.native import load_interpreter
+from qexec.simulation.rounding import settled
+from qexec.support.arrays import Array, is_traced
+from qexec.support.imports import import_in_turn
+
+
+def traced_tally(batch: Batch) -> Tally:
+    float64, angles = bool(jax.enable_x64.value), jnp.asarray(batch.angles, float)
+    load_interpreter(float64)
+    n_outcomes, selects = batch.templates[0].n_outcomes, any(t.postselect for t in batch.templates)
+    # Each array that crosses to the host costs as much as simulating a small batch.
+    traced_shapes = (batch.shapes,) if is_traced(batch.shapes) else ()
+    fixed = batch._replace(shapes=None if traced_shapes else batch.shapes, angles=None)
+
+    def on_host(
+        more: tuple[Array, ...], angles: Array, cotangent: Array = None
+    ) -> tuple[Array, ...]:
+        """`jax.vmap` adds axes in front, which become more rows."""
+        lead, real = angles.shape[:-1], angles.dtype
+        shapes = np.broadcast_to(np.asarray(more[0]) if more else fixed.shapes, lead).ravel()
+        rows = fixed._replace(shapes=shapes, angles=np.asarray(angles).reshape(len(shapes), -1))
+        if cotangent is not None:
+            slopes = settled(rows, float64, np.asarray(cotangent).reshape(-1, n_outcomes)).slopes
+            return (slopes.astype(real).reshape(angles.shape),)
+        found = settled(rows, float64)
+        return (found.joint.reshape(*lead, -1), found.log_scale.astype(real).reshape(lead))[
+            : 1 + selects
+        ]
+
+    def by_qujax(more: tuple[Array, ...], scale: tuple[Array, ...], angles: Array) -> Array:
+        engine = import_in_turn("qexec.simulation.qujax_engine")
+        joint = engine.joint_probabilities(
+            fixed._replace(shapes=(*more, fixed.shapes)[0], angles=angles)
+        )
+        return joint * jnp.exp(-scale[0])[:, None] if scale else joint
+
+    @jax.custom_jvp
+    def values(more: Any, angles: Array) -> Any:
+        shapes = [(len(angles), n_outcomes), (len(angles),)][: 1 + selects]
+        return _called(on_host, shapes, more, angles)
+
+    @values.defjvp
+    def values_jvp(primals: Any, tangents: Any) -> Any:
+        _, *scale = found = values(*primals)
+        _, change = jax.jvp(partial(by_qujax, primals[0], tuple(scale)), primals[1:], tangents[1:])
+        return found, (change, *map(jnp.zeros_like, scale))
+
+    @jax.custom_jvp
+    def slopes(more: Any, scale: Any, angles: Array, cotangent: Array) -> Array:
+        return _called(on_host, [angles.shape], more, angles, cotangent)[0]
+
+    @slopes.defjvp
+    def slopes_jvp(primals: Any, tangents: Any) -> Any:
+        def pulled(angles: Array, cotangent: Array) -> Array:
+            return jax.vjp(partial(by_qujax, *primals[:2]), angles)[1](cotangent)[0]
+
+        return slopes(*primals), jax.jvp(pulled, primals[2:], tangents[2:])[1]
+
+    def forward(more: Any, angles: Array) -> Any:
+        found = values(more, angles)
+        return found, (more, found[1:], angles)
+
+    # The scale counts as a constant: the joint probabilities hold all of the derivative.
+    simulated = jax.custom_vjp(lambda more, angles: values(more, angles))
+    simulated.defvjp(forward, lambda saved, cotangents: (None, slopes(*saved, cotangents[0])))
+    joint, *scale = simulated(traced_shapes, angles)
+    return Tally(joint, log_scale=scale[0] if scale else None)
+
+
+def _called(host: Callable[..., Any], shapes: list[tuple[int, ...]], *arrays: Any) -> Any:
+    if not is_traced(arrays):  # As under `jax.grad` alone. A callback would be compiled each time.
+        return tuple(map(jnp.asarray, host(*arrays)))
+    results = tuple(jax.ShapeDtypeStruct(shape, arrays[1].dtype) for shape in shapes)
+    return jax.pure_callback(host, results, *arrays, vmap_method="broadcast_all")

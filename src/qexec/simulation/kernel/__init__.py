@@ -1,0 +1,1 @@
+"""The compiled interpreter. It allocates nothing, and holds no lock."""

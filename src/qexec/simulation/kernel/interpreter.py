@@ -1,0 +1,156 @@
+"""The one compiled function, which runs any program on any rows."""
+
+import hashlib
+import math
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import types
+
+from qexec.simulation.instructions import (
+    CONTRACT,
+    LANES,
+    LEAST_KEPT,
+    LOG_SCALE,
+    NORM,
+    PHASE,
+    PREPARE,
+    READ,
+    ROTATE,
+    SCALE,
+    SEED,
+    WIDTH,
+    ZERO,
+)
+from qexec.simulation.kernel.angles import prepare, pull, set_constants
+from qexec.simulation.kernel.contracting import contract, norm, place
+from qexec.simulation.kernel.lanes import OPTIONS, as_lanes, compiled, inlined, store
+from qexec.simulation.kernel.phasing import phase
+from qexec.simulation.kernel.rotating import rotate
+from qexec.support.display import say
+
+_compiling = threading.Lock()
+
+
+@compiled
+def _zero(op: Any, memory: Any, part: int) -> None:
+    start, each = op[2], op[3] // op[1]
+    for at in range(start + part * each, start + (part + 1) * each):
+        store(memory, at, as_lanes(memory, 0.0))
+    for lane in range(0 if part else op[4]):
+        memory[start * LANES + lane] = 1
+
+
+@inlined
+def _outcome(op: Any, outcome: int, lane: int) -> Any:
+    return types.uintp(place(op[2], outcome) if op[4] else (op[2] + 2 * outcome) * LANES + lane)
+
+
+@compiled
+def _read(op: Any, memory: Any, exact: Any, joint: Any, accounts: Any, rows: Any) -> None:
+    for lane in range(len(rows)):
+        row, scale = joint[rows[lane]], exact[SCALE * LANES + lane]
+        for outcome in range(op[3]):
+            row[outcome] = max(memory[_outcome(op, outcome, lane)], 0)
+        if scale != 1 or exact[LOG_SCALE * LANES + lane] or exact[LEAST_KEPT * LANES + lane] != 1:
+            accounts[0, rows[lane]] = exact[LOG_SCALE * LANES + lane] + math.log(scale)
+            accounts[1, rows[lane]] = exact[LEAST_KEPT * LANES + lane]
+
+
+@compiled
+def _seed(op: Any, memory: Any, joint: Any, cotangent: Any, conditional: bool, rows: Any) -> None:
+    for lane in range(len(rows)):
+        row, slopes, mean, factor = joint[rows[lane]], cotangent[rows[lane]], 0.0, 1.0
+        if conditional:
+            total = 0.0
+            for outcome in range(op[3]):
+                total, mean = total + row[outcome], mean + row[outcome] * slopes[outcome]
+            factor = 1 / total if total > 0 else 0.0
+        for outcome in range(op[3]):
+            memory[_outcome(op, outcome, lane)] = (slopes[outcome] - mean * factor) * factor
+
+
+def _interpreter(source: tuple[int, ...]) -> Any:
+    def interpret(  # type: ignore[no-untyped-def]
+        codes, all_numbers, chunks, order, angles, cotangent, conditional,
+        joint, accounts, slopes, memory, exact, scratch, first, last, member, team,
+    ):  # fmt: skip
+        """Run instructions `first` to `last`, or this member's parts of them, on each chunk.
+
+        A chunk is where its program's integers and numbers begin, how many instructions that has,
+        and a range of `order`, which lists rows.
+        """
+        if not first:
+            set_constants(memory)
+        for chunk in range(len(chunks)):
+            code, numbers = codes[chunks[chunk, 0] :], all_numbers[chunks[chunk, 1] :]
+            rows = order[chunks[chunk, 3] : chunks[chunk, 4]]
+            for at in range(first, min(last, chunks[chunk, 2])):
+                op = code[at * WIDTH :]
+                for part in range(member, op[1], team):
+                    if op[0] == ROTATE:
+                        rotate(op, code, memory, scratch, part)
+                    elif op[0] == CONTRACT:
+                        contract(op, code, memory, part)
+                    elif op[0] == ZERO:
+                        _zero(op, memory, part)
+                    elif op[0] == PHASE:
+                        phase(op, code, memory, scratch, part)
+                    elif op[0] == NORM:
+                        norm(op, memory, exact)
+                    elif op[0] == PREPARE:
+                        prepare(op, code, numbers, memory, exact, angles, rows)
+                    elif op[0] == READ:
+                        _read(op, memory, exact, joint, accounts, rows)
+                    elif op[0] == SEED:
+                        _seed(op, memory, joint, cotangent, conditional, rows)
+                    else:
+                        pull(op, code, numbers, memory, exact, slopes, rows)
+        # Numba's cache looks only at this file and this closure, so the closure names the others.
+        return source[0]
+
+    return interpret
+
+
+@cache
+def _compile(float64: bool) -> Any:
+    real, whole = types.float64 if float64 else types.float32, types.int64
+    files = [
+        *sorted(Path(__file__).parent.glob("*.py")),
+        Path(__file__).parents[1] / "instructions.py",
+    ]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+    function = numba.njit(nogil=True, **OPTIONS)(_interpreter(tuple(digest[:8])))
+    with suppress(RuntimeError):  # No folder can be written, so every process compiles.
+        function.enable_caching()
+    given = [types.Array(kind, 2, "A", readonly=True) for kind in (types.float64, real)]
+    arguments = (
+        *(whole[::1], types.float64[::1], whole[:, ::1], whole[::1], *given, types.boolean),
+        *(real[:, ::1], types.float64[:, ::1], types.float64[:, :], real[::1], types.float64[::1]),
+        *[whole] * 5,
+    )
+    with numba.core.event.install_listener("numba:compile", _Announcer(function, real)):
+        function.compile(arguments)
+    function.disable_compile()
+    return function
+
+
+class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
+    def __init__(self, function: Any, real: Any) -> None:
+        self._function, self._real = function, real
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"] is self._function:
+            say(f"Compiling the {self._real} simulator. This happens once, and takes some seconds.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def interpreter(float64: bool) -> Any:
+    with _compiling:
+        return _compile(float64)
