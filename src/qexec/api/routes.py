@@ -148,7 +148,7 @@ def _route(options: ProfileKeywords) -> _Route:
     if device is None:
         if backend == "ibmq":
             raise InputError(
-                "ibmq needs a --device: ibm_kingston, say, or fake_kingston to rehearse."
+                "ibmq needs a --device such as ibm_kingston, or fake_kingston to rehearse."
             )
         return _Route.AER if "noise_model" not in options else _Route.NOISE_MODEL
     live = device.startswith("ibm")

@@ -84,7 +84,7 @@ class Cluster:
         if self._given:
             self._say(
                 "--scheduler cannot share out autodiff or jitted code, so that part runs here. "
-                "To share out many training runs, use qexec sweep."
+                "To share out many training runs, use a sweep."
             )
 
     def outcomes(

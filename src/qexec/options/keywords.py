@@ -150,7 +150,7 @@ class CostKeywords(TypedDict, total=False):
     """What is minimised or reported."""
 
     cost: Annotated[Any, "NAME"]
-    """hamming (default), brier, cross-entropy or bitwise-hamming; in Python, a table or function."""
+    """hamming (default), brier, cross-entropy, bitwise-hamming; in Python a table or function."""
 
 
 class SettingKeywords(ScoringKeywords, CostKeywords, total=False):

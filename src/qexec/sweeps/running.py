@@ -152,7 +152,7 @@ def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
         warn(f"{listing((name for name in failed if failed[name] == error), 3)} failed: {error}")
     if capped:
         names = listing(map(str, capped), 3)
-        warn(f"Stopped at a cap, and left out of the table: {names}. qexec resume continues a run.")
+        warn(f"Stopped at a cap, and left out of the table: {names}. Each can be resumed.")
     if starved:
         warn(f"In {starved} runs, some scored rows had no surviving shots. Raise --eval-shots.")
     return Sweep(folder.path, report, table, runs, capped, failed)
