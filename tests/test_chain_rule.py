@@ -191,6 +191,7 @@ import sys, qexec, qexec.cli.main, qexec.sweeps.running
 for at, options in enumerate([{}, {"shots": 16}, {"optimizer": "spsa-classic"}]):
     qexec.train("donut", steps=2, out=str(at), **options)
     qexec.resume(str(at), steps=3).model.predict([[0.1, 0.2]])
+qexec.train("food-it", steps=2)
 assert not {"jax", "optax", "qujax"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

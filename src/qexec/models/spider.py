@@ -10,10 +10,7 @@ from math import prod
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
@@ -24,10 +21,9 @@ from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
 from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, Model, Rows
-from qexec.simulation.compiled import Compiled
-from qexec.support.arrays import Array, Floats, is_traced
+from qexec.support.arrays import Array, Floats
 from qexec.support.caching import Recent
-from qexec.support.forks import check_jax_usable
+from qexec.support.imports import import_in_turn
 from qexec.support.limits import check_limit, check_memory
 from qexec.text import serialise
 from qexec.text.diagram import Shape
@@ -43,7 +39,6 @@ _USUAL_DIMENSION = 2
 # Products of ones neither vanish nor explode in a long sentence.
 _UNTRAINED_ENTRY = 1.0
 _START_NOISE = 0.05
-_SATURATED = 19.0
 # Each entry of each register: indices on the host, and values and cotangents in JAX.
 _BYTES_PER_ENTRY = 32
 
@@ -124,17 +119,15 @@ class SpiderModel(Model):
 
     def vectors(self, weights: Array, rows: Rows) -> Array:
         """(rows, classes): each sentence's tensor, before the sigmoid."""
-        check_jax_usable()
-        owners = self.vocabulary.stand_ins
-        arrays = rows.data["entries"], rows.data["steps"]
-        contract = Compiled(_contract, key=())
-        return contract(weights, owners, np.bincount(owners), *arrays)[:, : self.n_classes]
+        import_in_turn("qexec.models.spider_contraction")
+        from qexec.models.spider_contraction import contracted
+
+        owners, arrays = self.vocabulary.stand_ins, (rows.data["entries"], rows.data["steps"])
+        return contracted(weights, owners, _UNTRAINED_ENTRY, *arrays)[:, : self.n_classes]
 
     def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
-        vectors = self.vectors(weights, encoded.rows)
-        if is_traced(vectors):
-            return Tally(jax.nn.sigmoid(vectors))
-        return Tally(_ordered_sigmoid(np.asarray(vectors, float)))
+        contraction = import_in_turn("qexec.models.spider_contraction")
+        return Tally(contraction.sigmoid(self.vectors(weights, encoded.rows)))
 
     def networks(self, data: Dataset) -> list[tuple[Network, tuple[str, ...]]]:
         """Each row's tensor network and words. Rows of one shape share their network."""
@@ -186,40 +179,8 @@ class SpiderModel(Model):
         return model
 
 
-def _ordered_sigmoid(vectors: Floats) -> Floats:
-    """Within 1e-8 of the sigmoid, but never rounded to 1, which would tie the classes."""
-    excess = np.maximum(vectors - _SATURATED, 0)
-    squashed: Floats = expit(np.minimum(vectors, _SATURATED) + np.log1p(np.log1p(excess)))
-    return squashed
-
-
 def _arrays(net: Network, length: int) -> tuple[Array, Array]:
     """The steps, followed by copies of the result up to `length`; and the slots that are in use."""
     copy = Step(N_CONSTANTS + len(net.steps) - 1, False, ONES, False, True)
     steps = np.array(net.steps + (copy,) * (length - len(net.steps)))
     return steps, np.flatnonzero(np.array(net.layout.slots)[:, 0] != MISSING)
-
-
-def _contract(weights: Array, owners: Array, counts: Array, entries: Array, steps: Array) -> Array:
-    means = jax.ops.segment_sum(weights, owners, len(counts)) / counts
-    table = jnp.concatenate([weights, means, jnp.array([0, _UNTRAINED_ENTRY], weights.dtype)])
-    return jax.vmap(_run)(table[entries], steps)
-
-
-def _run(matrices: Array, steps: Array) -> Array:
-    side, dtype = matrices.shape[-1], matrices.dtype
-    constants = jnp.stack([jnp.ones((side, side), dtype), jnp.eye(side, dtype=dtype)])
-    results = jnp.zeros((len(steps), side, side), dtype)
-
-    def apply(at: Array, registers: Array) -> Array:
-        step = Step(*steps[at])
-        left, right = registers[step.left], registers[step.right]
-        left = jnp.where(step.left_transposed, left.T, left)
-        right = jnp.where(step.right_transposed, right.T, right)
-        result = jnp.where(step.entrywise, left * right, jnp.dot(left, right, precision="highest"))
-        return registers.at[N_CONSTANTS + at].set(result)
-
-    registers = jnp.concatenate([constants, results, matrices[::-1]])
-    return jnp.diag(
-        jax.lax.fori_loop(0, len(steps), apply, registers)[N_CONSTANTS + len(steps) - 1]
-    )
