@@ -202,7 +202,7 @@ def test_ctrl_c_cancels_the_tasks(cluster, tmp_path):
 
 
 def test_autodiff_says_that_it_stays_here(cluster):
-    with pytest.warns(qexec.QexecWarning, match="qexec sweep") as said:
+    with pytest.warns(qexec.QexecWarning, match="a sweep") as said:
         qexec.train("donut", steps=1, layers=2, scheduler=cluster.client)
     assert len(said) == 1
 

@@ -155,3 +155,31 @@ def test_errors_name_keywords_in_python_and_flags_on_the_command_line():
     )
     with pytest.raises(qexec.InputError, match="'--odd-name'"):
         qexec.train(X, Y, cost="--odd-name")
+
+
+def test_a_cap_on_seconds_does_not_hold_a_backend_that_has_no_timings():
+    with pytest.raises(qexec.InputError, match="max_shots="):
+        qexec.run(Circuit(1), backend=Statevectors(), max_qpu_seconds=1)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda part: None, lambda part: [], lambda part: part, lambda part: [part] * 2]
+)
+def test_an_answer_that_does_not_cover_the_rows_is_refused(spoil):
+    class Careless(qexec.Backend):
+        def run(self, request):
+            ((template, rows, _),) = request.batch.by_template()
+            return spoil(
+                qexec.Samples.of_shots(template, rows, np.zeros((1, request.shots, 1), bool))
+            )
+
+    with pytest.raises(qexec.ExecutionError, match="each row once"):
+        qexec.run(Circuit(1), backend=Careless())
+
+
+def test_words_that_only_look_like_flags_are_left_alone():
+    with pytest.raises(qexec.InputError, match="my --old data"):
+        qexec.load("my --old data")
+    with pytest.raises(qexec.InputError, match="dry_run"):
+        qexec.train(X, Y, steps=0).model.predict(X, dry_run=True)
+    assert "history: Each step." in inspect.getdoc(qexec.Run)

@@ -15,8 +15,8 @@ class QexecError(Exception):
 
     exit_status = 1
 
-    def __init__(self, message: str) -> None:
-        super().__init__(in_callers_terms(message))
+    def __init__(self, *parts: object) -> None:
+        super().__init__(*(in_callers_terms(p) if isinstance(p, str) else p for p in parts))
 
 
 class InputError(QexecError, ValueError):

@@ -108,7 +108,7 @@ class Classifier:
         Args:
             data: A file, or rows or sentences in memory.
         """
-        return self.infer(data, **keywords).labels
+        return self.infer(data, dry_run=False, **parse_keywords(PredictKeywords, keywords)).labels
 
     @documented(PredictKeywords)
     def predict_proba(self, data: Any, **keywords: Unpack[PredictKeywords]) -> Floats:
@@ -117,7 +117,9 @@ class Classifier:
         Args:
             data: A file, or rows or sentences in memory.
         """
-        return self.infer(data, **keywords).probabilities
+        return self.infer(
+            data, dry_run=False, **parse_keywords(PredictKeywords, keywords)
+        ).probabilities
 
     @overload
     def infer(

@@ -18,12 +18,14 @@ _PER_CALL = {"backend", "shots", "eval_shots", "extra_shots", "seed"}
 
 
 @documented(ProfileKeywords)
-def backend(name: Any = None, /, **keywords: Unpack[ProfileKeywords]) -> OpenBackend:
+def backend(name: Any = None, **keywords: Unpack[ProfileKeywords]) -> OpenBackend:
     """Open a backend for many calls, which then share its caps. Close it with `with`.
 
     Args:
         name: The same as `backend`, given first.
     """
+    if name is not None and "backend" in keywords:
+        raise InputError("The backend is given twice.")
     return open_backend(parse_keywords(ProfileKeywords, {"backend": name, **keywords}))
 
 

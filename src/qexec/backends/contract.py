@@ -12,8 +12,10 @@ from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
 from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Request, Workload
+from qexec.support.attribute_docs import with_attribute_help
 
 
+@with_attribute_help
 class Backend(ABC):
     """Something that runs circuits. Subclass it to add your own, and pass an instance as `backend`.
 

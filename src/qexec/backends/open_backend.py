@@ -15,8 +15,10 @@ from qexec.backends.contract import Backend
 from qexec.budget.account import Account
 from qexec.budget.forecast import Forecast, expected_survival
 from qexec.budget.usage import Usage
-from qexec.errors import InputError
+from qexec.errors import ExecutionError, InputError
+from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Request, Workload
+from qexec.measurements.samples import Samples
 from qexec.measurements.tally import Tally
 from qexec.support.arrays import is_traced
 from qexec.support.facts import shown_briefly
@@ -99,9 +101,24 @@ class OpenBackend:
         elif not (finite := np.isfinite(request.batch.angles).all(1)).all():
             raise InputError(f"Row {np.argmin(finite)} has an angle that is NaN or infinite.")
         if self.exact:
-            return request.measurement.read(self.backend.run(request))
+            return request.measurement.read(self._answer(request))
         with self.account.paying(self.setup, lambda: self.forecast(request.workload)):
-            return request.measurement.read(self.backend.run(request))
+            return request.measurement.read(self._answer(request))
+
+    def _answer(self, request: Request) -> Reading:
+        answer, rows = self.backend.run(request), len(request.batch.angles)
+        if isinstance(answer, Tally):
+            whole = np.shape(answer.counts) == (rows, request.batch.templates[0].n_outcomes)
+        else:
+            whole = isinstance(answer, list) and all(isinstance(part, Samples) for part in answer)
+            covered = np.concatenate([[], *(part.rows for part in answer)]) if whole else []
+            whole = whole and np.array_equal(np.sort(covered), np.arange(rows))
+        if not whole:
+            raise ExecutionError(
+                f"The backend {self.name!r} must answer with one Tally of its {rows:,} rows and "
+                "their outcomes, or with a list of Samples that has each row once."
+            )
+        return answer
 
     def precision(self) -> AbstractContextManager[object]:
         """Under this, JAX computes angles and gradients as precisely as the backend simulates."""

@@ -1,7 +1,5 @@
 """Exact simulation, or shots drawn from its probabilities, on either engine."""
 
-import os
-import sys
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -18,13 +16,14 @@ from qexec.measurements.tally import Tally, gather, sample
 from qexec.simulation import native
 from qexec.simulation.planning import plan_of
 from qexec.simulation.rounding import settled, without_rounding_noise
-from qexec.support.arrays import is_traced, pad_to, round_up, row_blocks
+from qexec.support.arrays import is_traced, jax_uses_float64, pad_to, round_up, row_blocks
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
 
 # Blocks bound the memory and the wait for Ctrl-C, and are what Dask shares out.
 _BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 1 << 13
+_FEW_OUTCOMES = 8
 
 
 class QujaxBackend(Simulator):
@@ -37,7 +36,7 @@ class QujaxBackend(Simulator):
 
     @property
     def float64(self) -> bool:
-        return _jax_is_float64() if self._asked_float64 is None else self._asked_float64
+        return jax_uses_float64() if self._asked_float64 is None else self._asked_float64
 
     @property
     def signature(self) -> Hashable:
@@ -53,7 +52,7 @@ class QujaxBackend(Simulator):
         batch = request.batch
         if not is_traced(batch.shapes, batch.angles):
             return super().run(request)
-        if self.float64 != _jax_is_float64():
+        if self.float64 != jax_uses_float64():
             raise InputError(
                 "Inside JAX's transformations, --precision must be JAX's own. "
                 f"Call them under `with jax.enable_x64({self.float64}):`."
@@ -89,7 +88,9 @@ class QujaxBackend(Simulator):
 
 def tally_of(batch: Batch, found: native.Simulated) -> Tally:
     selects = any(template.postselect for template in batch.templates)
-    return Tally(found.joint, log_scale=found.log_scale if selects else None)
+    # NumPy is slow to sum along a short last axis.
+    joint = np.asfortranarray(found.joint) if found.joint.shape[1] <= _FEW_OUTCOMES else found.joint
+    return Tally(joint, log_scale=found.log_scale if selects else None)
 
 
 def _natively(batch: Batch, float64: bool) -> Tally:
@@ -116,10 +117,3 @@ def _by_qujax(batch: Batch, float64: bool) -> Tally:
 def _qujax_engine() -> Any:
     check_jax_usable()  # A Dask worker may have been forked.
     return import_in_turn("qexec.simulation.qujax_engine")
-
-
-def _jax_is_float64() -> bool:
-    """Without loading JAX."""
-    if sys.modules.get("jax") is None:
-        return os.environ.get("JAX_ENABLE_X64", "").lower() in ("1", "true", "t", "yes", "y", "on")
-    return bool(import_in_turn("jax").enable_x64.value)

@@ -42,7 +42,10 @@ class Account:
     @contextmanager
     def paying(self, setup: Usage, forecast: Callable[[], Usage]) -> Iterator[None]:
         """Around one request, and any calibration before it. A paid one is charged if it fails."""
-        self.admit(cost := setup + forecast())
+        cost = setup + forecast()
+        if cost.qpu_seconds is None and self.caps.max_qpu_seconds and not self.caps.max_shots:
+            raise InputError("This backend gives no timings, so it needs --max-shots as a cap.")
+        self.admit(cost)
         self._charged += cost
         try:
             yield
@@ -54,7 +57,7 @@ class Account:
         """A dry run never asks."""
         if self.paid and not (self.caps.max_shots or self.caps.max_qpu_seconds):
             raise InputError(
-                "A real device never runs without a cap. Set --max-qpu-seconds or --max-shots; "
+                "A real device never runs without a cap on its use. Set --max-qpu-seconds or --max-shots; "
                 "--dry-run shows what this would spend."
             )
 

@@ -2,7 +2,10 @@
 
 from dataclasses import astuple, dataclass
 
+from qexec.support.attribute_docs import with_attribute_help
 
+
+@with_attribute_help
 @dataclass(frozen=True)
 class Usage:
     """An amount of jobs, shots and device time. Amounts can be added."""

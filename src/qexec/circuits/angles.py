@@ -72,13 +72,6 @@ class AngleMap(NamedTuple):
         np.add.at(sums, self.targets, terms)
         return sums.T + self.constants
 
-    def by_shape(self, shapes: Array, slots: Array) -> Array:
-        """Apply a stack of maps under JAX, each row by the map of its own shape."""
-        import jax
-
-        chosen = AngleMap(*(jax.numpy.asarray(column)[shapes] for column in self))
-        return jax.vmap(lambda mapping, row: mapping(row[None])[0])(chosen, slots)
-
 
 def reduced(angles: Floats) -> Floats:
     """Every gate repeats after four half-turns, and what is left of an angle fits in float32."""

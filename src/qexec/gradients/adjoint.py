@@ -11,7 +11,7 @@ from qexec.gradients.pullback import Slopes
 from qexec.measurements.request import Request
 from qexec.measurements.tally import Tally
 from qexec.simulation.rounding import settled
-from qexec.support.arrays import Floats
+from qexec.support.arrays import Floats, jax_uses_float64
 
 
 def serves(backend: OpenBackend) -> bool:
@@ -26,7 +26,7 @@ def pull_back(
     """From slopes in each row's conditional shares. If they are known ahead, one pass does."""
     backend.cluster.warn_if_bypassed()
     batch, measurement = request.batch, request.measurement
-    float64 = QujaxBackend(float64=backend.float64).float64
+    float64 = jax_uses_float64() if backend.float64 is None else backend.float64
     if callable(in_shares):
         in_shares = in_shares(measurement.read(tally_of(batch, settled(batch, float64))))
     slopes = measurement.in_outcomes(np.asarray(in_shares), batch.templates[0].n_outcomes)

@@ -62,7 +62,7 @@ class FunctionModel(TableModel):
         """Weights in the form that the function takes."""
         check_jax_usable()
         flat, restore = ravel_pytree(self.start)
-        return restore(jnp.asarray(weights, flat.dtype))
+        return restore(jnp.asarray(weights, jnp.result_type(flat)))
 
     def parameters(self, weights: Floats) -> Any:
         with jax.enable_x64(True):

@@ -58,7 +58,7 @@ class ReuploadingModel(TableModel):
             names = train.feature_names or range(1, len(scaling.centres) + 1)
             unseen = [name for name, n in zip(names, model.uploads(), strict=True) if not n]
             raise InputError(
-                f"With {qubits} qubits and {model.layers} layers, the features {listing(unseen)} "
+                f"With --qubits {qubits} and --layers {model.layers}, features {listing(unseen)} "
                 f"cannot reach the readout. Use --layers {enough.layers}, or leave it out."
             )
         return enough

@@ -1,13 +1,12 @@
 """Showing the keywords of a call in its signature and its help."""
 
-import ast
 import inspect
 from collections.abc import Callable
 from functools import cache
-from itertools import pairwise
 from typing import Any, TypeVar
 
 from qexec.options import keywords
+from qexec.support.attribute_docs import attribute_docs
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DRY_RUN = "Run nothing, and return a `Forecast` of what the call would spend."
@@ -15,15 +14,8 @@ _DRY_RUN = "Run nothing, and return a `Forecast` of what the call would spend."
 
 @cache
 def descriptions() -> dict[str, str]:
-    """Of every keyword. Python drops the docstrings of attributes, so they are read from source."""
-    classes = ast.parse(inspect.getsource(keywords)).body
-    return {
-        ast.unparse(name.target): ast.literal_eval(text.value)
-        for node in classes
-        if isinstance(node, ast.ClassDef)
-        for name, text in pairwise(node.body)
-        if isinstance(name, ast.AnnAssign) and isinstance(text, ast.Expr)
-    }
+    """Of every keyword."""
+    return attribute_docs(keywords)
 
 
 def documented(kind: type) -> Callable[[_Function], _Function]:

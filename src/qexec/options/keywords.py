@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 
 from qexec.support.files import PathLike
 from qexec.support.limits import MAX_QUBITS, MAX_SHOTS
+from qexec.support.wording import KEYWORDS
 
 if TYPE_CHECKING:
     from pytket.backends.backend import Backend as PytketBackend
@@ -249,3 +250,7 @@ class EstimatorKeywords(SpendingKeywords, CloseCallKeywords, ModelKeywords, Sett
 
 MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"
 """On resuming."""
+
+KEYWORDS.update(
+    SweepKeywords.__annotations__, CheckKeywords.__annotations__, ProfileKeywords.__annotations__
+)

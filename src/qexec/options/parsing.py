@@ -1,6 +1,7 @@
 """Checking the keywords of a call, over a profile if there is one."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -19,11 +20,12 @@ Keywords = TypeVar("Keywords", bound=Mapping[str, object])
 def parse_keywords(kind: type[Keywords], keywords: Mapping[str, Any]) -> Keywords:
     """The keywords that are set, converted to their types. Raises `InputError` for any other."""
     given = {name: value for name, value in keywords.items() if value is not None}
-    if "profile" in given and "profile" in kind.__annotations__:
+    if isinstance(given.get("profile"), str | os.PathLike) and "profile" in kind.__annotations__:
         given = {**only(kind, _read_profile(given.pop("profile"))), **given}
     for name in sorted(given.keys() - kind.__annotations__.keys()):
         if name not in ProfileKeywords.__annotations__:
-            close = difflib.get_close_matches(name, kind.__annotations__, 1)
+            close = difflib.get_close_matches(name, [*kind.__annotations__, "dry_run"], 1)
+            close = [each for each in close if each != name]
             names = ", ".join(kind.__annotations__)
             remedy = f"Did you mean {close[0]!r}?" if close else f"Options: {names}."
             raise InputError(f"Unknown option {name!r}. {remedy}")

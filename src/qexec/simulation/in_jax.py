@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
@@ -87,4 +88,12 @@ def _called(host: Callable[..., Any], shapes: list[tuple[int, ...]], *arrays: An
     if not is_traced(arrays):  # As under `jax.grad` alone. A callback would be compiled each time.
         return tuple(map(jnp.asarray, host(*arrays)))
     results = tuple(jax.ShapeDtypeStruct(shape, arrays[1].dtype) for shape in shapes)
-    return jax.pure_callback(host, results, *arrays, vmap_method="broadcast_all")
+    if jax.default_backend() != "cpu":
+        return jax.pure_callback(host, results, *arrays, vmap_method="broadcast_all")
+
+    def in_place(context: object, outputs: Any, more: Any, *given: Any) -> None:
+        for output, found in zip(outputs, host(more, *map(np.asarray, given)), strict=True):
+            np.asarray(output)[...] = found
+
+    # This one copies no argument, which saves most of the time of a small call.
+    return buffer_callback(in_place, results, vmap_method="broadcast_all")(*arrays)

@@ -73,9 +73,9 @@ def simulate(
     joint, accounts = np.empty((rows, templates[0].n_outcomes), real), np.zeros((2, rows))
     accounts[1] = 1
     slopes = np.zeros_like(angles) if gradient else np.empty((0, 0))
-    given = (
-        joint if cotangent is None else np.broadcast_to(np.asarray(cotangent, real), joint.shape)
-    )
+    given = joint if cotangent is None else np.ascontiguousarray(cotangent, real)
+    if given.shape != joint.shape:
+        raise ValueError("The cotangent does not fit the outcomes.")
     order, chunks, work = _chunks(programs, shapes)
     interpret = load_interpreter(float64)
     n_bytes = programs.vectors * LANES * joint.itemsize

@@ -73,7 +73,7 @@ class Plan(NamedTuple):
 def plan_of(template: Template) -> Plan:
     circuit = as_unitary(simplify(template))
     together = _Planner(circuit, circuit.ops, early=True, mixing=False).plan
-    if circuit.n_wires <= _FEW_WIRES or len(circuit.readout) == circuit.n_wires:
+    if circuit.n_wires <= _FEW_WIRES or len(circuit.readout) == circuit.n_wires > _MOST_NARROW_BITS:
         return together()
     ops, discards = finishing_early(circuit), circuit.n_wires > len(template.measured)
     plans = [_Planner(circuit, ops, False, mixing).plan() for mixing in {False, discards}]

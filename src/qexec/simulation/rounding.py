@@ -44,7 +44,7 @@ def settled(
         rows = rows[found.least_kept[rows] < np.maximum(noise, _LEAST_KEPT_IN_FLOAT32)]
         if not len(rows):
             return found
-        again = None if cotangent is None else np.broadcast_to(cotangent, found.joint.shape)[rows]
+        again = None if cotangent is None else cotangent[rows]
         for whole, part in zip(
             found, simulate(_take(batch, rows), True, again, conditional), strict=True
         ):

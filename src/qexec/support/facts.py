@@ -4,6 +4,7 @@ import html
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from qexec.support.attribute_docs import with_attribute_help
 from qexec.support.display import printable
 
 _Class = TypeVar("_Class", bound=type)
@@ -29,7 +30,7 @@ def shown_briefly(facts_of: Callable[[Any], Mapping[str, Any]]) -> Callable[[_Cl
 
     def decorate(kind: Any) -> Any:
         kind.__repr__, kind._repr_html_ = text, table
-        return kind
+        return with_attribute_help(kind)
 
     return decorate
 

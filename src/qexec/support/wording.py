@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+KEYWORDS = {"dry_run", "values"}
+"""Any other word that looks like a flag is a user's own text. The options add theirs."""
 _on_command_line = ContextVar("on_command_line", default=False)
 _CHOICES = (
     "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|spsa-classic|spsa|shift|"
@@ -45,8 +47,8 @@ def call_text(name: str, path: object) -> str:
 
 
 def _as_keyword(match: re.Match[str]) -> str:
-    if match["kept"]:
-        return match["kept"]
+    if match["kept"] or match["name"].replace("-", "_") not in KEYWORDS:
+        return match[0]
     value = re.sub(_CHOICES, r"'\g<0>'", match["choice"] or "") or match["literal"] or ""
     if match["pair"]:
         value = "{{{!r}: {}}}".format(*match["pair"].replace("=true", "=True").split("="))

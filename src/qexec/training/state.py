@@ -6,6 +6,7 @@ import numpy as np
 
 from qexec.budget.usage import Usage
 from qexec.support.arrays import Array, Floats
+from qexec.support.attribute_docs import with_attribute_help
 
 
 class Best(NamedTuple):
@@ -33,6 +34,7 @@ class TrainState(NamedTuple):
         return np.asarray(self.average if self.best is None else self.best.weights, float)
 
 
+@with_attribute_help
 class Progress(NamedTuple):
     """One step, as callbacks and the metrics file get it. Spending is the run's total so far."""
 

@@ -13,6 +13,7 @@ from numba import types
 
 from qexec.simulation.instructions import (
     CONTRACT,
+    LANE_BITS,
     LANES,
     LEAST_KEPT,
     LOG_SCALE,
@@ -28,7 +29,15 @@ from qexec.simulation.instructions import (
 )
 from qexec.simulation.kernel.angles import prepare, pull, set_constants
 from qexec.simulation.kernel.contracting import contract, norm, place
-from qexec.simulation.kernel.lanes import OPTIONS, as_lanes, compiled, inlined, store
+from qexec.simulation.kernel.lanes import (
+    OPTIONS,
+    as_lanes,
+    compiled,
+    inlined,
+    load,
+    magnitude,
+    store,
+)
 from qexec.simulation.kernel.phasing import phase
 from qexec.simulation.kernel.rotating import rotate
 from qexec.support.display import say
@@ -54,7 +63,11 @@ def _outcome(op: Any, outcome: int, lane: int) -> Any:
 def _read(op: Any, memory: Any, exact: Any, joint: Any, accounts: Any, rows: Any) -> None:
     for lane in range(len(rows)):
         row, scale = joint[rows[lane]], exact[SCALE * LANES + lane]
-        for outcome in range(op[3]):
+        whole = op[3] * op[4] >> LANE_BITS
+        for vector in range(whole):
+            found = load(memory, op[2] + 2 * vector)
+            store(row, vector, 0.5 * (found + magnitude(found)))
+        for outcome in range(whole << LANE_BITS, op[3]):
             row[outcome] = max(memory[_outcome(op, outcome, lane)], 0)
         if scale != 1 or exact[LOG_SCALE * LANES + lane] or exact[LEAST_KEPT * LANES + lane] != 1:
             accounts[0, rows[lane]] = exact[LOG_SCALE * LANES + lane] + math.log(scale)
@@ -70,7 +83,10 @@ def _seed(op: Any, memory: Any, joint: Any, cotangent: Any, conditional: bool, r
             for outcome in range(op[3]):
                 total, mean = total + row[outcome], mean + row[outcome] * slopes[outcome]
             factor = 1 / total if total > 0 else 0.0
-        for outcome in range(op[3]):
+        whole = op[3] * op[4] >> LANE_BITS
+        for vector in range(whole):
+            store(memory, op[2] + 2 * vector, (load(slopes, vector) - mean * factor) * factor)
+        for outcome in range(whole << LANE_BITS, op[3]):
             memory[_outcome(op, outcome, lane)] = (slopes[outcome] - mean * factor) * factor
 
 
@@ -127,7 +143,8 @@ def _compile(float64: bool) -> Any:
     function = numba.njit(nogil=True, **OPTIONS)(_interpreter(tuple(digest[:8])))
     with suppress(RuntimeError):  # No folder can be written, so every process compiles.
         function.enable_caching()
-    given = [types.Array(kind, 2, "A", readonly=True) for kind in (types.float64, real)]
+    angles = types.Array(types.float64, 2, "A", readonly=True)
+    given = angles, types.Array(real, 2, "C", readonly=True)
     arguments = (
         *(whole[::1], types.float64[::1], whole[:, ::1], whole[::1], *given, types.boolean),
         *(real[:, ::1], types.float64[:, ::1], types.float64[:, :], real[::1], types.float64[::1]),
