@@ -56,6 +56,11 @@ class Prediction:
         return np.array(self.classes, object if mixed else None)[self.probabilities.argmax(1)]
 
     @property
+    def log_survival(self) -> Floats:
+        """The natural logarithm of the survival, which is right even where that underflows."""
+        return np.where(self.survival == 1, 0.0, self.tally.log_survival)
+
+    @property
     def kept(self) -> Ints | None:
         """Each row's surviving shots; `None` when exact."""
         shots = self.tally.shots

@@ -1,5 +1,6 @@
 """The commands that run a trained model or a circuit."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -98,7 +99,10 @@ def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None
     count = result.probabilities.shape[1]
     outcomes = [format(outcome, f"0{count.bit_length() - 1}b") for outcome in range(count)]
     if as_json:
-        print_json({"outcomes": outcomes} | result._asdict())
+        logarithms = [
+            value if value > -math.inf else None for value in result.log_survival.tolist()
+        ]
+        print_json({"outcomes": outcomes} | result._asdict() | {"log_survival": logarithms})
     else:
         kept = {} if result.counts is None else {"kept": result.counts.sum(1)}
         header = [*(f"p({outcome})" for outcome in outcomes), "survival", *kept]
