@@ -235,7 +235,7 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="run no peer")
     parser.add_argument("--before", metavar="PATH", help="also run the qexec in this source folder")
     parser.add_argument("--peer", nargs="+", choices=CONTESTANTS, help="for the gradients")
-    parser.add_argument("--limit", type=float, default=60, help="seconds for each process")
+    parser.add_argument("--limit", type=float, default=120, help="seconds for each process")
     args, began = parser.parse_args(), time.perf_counter()
     for pattern in args.case:
         if not any(fnmatch(case, pattern) for case in CASES):
