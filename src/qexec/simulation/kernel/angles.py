@@ -6,6 +6,8 @@ A unitary `w - i(xX + yY + zZ)` is kept as the four vectors `w, x, y, z`.
 import math
 from typing import Any
 
+from numba import types
+
 from qexec.simulation.instructions import (
     FIRST_SLOT,
     LANES,
@@ -42,21 +44,27 @@ def prepare(
     op: Any, code: Any, numbers: Any, memory: Any, exact: Any, angles: Any, rows: Any
 ) -> None:
     """A turn's entry is its axis, its unitary, whether it is that one's first, and its terms."""
-    n_slots, n_turns, entry, trigonometry = op[2], op[3], op[4], op[5]
+    n_slots, n_turns, entry, trigonometry, slots = op[2], op[3], op[4], op[5], op[6]
     store(exact, LEAST_KEPT, as_lanes(exact, 1.0))
     store(exact, SCALE, as_lanes(exact, 1.0))
     store(exact, LOG_SCALE, as_lanes(exact, 0.0))
-    for lane in range(LANES):
-        row = angles[rows[min(lane, len(rows) - 1)]]
+    if _side_by_side(angles, rows):
         for slot in range(n_slots):
-            exact[(FIRST_SLOT + slot) * LANES + lane] = row[slot]
+            store(exact, FIRST_SLOT + slot, load(angles[rows[0] :, slot], 0))
+    else:
+        for lane in range(LANES):
+            row = angles[rows[min(lane, len(rows) - 1)]]
+            for slot in range(n_slots):
+                exact[types.uintp((FIRST_SLOT + slot) * LANES + lane)] = row[slot]
     zero, one = as_lanes(memory, 0.0), as_lanes(memory, 1.0)
     w, x, y, z = one, zero, zero, zero
     for turn in range(n_turns):
-        axis, unitary, first, term, end = _entry(code, entry + 5 * turn)
+        axis, unitary, first, term, end = _entry(code, types.uintp(entry + 5 * turn))
         angle = as_lanes(exact, numbers[turn])
         for at in range(term, end):
-            angle = angle + numbers[at] * load(exact, FIRST_SLOT + code[op[6] + at])
+            angle = angle + numbers[types.uintp(at)] * load(
+                exact, FIRST_SLOT + code[types.uintp(slots + at)]
+            )
         # Every gate repeats after four half-turns, and what is left of an angle fits in float32.
         half = as_lanes(memory, 0.5 * angle - 2.0 * floor(0.25 * angle + 0.5))
         if axis == PHASE_AXIS:
@@ -80,8 +88,15 @@ def prepare(
 
 
 @inlined
-def _entry(code: Any, at: int) -> tuple[int, int, int, int, int]:
-    return code[at], code[at + 1], code[at + 2], code[at + 3], code[at + 4]
+def _side_by_side(array: Any, rows: Any) -> bool:
+    """Whether these rows of a column are one vector."""
+    return bool(array.strides[0] == array.itemsize and rows[-1] - rows[0] + 1 == len(rows) == LANES)
+
+
+@inlined
+def _entry(code: Any, at: Any) -> tuple[int, int, int, int, int]:
+    u = types.uintp  # Numba would test a signed index for counting from the end.
+    return code[at], code[at + u(1)], code[at + u(2)], code[at + u(3)], code[at + u(4)]
 
 
 @compiled
@@ -90,14 +105,14 @@ def pull(op: Any, code: Any, numbers: Any, memory: Any, exact: Any, slopes: Any,
 
     Walking back through its turns rotates them.
     """
-    n_slots, n_turns, entry, trigonometry = op[2], op[3], op[4], op[5]
+    n_slots, n_turns, entry, trigonometry, slots = op[2], op[3], op[4], op[5], op[6]
     stride, n_parts, wide = op[7], op[8], op[9]
     zero = as_lanes(memory, 0.0)
     for slot in range(n_slots):
         store(exact, FIRST_SLOT + slot, as_lanes(exact, 0.0))
     x, y, z, last = zero, zero, zero, 1
     for turn in range(n_turns - 1, -1, -1):
-        axis, unitary, first, term, end = _entry(code, entry + 5 * turn)
+        axis, unitary, first, term, end = _entry(code, types.uintp(entry + 5 * turn))
         if last:
             x, y, z = zero, zero, zero
             for part in range(1, n_parts + 1):
@@ -112,13 +127,17 @@ def pull(op: Any, code: Any, numbers: Any, memory: Any, exact: Any, slopes: Any,
             slope, y, z = x, c * y + s * z, c * z - s * y
         last, wanted = first, (math.pi / 2) * as_lanes(exact, slope)
         for at in range(term, end):
-            slot = FIRST_SLOT + code[op[6] + at]
-            store(exact, slot, load(exact, slot) + numbers[at] * wanted)
+            slot = FIRST_SLOT + code[types.uintp(slots + at)]
+            store(exact, slot, load(exact, slot) + numbers[types.uintp(at)] * wanted)
+    if _side_by_side(slopes, rows):
+        for slot in range(n_slots):
+            store(slopes[rows[0] :, slot], 0, load(exact, FIRST_SLOT + slot))
+        return
     for lane in range(len(rows)):
         row = slopes[rows[lane]]
         for slot in range(n_slots):
             at = (FIRST_SLOT + slot) * LANES + lane
-            total = exact[at]
+            total = exact[types.uintp(at)]
             if wide:
                 for other in range(1, LANES):
                     total += exact[at + other]
