@@ -31,7 +31,13 @@ from qexec.simulation.instructions import (
     WIDTH,
     ZERO,
 )
-from qexec.simulation.planning import Plan, Register, plan_of
+from qexec.simulation.planning import (
+    NARROW_BITS,
+    NARROW_BITS_WITH_MANY_ROWS,
+    Plan,
+    Register,
+    plan_of,
+)
 from qexec.simulation.steps import Stretch, Turns, stretches_of
 from qexec.support.arrays import Floats, Ints
 
@@ -53,9 +59,14 @@ class Program(NamedTuple):
 
 
 @memoised
-def program_of(template: Template, gradient: bool, columns: tuple[int, ...] | None) -> Program:
+def program_of(
+    template: Template, gradient: bool, columns: tuple[int, ...] | None, many_rows: bool
+) -> Program:
     """`columns` says where each slot is among the angles, if they are not in order."""
-    return _Assembler(plan_of(template), columns or range(template.n_slots), gradient).program()
+    plan = plan_of(template)
+    if many_rows and NARROW_BITS < plan.bits <= NARROW_BITS_WITH_MANY_ROWS:
+        plan = plan_of(template, NARROW_BITS_WITH_MANY_ROWS)
+    return _Assembler(plan, columns or range(template.n_slots), gradient).program()
 
 
 class _Assembler:
@@ -229,14 +240,14 @@ class _Assembler:
         if stretch.diagonal:
             gates = ((self._unitaries[s], s.signs >> shift, s.signs & lanes) for s in stretch.steps)
             yield PHASE, self._parts(bits), *span(gates)
-        elif not self._wide or bits <= BLOCK_BITS:
+        elif bits <= BLOCK_BITS:
             yield (
                 ROTATE,
                 1,
                 *span(row(s, s.flips >> shift, s.signs >> shift) for s in stretch.steps),
             )
         else:
-            for steps, basis in grouped(stretch.steps, bits):
+            for steps, basis in grouped(stretch.steps, bits, shift):
                 tops = sorted(basis)
                 local = (
                     row(

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qexec.simulation.instructions import BLOCK_BITS, LANE_BITS
+from qexec.simulation.instructions import BLOCK_BITS
 from qexec.simulation.steps import Turns
 
 # The lowest bits always lie within a block, so that it is read in runs of whole cache lines.
@@ -19,14 +19,14 @@ class Group(NamedTuple):
     """Spans a block's vector indices. Each mask is under its highest bit, which no other has."""
 
 
-def grouped(steps: list[Turns], vector_bits: int) -> Iterator[Group]:
+def grouped(steps: list[Turns], vector_bits: int, lane_bits: int) -> Iterator[Group]:
     waiting = deque(steps)
     while waiting:
         group, passed = Group([], {bit: 1 << bit for bit in range(_RUN_BITS)}), list[Turns]()
         while waiting and len(passed) < _MOST_PASSED_OVER:
             step = waiting.popleft()
             fits = all(map(step.commutes_with, passed)) and _extend(
-                group.basis, step.flips >> LANE_BITS
+                group.basis, step.flips >> lane_bits
             )
             (group.steps if fits else passed).append(step)
         waiting.extendleft(reversed(passed))

@@ -19,7 +19,7 @@ PHASE_AXIS = 3
 SIGNS, ONE, FIRST_FREE = 0, 2 * LANES, 2 * LANES + 2
 """Fixed addresses: `SIGNS + 2 * mask + flip` has each lane's sign under a mask, and `ONE` has 1."""
 
-BLOCK_BITS = 9
+BLOCK_BITS = 10
 """Steps run on this many bits' worth of vectors at a time, which stay in the cache."""
 PHASE_BITS = 7
 """Phases are added up for this many bits' worth of vectors at a time."""

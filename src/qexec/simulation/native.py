@@ -67,7 +67,8 @@ def simulate(
     """`cotangent` is slopes in `joint` or, if `conditional`, in each row's shares of its sum."""
     templates, shapes, angles, columns = batch
     real, rows, gradient = np.float64 if float64 else np.float32, len(angles), cotangent is not None
-    programs, angles = _programs(templates, gradient, columns), np.asarray(angles, float)
+    programs = _programs(templates, gradient, columns, rows >= 2 * LANES * len(templates))
+    angles = np.asarray(angles, float)
     if angles.shape[1] < programs.n_slots or len(shapes) != rows:
         raise InputError("The batch lacks angles for its circuits.")
     joint, accounts = np.empty((rows, templates[0].n_outcomes), real), np.zeros((2, rows))
@@ -113,9 +114,12 @@ def load_interpreter(float64: bool) -> Any:
 
 @recalled(64, size=lambda programs: 4096 + programs.code.nbytes * 16, always_kept=6)
 def _programs(
-    templates: tuple[Template, ...], gradient: bool, columns: tuple[int, ...] | None
+    templates: tuple[Template, ...],
+    gradient: bool,
+    columns: tuple[int, ...] | None,
+    many_rows: bool,
 ) -> _Programs:
-    each = [program_of(template, gradient, columns) for template in templates]
+    each = [program_of(template, gradient, columns, many_rows) for template in templates]
     lengths = np.array([(len(program.code), len(program.numbers)) for program in each])
     facts = [(program.n_instructions, program.rows_at_once, program.cost) for program in each]
     return _Programs(

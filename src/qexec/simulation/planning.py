@@ -7,6 +7,7 @@ has none.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from qexec.circuits.lowering import Op
@@ -22,7 +23,8 @@ _Leg = tuple[int, int]
 
 # Up to here, searching for a plan takes longer than it could save.
 _FEW_WIRES = 5
-_MOST_NARROW_BITS = 9
+NARROW_BITS, NARROW_BITS_WITH_MANY_ROWS = 9, 12
+"""Up to so many, a vector holds eight rows."""
 # In elements that one gate passes over: a term of a sum in each layout, and any instruction.
 _NARROW_TERM, _WIDE_TERM, _OVERHEAD = 1, 16, 8
 
@@ -54,10 +56,7 @@ class Plan(NamedTuple):
     """Each comes after its inputs. The last holds the probabilities."""
     bits: int
     """Of the largest."""
-
-    @property
-    def wide(self) -> bool:
-        return self.bits > _MOST_NARROW_BITS
+    wide: bool
 
     @property
     def cost(self) -> int:
@@ -70,13 +69,15 @@ class Plan(NamedTuple):
 
 
 @memoised
-def plan_of(template: Template) -> Plan:
+def plan_of(template: Template, narrow_bits: int = NARROW_BITS) -> Plan:
     circuit = as_unitary(simplify(template))
-    together = _Planner(circuit, circuit.ops, early=True, mixing=False).plan
-    if circuit.n_wires <= _FEW_WIRES or len(circuit.readout) == circuit.n_wires > _MOST_NARROW_BITS:
+    together = partial(_Planner(circuit, circuit.ops, early=True, mixing=False).plan, narrow_bits)
+    if circuit.n_wires <= _FEW_WIRES or len(circuit.readout) == circuit.n_wires > narrow_bits:
         return together()
     ops, discards = finishing_early(circuit), circuit.n_wires > len(template.measured)
-    plans = [_Planner(circuit, ops, False, mixing).plan() for mixing in {False, discards}]
+    plans = [
+        _Planner(circuit, ops, False, mixing).plan(narrow_bits) for mixing in {False, discards}
+    ]
     if circuit.n_wires <= min(plan.bits for plan in plans) + _FEW_WIRES:
         plans.append(together())
     return min(plans, key=lambda plan: plan.cost)
@@ -93,7 +94,7 @@ class _Planner:
         self._finished: set[int] = set()
         self._results: list[Register] = []
 
-    def plan(self) -> Plan:
+    def plan(self, narrow_bits: int) -> Plan:
         last = {wire: at for at, op in enumerate(self._ops) for wire in op.qubits}
         idle = [wire for wire in (*self._rank, *self._circuit.postselect) if wire not in last]
         for wires in _connected(self._ops) if self._early else ():
@@ -111,7 +112,8 @@ class _Planner:
         ]
         for other in others:
             result = self._joined(result, other)
-        return Plan(self._registers, max(len(register.legs) for register in self._registers))
+        bits = max(len(register.legs) for register in self._registers)
+        return Plan(self._registers, bits, bits > narrow_bits)
 
     def _apply(self, op: Op) -> None:
         register = self._of(op.qubits[0])
