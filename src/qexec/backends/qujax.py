@@ -14,8 +14,8 @@ from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Batch, Request
 from qexec.measurements.tally import Tally, gather, sample
 from qexec.simulation import native
-from qexec.simulation.planning import plan_of
-from qexec.simulation.rounding import settled, without_rounding_noise
+from qexec.simulation.planning import NARROW_BITS_WITH_MANY_ROWS, plan_of
+from qexec.simulation.rounding import LEAST_KEPT_IN_FLOAT32, settled, without_rounding_noise
 from qexec.support.arrays import is_traced, jax_uses_float64, pad_to, round_up, row_blocks
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
@@ -69,7 +69,8 @@ class QujaxBackend(Simulator):
         else:
             bits = max(self.rewrite(template).template.n_qubits for template in templates)
         size = min(max(_BLOCK_AMPLITUDES >> bits, 1), _MOST_BLOCK_ROWS)
-        size *= native.thread_count() if self.native else 1
+        # Only there is the layout, and so the rounding, the same for any number of rows.
+        size *= native.thread_count() if self.native and bits > NARROW_BITS_WITH_MANY_ROWS else 1
         shapes, angles = np.asarray(shapes), np.asarray(angles)
         blocks = (Batch(templates, shapes[at], angles[at]) for at in row_blocks(len(shapes), size))
         return [
@@ -98,7 +99,10 @@ def _natively(batch: Batch, float64: bool) -> Tally:
 
 
 def _by_qujax(batch: Batch, float64: bool) -> Tally:
-    """Shape by shape, and padded to few sizes, since XLA compiles for each."""
+    """Shape by shape, and padded to few sizes, since XLA compiles for each.
+
+    Rows whose survival leaves float32 too few digits get float64.
+    """
     engine, positions, parts = _qujax_engine(), [], []
     for template, rows, angles in batch.by_template():
         own = Batch(
@@ -111,7 +115,13 @@ def _by_qujax(batch: Batch, float64: bool) -> Tally:
             joint = np.asarray(engine.joint_probabilities(padded))[: len(rows)]
         positions.append(rows)
         parts.append(Tally(without_rounding_noise(joint, own)))
-    return gather(positions, parts)
+    tally = gather(positions, parts)
+    if float64 or not len(rows := np.flatnonzero(tally.kept < LEAST_KEPT_IN_FLOAT32)):
+        return tally
+    again = _by_qujax(batch._replace(shapes=batch.shapes[rows], angles=batch.angles[rows]), True)
+    kept, log_scale = np.where(again.empty, 1, again.kept), np.zeros(len(tally.counts))
+    tally.counts[rows], log_scale[rows] = again.counts / kept[:, None], np.log(kept)
+    return tally._replace(log_scale=log_scale)
 
 
 def _qujax_engine() -> Any:

@@ -110,6 +110,13 @@ class Tally(NamedTuple):
         columns = zip(*tallies, strict=True)
         return cls(*(None if parts[0] is None else np.concatenate(parts) for parts in columns))
 
+    def relative_to(self, other: "Tally") -> "Tally":
+        """If scaled, in units of `other`'s survival, so that ratios to that cannot underflow."""
+        if self.log_scale is None:
+            return self
+        relative = self.log_scale - np.where(other.empty, 0, other.log_survival)
+        return self._replace(log_scale=np.where(self.empty, 0, relative))
+
     def take(self, rows: Array) -> "Tally":
         return Tally(*(None if column is None else column[rows] for column in self))
 

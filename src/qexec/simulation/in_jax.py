@@ -46,6 +46,8 @@ def traced_tally(batch: Batch) -> Tally:
 
     def by_qujax(more: tuple[Array, ...], scale: tuple[Array, ...], angles: Array) -> Array:
         engine = import_in_turn("qexec.simulation.qujax_engine")
+        for template in fixed.templates:
+            engine.check_fits(template, float64, "Second derivatives hold every qubit at once.")
         joint = engine.joint_probabilities(
             fixed._replace(shapes=(*more, fixed.shapes)[0], angles=angles)
         )

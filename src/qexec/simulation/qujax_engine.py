@@ -28,14 +28,16 @@ _STATES_HELD = 8
 _WEIGHT_OF_A_GATE = 32
 
 
-def check_fits(template: Template, float64: bool) -> None:
+def check_fits(
+    template: Template, float64: bool, remedy: str = "Leave out --engine qujax."
+) -> None:
     check_jax_usable()
     form = simplify(template).template
     what = f"Simulating {form.n_qubits} qubits"
     what += f" with {' and '.join(form.dynamic_features)}" if form.dynamic_features else ""
     available = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
     needed = _STATES_HELD * (16 if float64 else 8) * _amplitudes(form)
-    check_memory(needed, what, "Leave out --engine qujax.", available)
+    check_memory(needed, what, remedy, available)
 
 
 def joint_probabilities(batch: Batch) -> Array:
@@ -78,7 +80,8 @@ def _pure(form: Template, ops: list[Op]) -> Callable[[Array], Array]:
     names = symbols(f"a:{len(turning)}")
     circuit = to_pytket(replace(form, gates=gates, readout=(), postselect=()), names)
     tk_to_qujax = import_in_turn("pytket.extensions.qujax").tk_to_qujax
-    state_of = tk_to_qujax(circuit, {name: at for at, name in enumerate(names)})
+    with jax.core.eval_context():  # qujax checks each gate's matrix, which a trace would hide.
+        state_of = tk_to_qujax(circuit, {name: at for at, name in enumerate(names)})
 
     def probabilities(angles: Array) -> Array:
         start = qujax.all_zeros_statetensor(form.n_qubits, jnp.result_type(angles, 1j))

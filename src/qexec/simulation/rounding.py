@@ -21,7 +21,7 @@ _SERIES_SIZE = 0.75
 # What a gate as written adds. Simplifying is done in float64, whatever the precision.
 _SIMPLIFYING_ERROR = 4 * np.finfo(float).eps
 # A projection that keeps less leaves float32 too few digits.
-_LEAST_KEPT_IN_FLOAT32 = 1e-6
+LEAST_KEPT_IN_FLOAT32 = 1e-6
 # No circuit within the limits has a rounding error anywhere near this.
 _BEYOND_DOUBT = 1e-3
 # How much an earlier projection may have magnified the error that a later one meets.
@@ -41,7 +41,7 @@ def settled(
         return found
     if not float64:
         noise = _noise(_take(batch, rows), np.float32)[0]
-        rows = rows[found.least_kept[rows] < np.maximum(noise, _LEAST_KEPT_IN_FLOAT32)]
+        rows = rows[found.least_kept[rows] < np.maximum(noise, LEAST_KEPT_IN_FLOAT32)]
         if not len(rows):
             return found
         again = None if cotangent is None else cotangent[rows]
@@ -80,10 +80,11 @@ def _noise(batch: Batch, dtype: Any, magnification: Array = 1) -> tuple[Array, A
     errors = [_errors(template) for template in batch.templates]
     fixed = [(epsilon * e.amplitude + e.simplifying, epsilon * e.probability) for e in errors]
     amplitude, probability = xp.asarray(np.transpose(fixed) * magnification)[:, batch.shapes]
-    by_slot = xp.asarray(np.array([pad_to(e.by_slot, angles.shape[1]) for e in errors]))
     # Angles that were computed in float32 keep their error, however they are simulated.
     epsilon = max(epsilon, float(np.finfo(angles.dtype).eps))
-    return amplitude + epsilon * (by_slot[batch.shapes] * abs(angles)).sum(1), probability
+    each = [pad_to(epsilon * e.by_slot + e.summing, angles.shape[1]) for e in errors]
+    by_slot = xp.asarray(np.array(each))
+    return amplitude + (by_slot[batch.shapes] * abs(angles)).sum(1), probability
 
 
 class _Errors(NamedTuple):
@@ -96,6 +97,8 @@ class _Errors(NamedTuple):
     """A density matrix, which dynamic circuits need, has its arithmetic's error here."""
     simplifying: float
     """In amplitude, and absolute."""
+    summing: Floats
+    """Likewise, for each half-turn. A sum of equal terms, in float64, may always round one way."""
 
 
 @memoised
@@ -104,9 +107,9 @@ def _errors(template: Template) -> _Errors:
 
     Any two variable angles may be equal. Only angles that can reach a post-selected qubit count.
     """
-    by_slot = np.zeros(template.n_slots)
+    by_slot, summing = np.zeros((2, template.n_slots))
     if not template.postselect:
-        return _Errors(0, by_slot, 0, 0)
+        return _Errors(0, by_slot, 0, 0, summing)
     form, variables = simplify(template)
     reached, remaining = {wire for wire, _ in form.postselect}, list(variables)
     # How often each size of angle occurs. Variable ones stand at 0, as `by_slot` has their sizes.
@@ -122,6 +125,7 @@ def _errors(template: Template) -> _Errors:
                 sizes[round(abs(angle.constant), 9)] += 1
             for slot, factor in angle.terms.items():  # A long sum rounds at each of its terms.
                 by_slot[slot] += _ANGLE_ERROR * abs(factor) * len(angle.terms) ** 0.5
+                summing[slot] += _ANGLE_ERROR * abs(factor) * (len(angle.terms) - 1) / 2
     repeated = math.hypot(*(count * (size + _SERIES_SIZE) for size, count in sizes.items()))
     arithmetic = 2 + len(form.gates) ** 0.5
     return _Errors(
@@ -129,4 +133,5 @@ def _errors(template: Template) -> _Errors:
         by_slot,
         arithmetic if form.dynamic_features else 0,
         _SIMPLIFYING_ERROR * len(template.gates),
+        summing * np.finfo(float).eps,
     )

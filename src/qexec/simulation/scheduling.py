@@ -30,16 +30,21 @@ def finishing_early(circuit: Unitary) -> list[Op]:
     missing[list(circuit.readout)] = np.inf
     # Of wires that miss as many, the one that was last brought nearer is next to those in use.
     recency, done, order = np.zeros(n), [False] * len(ops) + [True], []
-    for turn in range(n - len(circuit.readout)):
+    sizes = cones.sum(1)
+    for turn in range(n):
         wire = int(np.argmin(missing - recency))
+        if missing[wire] == np.inf:
+            break
         gained = cones[:, cones[wire] & ~begun].sum(1)
         begun |= cones[wire]
         missing, recency[gained > 0] = missing - gained, (turn + 1) / (n + 1)
-        missing[wire], waiting, found = np.inf, [last[wire]], []
-        while waiting:
-            if not done[at := waiting.pop()]:
-                done[at] = True
-                found.append(at)
-                waiting += before[at]
-        order += sorted(found)
+        # Others may now be ready too. In a tree, the branches must go before their trunk.
+        for ready in sorted(np.flatnonzero(missing == 0), key=sizes.__getitem__):
+            missing[ready], waiting, found = np.inf, [last[ready]], []
+            while waiting:
+                if not done[at := waiting.pop()]:
+                    done[at] = True
+                    found.append(at)
+                    waiting += before[at]
+            order += sorted(found)
     return [ops[at] for at in order] + [op for at, op in enumerate(ops) if not done[at]]
