@@ -19,6 +19,7 @@ SHOTS = 2000
 A, B = symbols("a b")
 BACKENDS = [
     "exact",
+    "exact-qujax",
     "sampled",
     "aer",
     "aer-noise-model",
@@ -36,8 +37,8 @@ BACKENDS = [
 @pytest.fixture(params=BACKENDS)
 def options(request):
     name = request.param
-    if name == "exact":
-        return {}
+    if name.startswith("exact"):
+        return {} if name == "exact" else {"engine": "qujax"}
     if name in ("sampled", "aer"):
         chosen = {"backend": "aer" if name == "aer" else "qujax"}
     elif name == "aer-noise-model":
@@ -67,6 +68,7 @@ def options(request):
 
 
 def assert_gives(result, joint):
+    np.testing.assert_allclose(np.exp(result.log_survival), result.survival, rtol=1e-5)
     if result.counts is None:
         found = result.probabilities * result.survival[:, None]
         np.testing.assert_allclose(found, joint, atol=1e-5)
@@ -170,14 +172,13 @@ def test_mixed_widths_keep_their_order(options):
     with qexec.backend(**options) as backend:
         tally = measure(backend, Batch(templates, shapes, angles), SHOTS)
     ones, survival = np.sin(np.pi * angles / 2) ** 2, np.array([1 / 2, 1 / 8, 1 / 4])[shapes, None]
-    result = qexec.Result(
-        tally.probabilities, tally.survival, None if backend.exact else tally.counts
-    )
+    counts = None if backend.exact else tally.counts
+    result = qexec.Result(tally.probabilities, tally.survival, counts, tally.log_survival)
     assert_gives(result, np.hstack([1 - ones, ones]) * survival)
 
 
 def test_rows_and_calls_get_independent_shots_and_a_seed_repeats_them(options, request):
-    if not options:
+    if "shots" not in options:
         pytest.skip("Exact simulation has no shots.")
 
     def ones(seed):
@@ -194,7 +195,7 @@ def test_rows_and_calls_get_independent_shots_and_a_seed_repeats_them(options, r
 
 
 def test_a_cap_refuses_before_spending_and_a_dry_run_spends_nothing(options):
-    if not options:
+    if "shots" not in options:
         pytest.skip("Exact simulation spends nothing.")
     circuit, values = Circuit(1).Rx(A, 0), {"a": [0.1, 0.2]}
     with qexec.backend(**options | {"max_shots": 3 * SHOTS}) as backend:

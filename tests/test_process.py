@@ -14,22 +14,26 @@ import jax
 import numpy as np
 import pytest
 from by_hand import measure, rows_of
+from cachetools import LRUCache
 from jax.extend.backend import get_backend
+from numba.core.event import install_recorder
 from pytket import Circuit
 
 import qexec
 from qexec.backends import aer
 from qexec.circuits import memo
 from qexec.circuits.template import Gate, Template
-from qexec.simulation import program
+from qexec.simulation import compiled, native
+from qexec.support.caching import recalled
 
 PRELUDE = """
-import json, multiprocessing, sys, threading
+import json, multiprocessing, os, sys, threading
 import qexec
 
 X, Y = [[0.0], [0.1], [0.9], [1.0]], [0, 0, 1, 1]
 SMALL = {"steps": 1, "holdout": 0, "qubits": 1, "layers": 1}
 EXACT, AER = {}, {"backend": "aer", "shots": 400}
+QUJAX = {"engine": "qujax"}
 EMULATOR = AER | {"device": "fake_manila"}
 
 def likeliest(options, width=2):
@@ -106,7 +110,9 @@ def test_first_use_from_many_threads_at_once(tmp_path):
 def test_a_forked_pool_works_or_says_what_to_do(tmp_path):
     body = """
         qexec.train, qexec.run  # Loading is no use of JAX.
-        found = {"before": in_pool("fork", (likeliest, EXACT))}
+        found = {"before": in_pool("fork", (likeliest, QUJAX))}
+        likeliest(QUJAX)
+        os.environ["QEXEC_THREADS"] = "3"
         model = qexec.train(X, Y, out="run", **SMALL).model
         capped = qexec.backend(**AER, max_shots=1000)
         free = qexec.backend(**AER)
@@ -114,14 +120,25 @@ def test_a_forked_pool_works_or_says_what_to_do(tmp_path):
         shots = (likeliest, AER, 15), (likeliest, EMULATOR), (predict, AER), (predict, EMULATOR)
         found["parent"] = [outcome(*call) for call in shots]
         found["shots"] = in_pool("fork", *shots)
-        exact = (likeliest, EXACT), (predict, EXACT), (qexec.resume, "run")
-        found["jax"] = in_pool("fork", *exact, (train, EXACT), (train, AER), (train, EMULATOR))
+        exact = (wide,), (predict, EXACT), (train, EXACT), (train, AER), (resume,)
+        found["native"] = [outcome(*call) for call in exact[:2]], in_pool("fork", *exact)
+        found["jax"] = in_pool("fork", (likeliest, QUJAX), (predict, QUJAX), (train, QUJAX))
         found["shared"] = in_pool("fork", (inherited, "free"), (inherited, "capped"))
-        found["remedy"] = in_pool("forkserver", (likeliest, EXACT))
+        found["remedy"] = in_pool("forkserver", (likeliest, QUJAX))
     """
     definitions = """
         def predict(options):
             return model.predict_proba(X, seed=1, **options).tolist()
+
+        def resume():
+            return qexec.resume("run", steps=2).summary["steps"]
+
+        def wide():
+            from pytket import Circuit
+            circuit = Circuit(17)
+            for at in range(34):
+                circuit.Ry(0.3, at % 17).CX(at % 17, (at + 1) % 17)
+            return qexec.run(circuit).probabilities[0, :4].tolist()
 
         def inherited(name):
             return likeliest({"backend": globals()[name]})
@@ -130,10 +147,20 @@ def test_a_forked_pool_works_or_says_what_to_do(tmp_path):
     assert found["before"] == found["remedy"] == [3]
     assert found["shots"] == found["parent"]
     assert found["shots"][:2] == [3, 3] and np.shape(found["shots"][2:]) == (2, 4, 2)
+    in_parent, in_child = found["native"]
+    assert in_child == [*in_parent, 1, 1, 2] and [len(each) for each in in_parent] == [4, 4]
     for refusal in found["jax"]:
         assert refusal.startswith("ExecutionError") and 'get_context("spawn")' in refusal
     assert found["shared"][0] == 3
     assert "each process would spend its whole cap" in found["shared"][1]
+
+
+def test_a_second_process_compiles_nothing_and_needs_no_jax():
+    qexec.run(Circuit(1).H(0))
+    body = "likeliest(EXACT), train(EXACT), likeliest({'shots': 9})"
+    script = f"{PRELUDE}print({body}, 'jax' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("3 1 3 False\n", "")
 
 
 def test_the_package_can_be_explored_without_scikit_learn(tmp_path):
@@ -198,16 +225,14 @@ def run_distinct(backend, number, dynamic):
 def small_caches(monkeypatch):
     """Room for the fewest entries, so that a few circuits show what thousands would."""
     monkeypatch.setattr(memo, "_RECENT_BYTES", 0)
-    for cache in (program._program.cache, program._compiled.cache):
-        cache.clear()
-        monkeypatch.setattr(cache, "getsizeof", lambda _, whole=cache.maxsize: whole)
-    yield
-    program._program.cache.clear()
-    program._compiled.cache.clear()
+    programs = native._programs.__wrapped__
+    monkeypatch.setattr(native, "_programs", recalled(1, lambda _: 1 << 20)(programs))
+    monkeypatch.setattr(compiled, "_recent", LRUCache(1))
 
 
+@pytest.mark.parametrize("engine", ["native", "qujax"])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_old_circuits_and_their_compiled_code_are_released(small_caches, dynamic):
+def test_old_circuits_and_their_compiled_code_are_released(small_caches, dynamic, engine):
     def executables():
         gc.collect()
         return len(get_backend().live_executables())
@@ -215,7 +240,7 @@ def test_old_circuits_and_their_compiled_code_are_released(small_caches, dynamic
     traces = []
     users = jax.jit(lambda x: traces.append(x) or x)
     users(1.0)
-    backend = qexec.backend()
+    backend = qexec.backend(engine=engine)
     first = run_distinct(backend, 1, dynamic)
     before = executables()
     later = [run_distinct(backend, number, dynamic) for number in (2, 3)]
@@ -239,15 +264,16 @@ def test_aer_releases_old_circuits(small_caches, monkeypatch, dynamic):
     assert [template(), sent[0]()] == [None, None]
 
 
-def test_long_circuits_of_like_size_share_compiled_code():
+def test_new_circuits_compile_nothing(caplog):
     def ladder(rungs):
         circuit = Circuit(2)
         for _ in range(rungs):
             circuit.Ry(0.1, 0).Rz(0.2, 0).CX(0, 1).Ry(0.3, 1)
         return circuit
 
-    program._compiled.cache.clear()
-    for circuit in map(ladder, range(300, 306)):
-        expected = np.abs(circuit.get_statevector()) ** 2
-        np.testing.assert_allclose(qexec.run(circuit).probabilities[0], expected, atol=1e-4)
-    assert len(program._compiled.cache) <= 2
+    qexec.run(ladder(1))
+    with jax.log_compiles(), install_recorder("numba:compile") as compilations:
+        for circuit in map(ladder, range(300, 303)):
+            expected = np.abs(circuit.get_statevector()) ** 2
+            np.testing.assert_allclose(qexec.run(circuit).probabilities[0], expected, atol=1e-4)
+    assert not caplog.messages and not compilations.buffer

@@ -66,6 +66,14 @@ def test_inside_jit_noise_is_empty_and_a_small_survival_is_kept(circuit, small):
     assert result.survival[1] == pytest.approx(small, rel=0.1, abs=0)
 
 
+def test_the_qujax_engine_tells_noise_from_a_small_survival_too():
+    angles = [0, angle_for(1e-20), 0.5]
+    with pytest.warns(qexec.QexecWarning, match="1 of 3 rows"):
+        result = qexec.run(mirror(1), {A: angles}, postselect={1: 1}, engine="qujax")
+    np.testing.assert_allclose(result.survival, [0, 1e-20, 0.5], rtol=1e-3)
+    np.testing.assert_allclose(result.probabilities[1:, 1], np.sin(np.pi / 8) ** 2, atol=1e-3)
+
+
 def test_a_long_sum_of_merged_angles_is_no_survivor():
     circuit = Circuit(2).H(0)
     for _ in range(600):
@@ -77,3 +85,15 @@ def test_a_long_sum_of_merged_angles_is_no_survivor():
     assert jax.jit(survival)(5 / 3) == 0
     with pytest.warns(qexec.QexecWarning):
         assert survival(5 / 3) == 0
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_noise_in_a_mixed_state_is_no_survivor(precision):
+    circuit = Circuit(3)
+    for _ in range(40):
+        circuit.Ry(0.3, 0).Rx(0.2, 2).CX(0, 2).Ry(0.4, 2).Reset(2)
+    circuit.add_circuit(mirror(5), [0, 1])
+    options = {"readout": [0], "postselect": {1: 1}, "precision": precision}
+    with pytest.warns(qexec.QexecWarning, match="1 of 2 rows"):
+        result = qexec.run(circuit, {A: [0, angle_for(1e-10)]}, **options)
+    np.testing.assert_allclose(result.survival, [0, 1e-10], rtol=1e-3)

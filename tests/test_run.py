@@ -158,7 +158,7 @@ def ring(n):
         (Circuit(1), None, {"readout": [1]}, "no qubit 1"),
         (Circuit(2), None, {"postselect": {1: 2}}, "Use 0 or 1"),
         (Circuit(1, 2).add_c_setbits([True], [0]), None, {}, "SetBits"),
-        (ring(40), None, {"readout": [0]}, r"40 qubits needs [\d,]+ bytes"),
+        (ring(40), None, {"readout": [0]}, r"40 qubits at once needs [\d,]+ bytes"),
         (ring(40), None, {"readout": [0], "backend": "aer"}, r"40 qubits needs [\d,]+ bytes"),
         (ring(40), None, {}, "40"),
     ],
@@ -192,14 +192,13 @@ def test_rows_shared_over_several_devices_give_the_same_gradient():
     script = """
 import jax, numpy as np, qexec
 from pytket import Circuit
-from pytket.circuit import CircBox, MultiplexedTensoredU2Box, MultiplexedU2Box, Op, OpType
 from sympy import Symbol
 circuit = Circuit(8)
 for q in range(8):
     circuit.Ry(Symbol("a"), q)
 for q in range(7):
     circuit.CX(q, q + 1)
-cost = lambda a: qexec.run(circuit, {"a": a}, readout=[7]).probabilities[:, 0].sum()
+cost = lambda a: qexec.run(circuit, {"a": a}, readout=[7], engine="qujax").probabilities[:, 0].sum()
 a = np.linspace(0, 0.4, 1001, dtype="f4")
 gradient = jax.jit(jax.grad(cost))
 assert "num_partitions = 3" in gradient.lower(a).as_text()
@@ -283,7 +282,7 @@ def test_a_float64_call_inside_jit_leaves_the_users_own_qujax_as_it_was():
 import jax, qexec
 from pytket import Circuit
 with jax.enable_x64(True):
-    jax.jit(lambda: qexec.run(Circuit(1).H(0)).probabilities)()
+    jax.jit(lambda: qexec.run(Circuit(1).H(0), engine="qujax").probabilities)()
 import qujax
 assert qujax.gates.H.dtype == "float32" and float(qujax.gates.Rx(0.0)[0, 0].real) == 1
 """

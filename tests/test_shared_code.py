@@ -71,7 +71,7 @@ def test_circuits_of_one_shape_train_with_their_own_expressions(optimizer):
 
 
 @pytest.mark.parametrize("model", [{"layers": 2}, {"circuit": Circuit(1).Ry(W * X0 + X1, 0)}])
-@pytest.mark.parametrize("backend", [{}, {"shots": 16}])
+@pytest.mark.parametrize("backend", [{}, {"shots": 16}, {"engine": "qujax"}])
 def test_a_second_fit_compiles_nothing(model, backend, caplog):
     qexec.train(X, LABELS, steps=3, holdout=0, seed=1, **model, **backend)
     with jax.log_compiles():
@@ -87,7 +87,8 @@ def test_the_code_and_models_of_finished_runs_are_let_go(monkeypatch):
     models, programs = [], []
     for number in range(4):
         circuit = Circuit(1).Ry(W * X0 + (number + 2) * X1, 0)
-        models.append(weakref.ref(qexec.train(X, LABELS, circuit=circuit, **ONE_STEP).model.model))
+        options = {"circuit": circuit, "engine": "qujax"} | ONE_STEP
+        models.append(weakref.ref(qexec.train(X, LABELS, **options).model.model))
         gc.collect()
         programs.append(len(jax.devices()[0].client.live_executables()))
     assert [model() for model in models[:2]] == [None] * 2

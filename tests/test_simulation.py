@@ -1,12 +1,13 @@
 """The simplifier and the simulator, against pytket's statevector and plain qujax."""
 
 from dataclasses import replace
-from itertools import combinations
+from functools import cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from by_hand import measure
 from oracles import (
     COMMON_TYPES,
     GATE_TYPES,
@@ -21,11 +22,9 @@ import qexec
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.convert import to_pytket
 from qexec.circuits.expressions import Formulas
-from qexec.circuits.lowering import lower
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify
-from qexec.simulation.blocks import group_into_blocks
-from qexec.simulation.program import joint_probabilities
+from qexec.measurements.request import Batch
 
 
 def slot_values(normal, values):
@@ -96,12 +95,11 @@ def test_float64_agrees_with_pytket_to_rounding(n_qubits):
     )
 
 
-@pytest.mark.parametrize(("n_qubits", "rows"), [(3, 2100), (11, 70), (16, 2)])
-def test_values_and_gradients_agree_with_plain_qujax(n_qubits, rows):
+def test_values_and_gradients_agree_with_plain_qujax():
     from pytket.extensions.qujax import tk_to_qujax
 
-    rng = np.random.default_rng(n_qubits)
-    circuit = entangled(rng, n_qubits, 2 if n_qubits < 16 else 1)
+    rng, rows = np.random.default_rng(3), 2100
+    circuit = entangled(rng, 3, 2)
     names = tuple(sorted(circuit.free_symbols(), key=str))
     plain = tk_to_qujax(circuit, {symbol: at for at, symbol in enumerate(names)})
     values, weights = jnp.asarray(rng.uniform(-1, 1, (rows, len(names)))), jnp.arange(4.0)
@@ -121,43 +119,42 @@ def test_values_and_gradients_agree_with_plain_qujax(n_qubits, rows):
         np.testing.assert_allclose(gradient[row], expected_gradient, atol=3e-4)
 
 
-@pytest.mark.parametrize("widths", [(2, 4, 3, 5), (3, 7, 10, 5, 9)])
-def test_mixed_shapes_equal_each_shape_alone(widths):
+@pytest.mark.parametrize("widths", [(2, 3, 4, 5) * 15, (3, 7, 10, 5, 9)], ids=["many", "wide"])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_mixed_shapes_in_one_batch_agree_with_pytket(widths, precision):
+    batch, expected, directions, changes = mixed_shapes(widths)
+    backend, float64 = qexec.backend(precision=precision), precision == "float64"
+
+    def first(angles):
+        return measure(backend, batch._replace(angles=angles), 0).joint[:, 0].sum()
+
+    found = measure(backend, batch, 0).joint
+    np.testing.assert_allclose(found, expected, atol=1e-11 if float64 else 1e-5)
+    with jax.enable_x64(float64):
+        slopes = np.asarray(jax.jit(jax.grad(first))(batch.angles))
+    np.testing.assert_allclose(
+        (slopes * directions).sum(1), changes, atol=1e-7 if float64 else 1e-4
+    )
+
+
+@cache
+def mixed_shapes(widths):
+    """A batch, its answers, and how each row's first outcome changes in a random direction."""
     rng = np.random.default_rng(2)
-    circuits = [entangled(rng, n, 2) for n in widths]
-    normals = [normalise(c, [1], {0: i % 2} if i else {}) for i, c in enumerate(circuits)]
-    shapes = rng.integers(len(widths), size=30)
-    values = [random_values(rng, circuits[shape], 1) for shape in shapes]
-    slots = np.zeros((len(shapes), max(normal.template.n_slots for normal in normals)), "f4")
-    for row, shape in enumerate(shapes):
-        slots[row, : normals[shape].template.n_slots] = slot_values(normals[shape], values[row])
-    templates = tuple(normal.template for normal in normals)
+    selections = [{0: at % 2} if at % 3 else {} for at in range(len(widths))]
+    templates = tuple(
+        normalise(entangled(rng, n, 2), [1], selected).template
+        for n, selected in zip(widths, selections, strict=True)
+    )
+    # One shape has more rows than fit in a vector, and the last has none.
+    shapes = rng.permutation([*range(len(widths) - 1), *[1] * 20])
+    angles, directions = rng.normal(size=(2, len(shapes), max(t.n_slots for t in templates)))
 
-    joint, pull_back = jax.vjp(lambda s: joint_probabilities(templates, shapes, s), slots)
-    for row, shape in enumerate(shapes):
-        selected = {0: int(shape % 2)} if shape else {}
-        expected = statevector_joint(circuits[shape], values[row], [1], selected)
-        np.testing.assert_allclose(joint[row], expected[0], atol=1e-5)
-    (gradient,) = pull_back(jnp.broadcast_to(jnp.array([1.0, 0.0]), joint.shape))
-    alone = jax.grad(lambda s: joint_probabilities((templates[shapes[0]],), shapes[:1], s)[0, 0])
-    np.testing.assert_allclose(gradient[0], alone(slots[:1])[0], atol=1e-4)
+    def by_pytket(rows):
+        bare = [replace(template, readout=(), postselect=()) for template in templates]
+        circuits = (to_pytket(bare[at], row) for at, row in zip(shapes, rows, strict=True))
+        pairs = zip(circuits, shapes, strict=True)
+        return np.concatenate([statevector_joint(c, {}, [1], selections[at]) for c, at in pairs])
 
-
-def test_long_diagonal_runs_on_a_wide_state_have_the_right_values_and_gradients():
-    rng, circuit, a = np.random.default_rng(3), Circuit(11), Symbol("a")
-    for layer in range(3):
-        for qubit in range(11):
-            circuit.Rx(rng.uniform(0.2, 0.8), qubit).Rz(rng.uniform(-1, 1) * a, qubit)
-        for pair in combinations(range(11), 2) if layer < 2 else ():
-            circuit.ZZPhase(rng.uniform(-0.2, 0.2) * (a + 1), *pair)
-    form = simplify(normalise(circuit, [7, 0], {3: 1}).template).template
-    assert sum(bool(block.phases) for block in group_into_blocks(lower(form), 11, 4)) == 2
-
-    def joint(value):
-        result = qexec.run(circuit, {a: value}, readout=[7, 0], postselect={3: 1})
-        return result.probabilities[0] * result.survival[0]
-
-    below, at, above = statevector_joint(circuit, {"a": [0.2999, 0.3, 0.3001]}, [7, 0], {3: 1})
-    np.testing.assert_allclose(joint(0.3), at, atol=1e-5)
-    slope = jax.jit(jax.grad(lambda value: joint(value) @ np.arange(4.0)))(0.3)
-    assert float(slope) == pytest.approx((above - below) @ np.arange(4.0) / 2e-4, rel=1e-3)
+    changes = (by_pytket(angles + 1e-6 * directions) - by_pytket(angles - 1e-6 * directions)) / 2e-6
+    return Batch(templates, shapes, angles), by_pytket(angles), directions, changes[:, 0]
