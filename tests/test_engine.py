@@ -472,3 +472,13 @@ def test_a_circuit_that_is_too_wide_is_refused_before_any_work(n, engine):
             circuit.Ry(0.3, first).Rx(0.4, second).CX(first, second)
     with pytest.raises(qexec.InputError, match=r"\d+ qubits.* needs .* bytes"):
         qexec.run(circuit, readout=[0], engine=engine)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_qujax_engine_changes_precision_within_a_process():
+    circuit = Circuit(2, 1).H(0).Measure(0, 0).CX(0, 1).Reset(0).Ry(1 / 3, 0).CX(1, 0)
+    for precision in ("float64", "float32"):
+        result = qexec.run(circuit, readout=[0, 1], engine="qujax", precision=precision)
+        assert result.probabilities.dtype == precision
+        expected = np.array([[3, 1, 1, 3]]) / 8
+        np.testing.assert_allclose(result.probabilities, expected, atol=VALUE_ERROR[precision])

@@ -7,15 +7,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from qexec.circuits.lowering import ROTATIONS, Op, import_qujax
 from qexec.circuits.template import Template
 from qexec.support.arrays import Array
 
 _Branches = dict[tuple[int, ...], Array]
-_PROJECTORS = np.array([[[1.0, 0], [0, 0]], [[0, 0], [0, 1]]])
-_RESET = np.array([[[1.0, 0], [0, 0]], [[0, 1], [0, 0]]])
+# Lists, because JAX would remember an array in the precision of its first use.
+_PROJECTORS = [[[1.0, 0], [0, 0]], [[0, 0], [0, 1]]]
+_RESET = [[[1.0, 0], [0, 0]], [[0, 1], [0, 0]]]
 
 
 def density_size(template: Template) -> int:
