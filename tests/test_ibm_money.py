@@ -87,6 +87,16 @@ def test_a_fitted_run_ends_with_a_score_inside_its_cap(standin, tmp_path, rate, 
     assert json.loads((tmp_path / "run" / "run.json").read_text())["changes"] == summary["changes"]
 
 
+@pytest.mark.parametrize("seed", range(HISTORIES // 3))
+def test_a_run_fitted_to_any_cap_is_scored_at_up_to_two_fifths_dearer(standin, tmp_path, seed):
+    rng, mode = np.random.default_rng(seed), ("job", "batch", "session")[seed % 3]
+    standin.rate, standin.pending_asks = rng.uniform(1, 1.4), rng.integers(3)
+    standin.seconds_per_execution = ESTIMATED_SECONDS_PER_EXECUTION
+    cap = int(rng.integers(150, 400) if mode == "session" else rng.integers(20, 120))
+    summary = train(tmp_path / "run", mode=mode, max_qpu_seconds=cap).summary
+    assert summary["test_accuracy"] is not None and standin.total_bill <= cap
+
+
 def test_a_price_for_each_shot_that_small_steps_hide_leaves_room_for_the_score(standin, tmp_path):
     standin.seconds_per_execution = 1.4 * ESTIMATED_SECONDS_PER_EXECUTION
     run = train(tmp_path / "run", max_qpu_seconds=60, batch_size=2, shots=4, eval_shots=1500)

@@ -45,7 +45,8 @@ class Shift(Prober):
             request, np.append(shapes, shapes[owner]), np.vstack([centres, probes])
         )
         unshifted, slopes = tally.take(slice(n)), np.zeros_like(centres)
-        rises = (cotangent(unshifted)[owner] * tally.joint[n:]).sum(1)
+        shifted = tally.take(slice(n, None)).relative_to(unshifted.take(owner))
+        rises = (cotangent(unshifted.relative_to(unshifted))[owner] * shifted.joint).sum(1)
         np.add.at(slopes, (owner, slots), factors * rises)
         return Slopes(slopes, unshifted)
 

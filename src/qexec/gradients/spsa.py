@@ -36,8 +36,9 @@ class Spsa(Prober):
         tally = self._measure(request, np.tile(shapes, 2), np.concatenate(probes))
 
         # All of a row's probes pool their shots to stand in for the unperturbed circuit.
-        pooled, (above, below) = tally.pooled(np.tile(owner, 2)), np.split(tally.joint, 2)
-        rises = ((above - below) * cotangent(pooled)[owner]).sum(1)
+        pooled = tally.pooled(np.tile(owner, 2))
+        above, below = np.split(tally.relative_to(pooled.take(np.tile(owner, 2))).joint, 2)
+        rises = ((above - below) * cotangent(pooled.relative_to(pooled))[owner]).sum(1)
         chord, chances = 2 * np.sin(np.pi * distance) / np.pi, moving.mean() * each / choices
         slopes = np.zeros_like(centres)
         np.add.at(slopes, (owner, moved), moving * rises / chord / chances)
