@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from pytket import Circuit, OpType
 from pytket.circuit import Op
-from sympy import symbols
+from sympy import Symbol, symbols
 
 import qexec
 from qexec.circuits.normalise import normalise
@@ -482,3 +482,26 @@ def test_the_qujax_engine_changes_precision_within_a_process():
         assert result.probabilities.dtype == precision
         expected = np.array([[3, 1, 1, 3]]) / 8
         np.testing.assert_allclose(result.probabilities, expected, atol=VALUE_ERROR[precision])
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("kept", [1e-4, 1e-8, 1e-12])
+def test_an_impossible_projection_after_a_rare_one_leaves_nothing(kept, precision):
+    """Qubit 1 ends as the opposite of qubit 0, and rounding error is all that says otherwise."""
+    rng, angle, circuit = np.random.default_rng(0), Symbol("a"), Circuit(3)
+
+    def there_and_back(qubits):
+        part = Circuit(len(qubits))
+        for qubit in list(range(len(qubits))) * 3:
+            part.Ry(rng.uniform(0, 2), qubit).Rx(rng.uniform(0, 2), qubit)
+            part.CX(qubit, (qubit + 1) % len(qubits))
+        circuit.add_circuit(part, qubits).add_circuit(part.dagger(), qubits)
+
+    there_and_back([0, 1, 2])
+    circuit.Ry(angle, 0).Ry(0.3, 2).CX(0, 1).X(1)
+    there_and_back([1, 2])
+    values = {angle: 2 / np.pi * np.arcsin(kept**0.5)}
+    possible = qexec.run(circuit, values, postselect={0: 1, 1: 0}, precision="float64")
+    assert possible.survival[0] == pytest.approx(kept, rel=1e-6)
+    with pytest.warns(qexec.QexecWarning, match="Nothing survived"):
+        qexec.run(circuit, values, postselect={0: 1, 1: 1}, precision=precision)

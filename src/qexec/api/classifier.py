@@ -117,9 +117,8 @@ class Classifier:
         Args:
             data: A file, or rows or sentences in memory.
         """
-        return self.infer(
-            data, dry_run=False, **parse_keywords(PredictKeywords, keywords)
-        ).probabilities
+        found: Prediction = self.infer(data, **parse_keywords(PredictKeywords, keywords))
+        return found.probabilities
 
     @overload
     def infer(

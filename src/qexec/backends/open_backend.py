@@ -111,7 +111,7 @@ class OpenBackend:
             whole = np.shape(answer.counts) == (rows, request.batch.templates[0].n_outcomes)
         else:
             whole = isinstance(answer, list) and all(isinstance(part, Samples) for part in answer)
-            covered = np.concatenate([[], *(part.rows for part in answer)]) if whole else []
+            covered: Any = np.concatenate([[], *(part.rows for part in answer)]) if whole else []
             whole = whole and np.array_equal(np.sort(covered), np.arange(rows))
         if not whole:
             raise ExecutionError(

@@ -25,5 +25,5 @@ PHASE_BITS = 7
 """Phases are added up for this many bits' worth of vectors at a time."""
 SCRATCH_VECTORS = 4 << BLOCK_BITS
 
-LEAST_KEPT, SCALE, LOG_SCALE, FIRST_SLOT = range(4)
+LEAST_KEPT, LEAST_PAIR, SCALE, LOG_SCALE, FIRST_SLOT = range(5)
 """Addresses in the float64 memory: each lane's account of its projections, and then its angles."""

@@ -37,6 +37,8 @@ class Simulated(NamedTuple):
     log_scale: Floats
     least_kept: Floats
     """The smallest share of a register's squared length that any projection has kept."""
+    least_pair: Floats
+    """The smallest product of two such shares."""
     slopes: Floats
     """(rows, slots), if a cotangent was given."""
 
@@ -71,8 +73,8 @@ def simulate(
     angles = np.asarray(angles, float)
     if angles.shape[1] < programs.n_slots or len(shapes) != rows:
         raise InputError("The batch lacks angles for its circuits.")
-    joint, accounts = np.empty((rows, templates[0].n_outcomes), real), np.zeros((2, rows))
-    accounts[1] = 1
+    joint, accounts = np.empty((rows, templates[0].n_outcomes), real), np.ones((3, rows))
+    accounts[0] = 0
     slopes = np.zeros_like(angles) if gradient else np.empty((0, 0))
     given = joint if cotangent is None else np.ascontiguousarray(cotangent, real)
     if given.shape != joint.shape:
@@ -103,7 +105,7 @@ def simulate(
             chunks, np.searchsorted(work, np.arange(1, n_threads) * work[-1] / n_threads, "right")
         )
         _on_threads(lambda member: alone(shares[member]), n_threads)
-    return Simulated(joint, accounts[0], accounts[1], slopes)
+    return Simulated(joint, accounts[0], accounts[1], accounts[2], slopes)
 
 
 @cache

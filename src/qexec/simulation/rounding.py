@@ -24,8 +24,8 @@ _SIMPLIFYING_ERROR = 4 * np.finfo(float).eps
 LEAST_KEPT_IN_FLOAT32 = 1e-6
 # No circuit within the limits has a rounding error anywhere near this.
 _BEYOND_DOUBT = 1e-3
-# How much an earlier projection may have magnified the error that a later one meets.
-_MAGNIFICATION = 30
+# Survivals whose logarithms are this close in both precisions are not made of rounding error.
+_AGREEMENT = 0.1
 
 
 def settled(
@@ -50,9 +50,14 @@ def settled(
         ):
             whole[rows if len(whole) else []] = part
     doubtful = _take(batch, rows)
-    several = np.array([len(template.postselect) > 1 for template in doubtful.templates])
-    noise = _noise(doubtful, np.float64, np.where(several, _MAGNIFICATION, 1))[0]
-    empty = rows[found.least_kept[rows] < noise**2]
+    noise = _noise(doubtful, np.float64)[0] ** 2
+    is_empty = found.least_kept[rows] < noise
+    # A rare projection magnifies the error that a later one meets, unless the two are unrelated.
+    if len(magnified := np.flatnonzero(~is_empty & (found.least_pair[rows] < noise))):
+        rough = simulate(_take(doubtful, magnified), False)
+        gap = abs(rough.log_scale - found.log_scale[rows[magnified]])
+        is_empty[magnified] = (gap > _AGREEMENT) | (rough.least_kept == 0)
+    empty = rows[is_empty]
     for whole in (found.joint, found.log_scale, found.slopes):
         whole[empty if len(whole) else []] = 0
     return found
@@ -73,13 +78,13 @@ def _take(batch: Batch, rows: Ints) -> Batch:
     )
 
 
-def _noise(batch: Batch, dtype: Any, magnification: Array = 1) -> tuple[Array, Array]:
+def _noise(batch: Batch, dtype: Any) -> tuple[Array, Array]:
     """What rounding may leave of an impossible outcome: its amplitude, and a density's entry."""
     angles = batch.angles if batch.columns is None else batch.angles[:, list(batch.columns)]
     xp, epsilon = namespace(batch.shapes, angles), float(np.finfo(dtype).eps)
     errors = [_errors(template) for template in batch.templates]
     fixed = [(epsilon * e.amplitude + e.simplifying, epsilon * e.probability) for e in errors]
-    amplitude, probability = xp.asarray(np.transpose(fixed) * magnification)[:, batch.shapes]
+    amplitude, probability = xp.asarray(np.transpose(fixed))[:, batch.shapes]
     # Angles that were computed in float32 keep their error, however they are simulated.
     epsilon = max(epsilon, float(np.finfo(angles.dtype).eps))
     each = [pad_to(epsilon * e.by_slot + e.summing, angles.shape[1]) for e in errors]

@@ -12,6 +12,7 @@ from qexec.simulation.instructions import (
     FIRST_SLOT,
     LANES,
     LEAST_KEPT,
+    LEAST_PAIR,
     LOG_SCALE,
     ONE,
     PHASE_AXIS,
@@ -46,6 +47,7 @@ def prepare(
     """A turn's entry is its axis, its unitary, whether it is that one's first, and its terms."""
     n_slots, n_turns, entry, trigonometry, slots = op[2], op[3], op[4], op[5], op[6]
     store(exact, LEAST_KEPT, as_lanes(exact, 1.0))
+    store(exact, LEAST_PAIR, as_lanes(exact, 1.0))
     store(exact, SCALE, as_lanes(exact, 1.0))
     store(exact, LOG_SCALE, as_lanes(exact, 0.0))
     if _side_by_side(angles, rows):

@@ -9,7 +9,7 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from qexec.simulation.instructions import LANE_BITS, LANES, LEAST_KEPT, LOG_SCALE, SCALE
+from qexec.simulation.instructions import LANE_BITS, LANES, LEAST_KEPT, LEAST_PAIR, LOG_SCALE, SCALE
 from qexec.simulation.kernel.lanes import (
     OPTIONS,
     as_lanes,
@@ -122,7 +122,8 @@ def norm(op: Any, memory: Any, exact: Any) -> None:
             own += exact[spare * LANES + other] * passes
             whole += exact[(spare + 1) * LANES + other]
         share = own / whole if own > 1e-60 else 0.0
-        exact[LEAST_KEPT * LANES + lane] = min(exact[LEAST_KEPT * LANES + lane], share)
+        least, pair = LEAST_KEPT * LANES + lane, LEAST_PAIR * LANES + lane
+        exact[least], exact[pair] = min(exact[least], share), min(exact[pair], exact[least] * share)
         length = math.sqrt(own) if share else 1.0
         memory[factor * LANES + lane], memory[(factor + 1) * LANES + lane] = 1 / length, 0
         scale = exact[SCALE * LANES + lane] * (length if power == 1 else length * length)

@@ -16,6 +16,7 @@ from qexec.simulation.instructions import (
     LANE_BITS,
     LANES,
     LEAST_KEPT,
+    LEAST_PAIR,
     LOG_SCALE,
     NORM,
     PHASE,
@@ -72,6 +73,7 @@ def _read(op: Any, memory: Any, exact: Any, joint: Any, accounts: Any, rows: Any
         if scale != 1 or exact[LOG_SCALE * LANES + lane] or exact[LEAST_KEPT * LANES + lane] != 1:
             accounts[0, rows[lane]] = exact[LOG_SCALE * LANES + lane] + math.log(scale)
             accounts[1, rows[lane]] = exact[LEAST_KEPT * LANES + lane]
+            accounts[2, rows[lane]] = exact[LEAST_PAIR * LANES + lane]
 
 
 @compiled
