@@ -171,7 +171,7 @@ def test_spiders_serve_more_than_two_classes():
     weights = np.random.default_rng(0).uniform(
         0, 2, len(model.initial_weights(np.random.default_rng(0)))
     )
-    hot, soup, both = execute(batch_of(model, weights, ["hot", "soup", "hot soup"])).counts
+    hot, soup, both = execute(batch_of(model, weights, ["hot", "soup", "hot soup"])).joint
     np.testing.assert_allclose(both, hot * soup, atol=1e-6)
 
 

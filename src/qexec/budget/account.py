@@ -57,8 +57,8 @@ class Account:
         """A dry run never asks."""
         if self.paid and not (self.caps.max_shots or self.caps.max_qpu_seconds):
             raise InputError(
-                "A real device never runs without a cap on its use. Set --max-qpu-seconds or --max-shots; "
-                "--dry-run shows what this would spend."
+                "A real device never runs without a cap on its use. Set --max-qpu-seconds or "
+                "--max-shots; --dry-run shows what this would spend."
             )
 
     def lend(self, spent: Usage, journal: Path | None) -> Usage:

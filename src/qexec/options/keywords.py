@@ -251,6 +251,5 @@ class EstimatorKeywords(SpendingKeywords, CloseCallKeywords, ModelKeywords, Sett
 MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"
 """On resuming."""
 
-KEYWORDS.update(
-    SweepKeywords.__annotations__, CheckKeywords.__annotations__, ProfileKeywords.__annotations__
-)
+for _kind in (TrainKeywords, SweepKeywords, CheckKeywords, ProfileKeywords):
+    KEYWORDS.update(_kind.__annotations__)

@@ -24,8 +24,8 @@ _SIMPLIFYING_ERROR = 4 * np.finfo(float).eps
 LEAST_KEPT_IN_FLOAT32 = 1e-6
 # No circuit within the limits has a rounding error anywhere near this.
 _BEYOND_DOUBT = 1e-3
-# Survivals whose logarithms are this close in both precisions are not made of rounding error.
-_AGREEMENT = 0.1
+# What is made of rounding error is about 1e17 times as likely in float32 as in float64.
+_TELLING_RATIO = 1e11
 
 
 def settled(
@@ -55,8 +55,7 @@ def settled(
     # A rare projection magnifies the error that a later one meets, unless the two are unrelated.
     if len(magnified := np.flatnonzero(~is_empty & (found.least_pair[rows] < noise))):
         rough = simulate(_take(doubtful, magnified), False)
-        gap = abs(rough.log_scale - found.log_scale[rows[magnified]])
-        is_empty[magnified] = (gap > _AGREEMENT) | (rough.least_kept == 0)
+        is_empty[magnified] = rough.least_pair > _TELLING_RATIO * found.least_pair[rows[magnified]]
     empty = rows[is_empty]
     for whole in (found.joint, found.log_scale, found.slopes):
         whole[empty if len(whole) else []] = 0
