@@ -153,7 +153,7 @@ def measured_twice(on_aer: bool, n: int) -> Iterator[dict]:
     yield {"warm": warm_seconds(partial(call, circuit), BUDGET)}
 
 
-def _chain_call(angles: np.ndarray) -> Callable:
+def _chain_call(angles: np.ndarray, wrap: Callable = lambda run: run) -> Callable:
     """Each qubit is turned, joined to the next, turned again and post-selected, but the last."""
     from pytket import Circuit
     from sympy import symbols
@@ -169,8 +169,12 @@ def _chain_call(angles: np.ndarray) -> Callable:
             circuit.CX(qubit, qubit + 1)
         circuit.Ry(names[2 * qubit + 1], qubit)
     postselect = dict.fromkeys(range(n - 1), 0)
-    run = partial(qexec.run, circuit, {names: angles}, readout=[n - 1], postselect=postselect)
-    return lambda: np.asarray(run().probabilities)
+
+    def run(angles):
+        return qexec.run(circuit, {names: angles}, readout=[n - 1], postselect=postselect)[0]
+
+    wrapped = wrap(run)
+    return lambda: np.asarray(wrapped(angles))
 
 
 def chain_angles(n: int) -> np.ndarray:
@@ -200,3 +204,8 @@ def chain(n: int) -> Iterator[dict]:
         yield {"failure": "refused"}
         return
     yield {"answer": found[0].tolist(), "warm": warm_seconds(call, BUDGET)}
+    import jax
+
+    # Here pytket lists the circuit's gates only once, which takes it qubits times depth.
+    (call := _chain_call(chain_angles(n), jax.jit))()
+    yield {"under jit": warm_seconds(call, BUDGET)}

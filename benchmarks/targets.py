@@ -212,7 +212,7 @@ def chain(table: Table) -> None:
     for n, results in (50, short), (500, long):
         _compare(results, 1e-4, scenarios.chain_by_hand(scenarios.chain_angles(n)))
     table.speed("chain, 50 qubits, warm", short, "warm", None)
-    for figure in "first", "warm":
+    for figure in "first", "warm", "under jit":
         table.growth(f"chain, 500 qubits, {figure}", short, long, figure, "50 qubits", 12)
 
 

@@ -29,20 +29,21 @@ def traced_tally(batch: Batch) -> Tally:
     traced_shapes = (batch.shapes,) if is_traced(batch.shapes) else ()
     fixed = batch._replace(shapes=None if traced_shapes else batch.shapes, angles=None)
 
-    def on_host(
-        more: tuple[Array, ...], angles: Array, cotangent: Array = None
-    ) -> tuple[Array, ...]:
-        """`jax.vmap` adds axes in front, which become more rows."""
-        lead, real = angles.shape[:-1], angles.dtype
-        shapes = np.broadcast_to(np.asarray(more[0]) if more else fixed.shapes, lead).ravel()
-        rows = fixed._replace(shapes=shapes, angles=np.asarray(angles).reshape(len(shapes), -1))
-        if cotangent is not None:
-            slopes = settled(rows, float64, np.asarray(cotangent).reshape(-1, n_outcomes)).slopes
-            return (slopes.astype(real).reshape(angles.shape),)
-        found = settled(rows, float64)
-        return (found.joint.reshape(*lead, -1), found.log_scale.astype(real).reshape(lead))[
-            : 1 + selects
-        ]
+    def on_host(more: tuple[Array, ...], angles: Array, cotangent: Array = None) -> list[Array]:
+        """Angles and slopes have their rows last, as the engine reads them fastest."""
+        if angles.ndim > 2:  # The axes that `jax.vmap` adds in front become more rows.
+            lead = *angles.shape[:-2], angles.shape[-1]
+            shapes = np.broadcast_to(np.asarray(more[0]) if more else fixed.shapes, lead).ravel()
+            flat = np.moveaxis(angles, -2, 0).reshape(-1, len(shapes))
+            if cotangent is None:
+                return [part.reshape(*lead, *part.shape[1:]) for part in on_host((shapes,), flat)]
+            (found,) = on_host((shapes,), flat, cotangent.reshape(len(shapes), -1))
+            return [np.moveaxis(found.reshape(-1, *lead), 0, -2)]
+        shapes = np.asarray(more[0]) if more else fixed.shapes
+        found = settled(Batch(fixed.templates, shapes, angles.T, fixed.columns), float64, cotangent)
+        return (
+            [found.joint, found.log_scale][: 1 + selects] if cotangent is None else [found.slopes.T]
+        )
 
     def by_qujax(more: tuple[Array, ...], scale: tuple[Array, ...], angles: Array) -> Array:
         engine = import_in_turn("qexec.simulation.qujax_engine")
@@ -56,7 +57,7 @@ def traced_tally(batch: Batch) -> Tally:
     @jax.custom_jvp
     def values(more: Any, angles: Array) -> Any:
         shapes = [(len(angles), n_outcomes), (len(angles),)][: 1 + selects]
-        return _called(on_host, shapes, more, angles)
+        return _called(on_host, shapes, more, angles.T)
 
     @values.defjvp
     def values_jvp(primals: Any, tangents: Any) -> Any:
@@ -66,7 +67,7 @@ def traced_tally(batch: Batch) -> Tally:
 
     @jax.custom_jvp
     def slopes(more: Any, scale: Any, angles: Array, cotangent: Array) -> Array:
-        return _called(on_host, [angles.shape], more, angles, cotangent)[0]
+        return _called(on_host, [angles.shape[::-1]], more, angles.T, cotangent)[0].T
 
     @slopes.defjvp
     def slopes_jvp(primals: Any, tangents: Any) -> Any:
@@ -86,16 +87,23 @@ def traced_tally(batch: Batch) -> Tally:
     return Tally(joint, log_scale=scale[0] if scale else None)
 
 
-def _called(host: Callable[..., Any], shapes: list[tuple[int, ...]], *arrays: Any) -> Any:
-    if not is_traced(arrays):  # As under `jax.grad` alone. A callback would be compiled each time.
-        return tuple(map(jnp.asarray, host(*arrays)))
-    results = tuple(jax.ShapeDtypeStruct(shape, arrays[1].dtype) for shape in shapes)
+def _called(
+    host: Callable[..., Any], shapes: list[tuple[int, ...]], more: Any, *arrays: Any
+) -> Any:
+    real = arrays[0].dtype
+
+    def copied(more: Any, *given: Any) -> Any:
+        return tuple(part.astype(real) for part in host(more, *map(np.asarray, given)))
+
+    if not is_traced(more, arrays):  # As under `jax.grad` alone, where a callback would compile.
+        return tuple(map(jnp.asarray, copied(more, *arrays)))
+    results = tuple(jax.ShapeDtypeStruct(shape, real) for shape in shapes)
     if jax.default_backend() != "cpu":
-        return jax.pure_callback(host, results, *arrays, vmap_method="broadcast_all")
+        return jax.pure_callback(copied, results, more, *arrays, vmap_method="broadcast_all")
 
     def in_place(context: object, outputs: Any, more: Any, *given: Any) -> None:
         for output, found in zip(outputs, host(more, *map(np.asarray, given)), strict=True):
             np.asarray(output)[...] = found
 
     # This one copies no argument, which saves most of the time of a small call.
-    return buffer_callback(in_place, results, vmap_method="broadcast_all")(*arrays)
+    return buffer_callback(in_place, results, vmap_method="broadcast_all")(more, *arrays)

@@ -22,7 +22,7 @@ from qexec.support.imports import import_in_turn
 from qexec.support.limits import check_limit, check_memory
 
 # Less work than this, in a program's units, is done before another thread could wake.
-_WORK_PER_THREAD = 1_000_000
+_WORK_PER_THREAD = 600_000
 # Threads work on one row together where each would need this much memory for its own.
 _MOST_BYTES_EACH = 256 << 20
 _KEPT_BYTES = 64 << 20
@@ -101,10 +101,13 @@ def simulate(
             for first, last, team in _stretches(programs, chunk[0], n_threads):
                 _on_threads(lambda member: run(chunk, memories, first, last, member, team), team)  # noqa: B023
     else:
-        shares = np.split(
-            chunks, np.searchsorted(work, np.arange(1, n_threads) * work[-1] / n_threads, "right")
+        # This thread takes more, for the time that the others need to wake.
+        each = (work[-1] - _WORK_PER_THREAD) // n_threads
+        ends = work.searchsorted(
+            [_WORK_PER_THREAD + each * n for n in range(1, n_threads)], "right"
         )
-        _on_threads(lambda member: alone(shares[member]), n_threads)
+        edges = [0, *ends.tolist(), len(chunks)]
+        _on_threads(lambda member: alone(chunks[edges[member] : edges[member + 1]]), n_threads)
     return Simulated(joint, accounts[0], accounts[1], accounts[2], slopes)
 
 
