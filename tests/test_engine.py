@@ -505,3 +505,30 @@ def test_an_impossible_projection_after_a_rare_one_leaves_nothing(kept, precisio
     assert possible.survival[0] == pytest.approx(kept, rel=1e-6)
     with pytest.warns(qexec.QexecWarning, match="Nothing survived"):
         qexec.run(circuit, values, postselect={0: 1, 1: 1}, precision=precision)
+
+
+@pytest.mark.parametrize(("n", "rows"), [(3, 21), (11, 40), (13, 3), (17, 1)])
+def test_a_gradient_that_resumes_its_forward_pass_is_not_misled_by_other_calls(
+    n, rows, monkeypatch
+):
+    """One traced function serves two sets of angles, and each is pulled back twice."""
+    monkeypatch.setenv("QEXEC_THREADS", "2")
+    names, circuit = symbols(f"t:{n}"), Circuit(n)
+    for qubit, name in enumerate(names):
+        circuit.Ry(name, qubit)
+    for qubit in range(n - 1):
+        circuit.CX(qubit, qubit + 1)
+    last_bit = 1.0 - 2 * (np.arange(1 << n) & 1)
+
+    @jax.jit
+    def parity(angles):
+        return qexec.run(circuit, {names: angles}).probabilities @ last_bit
+
+    points = np.random.default_rng(n).uniform(0, 0.2, (2, rows, n))
+    pulls = [jax.vjp(parity, angles)[1] for angles in points]
+    for at in (1, 1, 0):
+        angles = np.pi * points[at]
+        expected = -np.pi * np.tan(angles) * np.cos(angles).prod(1, keepdims=True)
+        np.testing.assert_allclose(pulls[at](jnp.ones(rows))[0], expected, atol=2e-5)
+    both = jax.jit(lambda a, b: parity(a).sum() + 2 * parity(b).sum())
+    np.testing.assert_allclose(jax.grad(both)(*points), expected, atol=2e-5)

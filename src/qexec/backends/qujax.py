@@ -16,6 +16,7 @@ from qexec.measurements.tally import Tally, gather, sample
 from qexec.simulation import native
 from qexec.simulation.planning import NARROW_BITS_WITH_MANY_ROWS, plan_of
 from qexec.simulation.rounding import LEAST_KEPT_IN_FLOAT32, settled, without_rounding_noise
+from qexec.simulation.threads import thread_count
 from qexec.support.arrays import is_traced, jax_uses_float64, pad_to, round_up, row_blocks
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
@@ -70,7 +71,7 @@ class QujaxBackend(Simulator):
             bits = max(self.rewrite(template).template.n_qubits for template in templates)
         size = min(max(_BLOCK_AMPLITUDES >> bits, 1), _MOST_BLOCK_ROWS)
         # Only there is the layout, and so the rounding, the same for any number of rows.
-        size *= native.thread_count() if self.native and bits > NARROW_BITS_WITH_MANY_ROWS else 1
+        size *= thread_count() if self.native and bits > NARROW_BITS_WITH_MANY_ROWS else 1
         shapes, angles = np.asarray(shapes), np.asarray(angles)
         blocks = (Batch(templates, shapes[at], angles[at]) for at in row_blocks(len(shapes), size))
         return [

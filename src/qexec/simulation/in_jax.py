@@ -5,6 +5,7 @@ derivatives of those, as `jax.hessian` needs, come from the qujax engine.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
-from qexec.simulation.native import load_interpreter
+from qexec.simulation.native import Simulation, load_interpreter
 from qexec.simulation.rounding import settled
 from qexec.support.arrays import Array, is_traced
 from qexec.support.imports import import_in_turn
@@ -29,6 +30,9 @@ def traced_tally(batch: Batch) -> Tally:
     traced_shapes = (batch.shapes,) if is_traced(batch.shapes) else ()
     fixed = batch._replace(shapes=None if traced_shapes else batch.shapes, angles=None)
 
+    paused: list[tuple[Array, Simulation]] = []
+    differentiated = False
+
     def on_host(more: tuple[Array, ...], angles: Array, cotangent: Array = None) -> list[Array]:
         """Angles and slopes have their rows last, as the engine reads them fastest."""
         if angles.ndim > 2:  # The axes that `jax.vmap` adds in front become more rows.
@@ -40,10 +44,23 @@ def traced_tally(batch: Batch) -> Tally:
             (found,) = on_host((shapes,), flat, cotangent.reshape(len(shapes), -1))
             return [np.moveaxis(found.reshape(-1, *lead), 0, -2)]
         shapes = np.asarray(more[0]) if more else fixed.shapes
-        found = settled(Batch(fixed.templates, shapes, angles.T, fixed.columns), float64, cotangent)
-        return (
-            [found.joint, found.log_scale][: 1 + selects] if cotangent is None else [found.slopes.T]
-        )
+        rows = Batch(fixed.templates, shapes, angles.T, fixed.columns)
+        if cotangent is not None:
+            with suppress(IndexError):  # Another thread's call may have taken it.
+                seen, simulation = paused.pop()
+                if np.array_equal(seen, angles):
+                    return [simulation.run(cotangent).slopes.T]
+            return [settled(rows, float64, cotangent).slopes.T]
+        # A gradient is likely to follow, and need not then run forwards again.
+        if (
+            differentiated
+            and not selects
+            and (simulation := Simulation(rows, float64, True)).can_pause
+        ):
+            joint = simulation.pause().joint
+            paused[:] = [(angles.copy(), simulation)]
+            return [joint]
+        return list(settled(rows, float64)[: 1 + selects])
 
     def by_qujax(more: tuple[Array, ...], scale: tuple[Array, ...], angles: Array) -> Array:
         engine = import_in_turn("qexec.simulation.qujax_engine")
@@ -77,6 +94,8 @@ def traced_tally(batch: Batch) -> Tally:
         return slopes(*primals), jax.jvp(pulled, primals[2:], tangents[2:])[1]
 
     def forward(more: Any, angles: Array) -> Any:
+        nonlocal differentiated
+        differentiated = True
         found = values(more, angles)
         return found, (more, found[1:], angles)
 

@@ -1,10 +1,7 @@
 """The native engine: runs the programs of a batch's shapes on its rows, on every core."""
 
-import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,8 +11,9 @@ from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.measurements.request import Batch
 from qexec.simulation.assembling import program_of
-from qexec.simulation.instructions import FIRST_SLOT, LANES, SCRATCH_VECTORS, WIDTH
+from qexec.simulation.instructions import FIRST_SLOT, LANES, READ, SCRATCH_VECTORS, WIDTH
 from qexec.simulation.planning import plan_of
+from qexec.simulation.threads import on_threads, thread_count
 from qexec.support.arrays import Floats, Ints
 from qexec.support.caching import recalled
 from qexec.support.imports import import_in_turn
@@ -25,7 +23,7 @@ from qexec.support.limits import check_limit, check_memory
 _WORK_PER_THREAD = 600_000
 # Threads work on one row together where each would need this much memory for its own.
 _MOST_BYTES_EACH = 256 << 20
-_KEPT_BYTES = 64 << 20
+_KEPT_BYTES, _PAUSED_BYTES = 64 << 20, 16 << 20
 _MOST_BITS = 40
 
 _threads_own = threading.local()
@@ -50,6 +48,8 @@ class _Programs(NamedTuple):
     """For each shape: where those begin, and its instructions, rows at once and cost."""
     vectors: int
     n_slots: int
+    turning_point: int
+    """Where the first shape's instructions begin to go backwards."""
 
 
 def check_fits(template: Template, float64: bool) -> None:
@@ -67,48 +67,95 @@ def simulate(
     conditional: bool = False,
 ) -> Simulated:
     """`cotangent` is slopes in `joint` or, if `conditional`, in each row's shares of its sum."""
-    templates, shapes, angles, columns = batch
-    real, rows, gradient = np.float64 if float64 else np.float32, len(angles), cotangent is not None
-    programs = _programs(templates, gradient, columns, rows >= 2 * LANES * len(templates))
-    angles = np.asarray(angles, float)
-    if angles.shape[1] < programs.n_slots or len(shapes) != rows:
-        raise InputError("The batch lacks angles for its circuits.")
-    joint, accounts = np.empty((rows, templates[0].n_outcomes), real), np.ones((3, rows))
-    accounts[0] = 0
-    slopes = np.zeros_like(angles) if gradient else np.empty((0, 0))
-    given = joint if cotangent is None else np.ascontiguousarray(cotangent, real)
-    if given.shape != joint.shape:
-        raise ValueError("The cotangent does not fit the outcomes.")
-    order, chunks, work = _chunks(programs, shapes)
-    interpret = load_interpreter(float64)
-    n_bytes = programs.vectors * LANES * joint.itemsize
-    check_memory(n_bytes, "This gradient" if gradient else "This circuit", "Use fewer qubits.")
-    n_threads = max(min(thread_count(), work[-1] // _WORK_PER_THREAD), 1)
+    return Simulation(batch, float64, cotangent is not None).run(cotangent, conditional)
 
-    def run(own: Ints, memories: Any, first: int, last: int, member: int, team: int) -> None:
-        data = order, angles, given, conditional, joint, accounts, slopes, *memories
-        scratch = programs.vectors + member * SCRATCH_VECTORS
-        interpret(programs.code, programs.numbers, own, *data, scratch, first, last, member, team)
 
-    def alone(own: Ints) -> None:
-        run(own, _memories(programs, real, 1), 0, len(programs.code), 0, 1)
+class Simulation:
+    """One batch, ready to run."""
 
-    if n_threads == 1:
-        alone(chunks)
-    elif len(chunks) < n_threads or n_bytes > _MOST_BYTES_EACH:
-        memories = _memories(programs, real, n_threads)
-        for chunk in chunks[:, None]:
-            for first, last, team in _stretches(programs, chunk[0], n_threads):
-                _on_threads(lambda member: run(chunk, memories, first, last, member, team), team)  # noqa: B023
-    else:
-        # This thread takes more, for the time that the others need to wake.
-        each = (work[-1] - _WORK_PER_THREAD) // n_threads
-        ends = work.searchsorted(
-            [_WORK_PER_THREAD + each * n for n in range(1, n_threads)], "right"
+    def __init__(self, batch: Batch, float64: bool, gradient: bool) -> None:
+        templates, shapes, angles, columns = batch
+        rows, self._real = len(angles), np.float64 if float64 else np.float32
+        self._programs = _programs(templates, gradient, columns, rows >= 2 * LANES * len(templates))
+        self._angles, self._interpret = np.asarray(angles, float), load_interpreter(float64)
+        if angles.shape[1] < self._programs.n_slots or len(shapes) != rows:
+            raise InputError("The batch lacks angles for its circuits.")
+        self._bytes = self._programs.vectors * LANES * (8 if float64 else 4)
+        check_memory(
+            self._bytes, "This gradient" if gradient else "This circuit", "Use fewer qubits."
         )
-        edges = [0, *ends.tolist(), len(chunks)]
-        _on_threads(lambda member: alone(chunks[edges[member] : edges[member + 1]]), n_threads)
-    return Simulated(joint, accounts[0], accounts[1], accounts[2], slopes)
+        self._order, self._chunks, self._work = _chunks(self._programs, shapes)
+        self._accounts = np.ones((3, rows))
+        self._accounts[0] = 0
+        slopes = np.zeros_like(self._angles) if gradient else np.empty((0, 0))
+        joint = np.empty((rows, templates[0].n_outcomes), self._real)
+        self._found = Simulated(
+            joint, self._accounts[0], self._accounts[1], self._accounts[2], slopes
+        )
+        self._n_threads = max(min(thread_count(), self._work[-1] // _WORK_PER_THREAD), 1)
+        self._kept: Floats | None = None
+
+    @property
+    def can_pause(self) -> bool:
+        return len(self._programs.facts) == 1 and len(self._chunks) * self._bytes <= _PAUSED_BYTES
+
+    def pause(self) -> Simulated:
+        """Run a gradient's forward half, and keep every row's states. `run` then does the rest."""
+        vectors = len(self._chunks) * self._programs.vectors + self._n_threads * SCRATCH_VECTORS
+        self._kept = _aligned(vectors * LANES * self._found.joint.itemsize).view(self._real)
+        return self._execute(0, self._programs.turning_point, self._found.joint, False)
+
+    def run(self, cotangent: Floats | None, conditional: bool = False) -> Simulated:
+        joint = self._found.joint
+        given: Any = joint if cotangent is None else np.ascontiguousarray(cotangent, self._real)
+        if given.shape != joint.shape:
+            raise ValueError("The cotangent does not fit the outcomes.")
+        first = 0 if self._kept is None else self._programs.turning_point
+        return self._execute(first, len(self._programs.code), given, conditional)
+
+    def _execute(self, first: int, last: int, given: Floats, conditional: bool) -> Simulated:
+        programs, chunks, n_threads, kept = (
+            self._programs,
+            self._chunks,
+            self._n_threads,
+            self._kept,
+        )
+        data = self._order, self._angles, given, conditional, self._found.joint, self._accounts
+        stride, copies = (0, 1) if kept is None else (programs.vectors, len(chunks))
+
+        def memories(team: int) -> tuple[Floats, Floats]:
+            memory, exact = _memories(programs, self._real, team)
+            return memory if kept is None else kept, exact
+
+        def call(own: Ints, room: Any, scratch: int, *span: int) -> None:
+            where = *room, stride, copies * programs.vectors + scratch * SCRATCH_VECTORS
+            self._interpret(
+                programs.code, programs.numbers, own, *data, self._found.slopes, *where, *span
+            )
+
+        def alone(member: int) -> None:
+            own = chunks[edges[member] : edges[member + 1]]
+            call(own, memories(1), member if stride else 0, first, last, 0, 1)
+
+        def together(chunk: Ints, room: Any, begin: int, end: int, team: int, member: int) -> None:
+            call(chunk, room, member, max(begin, first), min(end, last), member, team)
+
+        if n_threads > 1 and (len(chunks) < n_threads or self._bytes > _MOST_BYTES_EACH):
+            room = memories(n_threads)
+            for chunk in chunks[:, None]:
+                for begin, end, team in _stretches(programs, chunk[0], n_threads):
+                    if begin < last and end > first:
+                        on_threads(partial(together, chunk, room, begin, end, team), team)
+        else:
+            # This thread takes more, for the time that the others need to wake.
+            each = (self._work[-1] - _WORK_PER_THREAD) // n_threads
+            ends = (
+                self._work.searchsorted(_WORK_PER_THREAD + each * n, "right")
+                for n in range(1, n_threads)
+            )
+            edges = [0, *ends, len(chunks)]
+            on_threads(alone, n_threads)
+        return self._found
 
 
 @cache
@@ -133,6 +180,7 @@ def _programs(
         np.column_stack([lengths.cumsum(0) - lengths, facts]),
         max(program.vectors for program in each),
         max(program.n_slots for program in each),
+        each[0].code[::WIDTH].tolist().index(READ) + 1,
     )
 
 
@@ -154,7 +202,7 @@ def _cut(facts: Ints, counts: Ints) -> tuple[Ints, Ints]:
     own, ends = np.repeat(facts, n_chunks, 0), np.repeat(counts.cumsum(), n_chunks)
     within = np.arange(len(own)) - np.repeat(n_chunks.cumsum() - n_chunks, n_chunks)
     begins = ends - np.repeat(counts, n_chunks) + within * own[:, 3]
-    chunks = np.column_stack([own[:, :3], begins, np.minimum(begins + own[:, 3], ends)])
+    chunks = np.column_stack([own[:, :3], begins, np.minimum(begins + own[:, 3], ends), within])
     return chunks, np.append(0, own[:, 4].cumsum())[bool(len(own)) :]
 
 
@@ -166,37 +214,18 @@ def _stretches(programs: _Programs, chunk: Ints, n_threads: int) -> list[tuple[i
 
 
 def _memories(programs: _Programs, real: type, team: int) -> tuple[Floats, Floats]:
-    """Aligned to cache lines. A thread keeps a small one, as fresh pages are slow to touch."""
+    """A thread keeps a small one, as fresh pages are slow to touch."""
     exact = 64 * (FIRST_SLOT + programs.n_slots + 2)
     size = exact + (programs.vectors + team * SCRATCH_VECTORS) * LANES * np.dtype(real).itemsize
     room = getattr(_threads_own, "room", None)
     if room is None or len(room) < size:
-        room = np.zeros(size + 64, np.uint8)
-        room = room[-room.ctypes.data % 64 :]
+        room = _aligned(size)
         if size <= _KEPT_BYTES:
             _threads_own.room = room
     return room[exact:size].view(real), room[:exact].view(float)
 
 
-def thread_count() -> int:
-    """`QEXEC_THREADS`, or the cores that this process may use."""
-    if given := os.environ.get("QEXEC_THREADS"):
-        if not given.isdecimal() or not int(given):
-            raise InputError(f"QEXEC_THREADS is a number of threads, not {given!r}.")
-        return int(given)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@lru_cache(maxsize=1)
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, because a fork leaves the threads behind."""
-    return ThreadPoolExecutor(max(os.cpu_count() or 1, thread_count()), "qexec")
-
-
-def _on_threads(work: Callable[[int], None], count: int) -> None:
-    others = [_pool(os.getpid()).submit(work, member) for member in range(1, count)]
-    try:
-        work(0)
-    finally:  # They write to memory that this thread would use again.
-        for other in others:
-            other.result()
+def _aligned(n_bytes: int) -> Any:
+    """To a cache line."""
+    room = np.empty(n_bytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:n_bytes]

@@ -95,18 +95,21 @@ def _seed(op: Any, memory: Any, joint: Any, cotangent: Any, conditional: bool, r
 def _interpreter(source: tuple[int, ...]) -> Any:
     def interpret(  # type: ignore[no-untyped-def]
         codes, all_numbers, chunks, order, angles, cotangent, conditional,
-        joint, accounts, slopes, memory, exact, scratch, first, last, member, team,
+        joint, accounts, slopes, memories, exact, stride, all_scratch, first, last, member, team,
     ):  # fmt: skip
         """Run instructions `first` to `last`, or this member's parts of them, on each chunk.
 
         A chunk is where its program's integers and numbers begin, how many instructions that has,
-        and a range of `order`, which lists rows.
+        a range of `order`, which lists rows, and its number. With a `stride`,
+        each has its own memory.
         """
-        if not first:
-            set_constants(memory)
         for chunk in range(len(chunks)):
             code, numbers = codes[chunks[chunk, 0] :], all_numbers[chunks[chunk, 1] :]
             rows = order[chunks[chunk, 3] : chunks[chunk, 4]]
+            start = stride * chunks[chunk, 5]
+            memory, scratch = memories[start * LANES :], all_scratch - start
+            if not first and (stride or not chunk):
+                set_constants(memory)
             for at in range(first, min(last, chunks[chunk, 2])):
                 op = code[at * WIDTH :]
                 for part in range(member, op[1], team):
@@ -150,7 +153,7 @@ def _compile(float64: bool) -> Any:
     arguments = (
         *(whole[::1], types.float64[::1], whole[:, ::1], whole[::1], *given, types.boolean),
         *(real[:, ::1], types.float64[:, ::1], types.float64[:, :], real[::1], types.float64[::1]),
-        *[whole] * 5,
+        *[whole] * 6,
     )
     with numba.core.event.install_listener("numba:compile", _Announcer(function, real)):
         function.compile(arguments)
