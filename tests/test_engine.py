@@ -532,3 +532,26 @@ def test_a_gradient_that_resumes_its_forward_pass_is_not_misled_by_other_calls(
         np.testing.assert_allclose(pulls[at](jnp.ones(rows))[0], expected, atol=2e-5)
     both = jax.jit(lambda a, b: parity(a).sum() + 2 * parity(b).sum())
     np.testing.assert_allclose(jax.grad(both)(*points), expected, atol=2e-5)
+
+
+def test_a_branch_that_is_suppressed_and_then_restored_is_not_lost():
+    """The second half does to one value of qubit 0 what the first did to the other."""
+    n, circuit = 100, Circuit(201).H(0)
+    for qubit in range(1, 2 * n + 1):
+        if qubit == n + 1:
+            circuit.X(0)
+        circuit.CRy(A, 0, qubit)
+
+    def zero(angle):
+        selected = dict.fromkeys(range(1, 2 * n + 1), 0)
+        return qexec.run(circuit, {A: angle}, postselect=selected).probabilities[0, 0]
+
+    assert zero(0.8) == pytest.approx(0.5, abs=1e-6)
+    assert jax.value_and_grad(zero)(0.8) == pytest.approx((0.5, 0), abs=1e-4)
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_training_on_shots_is_refused_where_none_would_survive(dry_run):
+    options = teleported(Circuit(1).Ry(A * Symbol("x0"), 0), 40)
+    with pytest.raises(qexec.InputError, match="too few to train on"):
+        qexec.train(FEATURES, LABELS, shots=100, dry_run=dry_run, **options)

@@ -48,5 +48,5 @@ class Forecast:
 
 def expected_survival(templates: Sequence[Template], rows: Ints) -> float:
     """The mean over rows at random angles, where each post-selected qubit halves it."""
-    shares = [0.5 ** len(template.postselect) for template in templates]
+    shares = [0.5 ** min(len(template.postselect), 1000) for template in templates]
     return float(np.average(shares, weights=rows))

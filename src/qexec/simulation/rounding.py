@@ -22,6 +22,8 @@ _SERIES_SIZE = 0.75
 _SIMPLIFYING_ERROR = 4 * np.finfo(float).eps
 # A projection that keeps less leaves float32 too few digits.
 LEAST_KEPT_IN_FLOAT32 = 1e-6
+# Past this, a branch may have underflowed, and later projections may have needed it again.
+_LEAST_LOG_SCALE_IN_FLOAT32 = -60
 # No circuit within the limits has a rounding error anywhere near this.
 _BEYOND_DOUBT = 1e-3
 # What is made of rounding error is about 1e17 times as likely in float32 as in float64.
@@ -36,12 +38,15 @@ def settled(
     Rows that float32 leaves in doubt get float64.
     """
     found = simulate(batch, float64, cotangent, conditional)
-    rows = np.flatnonzero(found.least_kept < _BEYOND_DOUBT)
+    is_faint = found.log_scale < (-math.inf if float64 else _LEAST_LOG_SCALE_IN_FLOAT32)
+    rows = np.flatnonzero((found.least_kept < _BEYOND_DOUBT) | is_faint)
     if not len(rows):
         return found
     if not float64:
         noise = _noise(_take(batch, rows), np.float32)[0]
-        rows = rows[found.least_kept[rows] < np.maximum(noise, LEAST_KEPT_IN_FLOAT32)]
+        rows = rows[
+            is_faint[rows] | (found.least_kept[rows] < np.maximum(noise, LEAST_KEPT_IN_FLOAT32))
+        ]
         if not len(rows):
             return found
         again = None if cotangent is None else cotangent[rows]

@@ -11,6 +11,7 @@ from qexec.circuits.simplify import simplify
 from qexec.errors import InputError
 from qexec.options.keywords import FitKeywords
 from qexec.options.parsing import flag
+from qexec.support.limits import MAX_SHOTS
 from qexec.training.differentiation import ByProbes, Differentiator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
@@ -48,6 +49,11 @@ def default_plan(
     settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
     settings["optimizer"] = name
     plan = replace(plan, **settings)
+    if not problem.backend.exact and max(plan.shots, plan.eval_shots) > MAX_SHOTS:
+        raise InputError(
+            f"About {survival:.0e} of these circuits' shots would survive post-selection, too few "
+            "to train on. Train exactly, or give both --shots and --eval-shots."
+        )
     return replace(plan, batch_size=min(plan.batch_size, len(problem.train.targets)))
 
 
