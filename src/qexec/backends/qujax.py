@@ -89,10 +89,9 @@ class QujaxBackend(Simulator):
 
 
 def tally_of(batch: Batch, found: native.Simulated) -> Tally:
-    selects = any(template.postselect for template in batch.templates)
     # NumPy is slow to sum along a short last axis.
     joint = np.asfortranarray(found.joint) if found.joint.shape[1] <= _FEW_OUTCOMES else found.joint
-    return Tally(joint, log_scale=found.log_scale if selects else None)
+    return Tally(joint, log_scale=found.log_scale if batch.postselects else None)
 
 
 def _natively(batch: Batch, float64: bool) -> Tally:
@@ -119,7 +118,7 @@ def _by_qujax(batch: Batch, float64: bool) -> Tally:
     tally = gather(positions, parts)
     if float64 or not len(rows := np.flatnonzero(tally.kept < LEAST_KEPT_IN_FLOAT32)):
         return tally
-    again = _by_qujax(batch._replace(shapes=batch.shapes[rows], angles=batch.angles[rows]), True)
+    again = _by_qujax(batch.take(rows), True)
     kept, log_scale = np.where(again.empty, 1, again.kept), np.zeros(len(tally.counts))
     tally.counts[rows], log_scale[rows] = again.counts / kept[:, None], np.log(kept)
     return tally._replace(log_scale=log_scale)

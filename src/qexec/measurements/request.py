@@ -33,6 +33,22 @@ class Batch(NamedTuple):
         angles = [pad_to(np.asarray(batch.angles), width, axis=1) for batch in batches]
         return cls(tuple(every), np.concatenate(shapes), np.concatenate(angles))
 
+    @property
+    def slots(self) -> Array:
+        """The angles in the order of the slots."""
+        return self.angles if self.columns is None else self.angles[:, list(self.columns)]
+
+    @property
+    def postselects(self) -> bool:
+        """Whether any of its templates does."""
+        return any(template.postselect for template in self.templates)
+
+    def take(self, rows: Ints) -> "Batch":
+        """These rows, with only the templates that they use."""
+        used, shapes = np.unique(self.shapes[rows], return_inverse=True)
+        templates = tuple(self.templates[at] for at in used)
+        return Batch(templates, shapes, self.angles[rows], self.columns)
+
     def by_template(self) -> Iterator[tuple[Template, Ints, Floats]]:
         """Each template in use, with the positions of its rows and their angles."""
         shapes, angles = np.asarray(self.shapes), np.asarray(self.angles, float)

@@ -18,14 +18,14 @@ from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
 from qexec.simulation.native import Simulation, load_interpreter
 from qexec.simulation.rounding import settled
-from qexec.support.arrays import Array, is_traced
+from qexec.support.arrays import Array, is_traced, jax_uses_float64
 from qexec.support.imports import import_in_turn
 
 
 def traced_tally(batch: Batch) -> Tally:
-    float64, angles = bool(jax.enable_x64.value), jnp.asarray(batch.angles, float)
+    float64, angles = jax_uses_float64(), jnp.asarray(batch.angles, float)
     load_interpreter(float64)
-    n_outcomes, selects = batch.templates[0].n_outcomes, any(t.postselect for t in batch.templates)
+    n_outcomes, selects = batch.templates[0].n_outcomes, batch.postselects
     # Each array that crosses to the host costs as much as simulating a small batch.
     traced_shapes = (batch.shapes,) if is_traced(batch.shapes) else ()
     fixed = batch._replace(shapes=None if traced_shapes else batch.shapes, angles=None)

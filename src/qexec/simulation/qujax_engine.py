@@ -42,7 +42,7 @@ def check_fits(
 
 def joint_probabilities(batch: Batch) -> Array:
     """(rows, outcomes), in JAX's present precision. Every shape runs on every row."""
-    angles = batch.angles if batch.columns is None else batch.angles[:, list(batch.columns)]
+    angles = batch.slots
     joints = [
         Compiled(_of_rows, each, key=each, n_gates=_WEIGHT_OF_A_GATE * len(each.gates))(angles)
         for each in batch.templates

@@ -12,7 +12,7 @@ from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
 from qexec.measurements.request import Batch
 from qexec.simulation.native import Simulated, simulate
-from qexec.support.arrays import Array, Floats, Ints, namespace, pad_to
+from qexec.support.arrays import Array, Floats, namespace, pad_to
 
 # What rounding an angle adds to an amplitude, in epsilons for each half-turn of its size.
 _ANGLE_ERROR = math.pi / 4
@@ -43,7 +43,7 @@ def settled(
     if not len(rows):
         return found
     if not float64:
-        noise = _noise(_take(batch, rows), np.float32)[0]
+        noise = _noise(batch.take(rows), np.float32)[0]
         rows = rows[
             is_faint[rows] | (found.least_kept[rows] < np.maximum(noise, LEAST_KEPT_IN_FLOAT32))
         ]
@@ -51,15 +51,15 @@ def settled(
             return found
         again = None if cotangent is None else cotangent[rows]
         for whole, part in zip(
-            found, simulate(_take(batch, rows), True, again, conditional), strict=True
+            found, simulate(batch.take(rows), True, again, conditional), strict=True
         ):
             whole[rows if len(whole) else []] = part
-    doubtful = _take(batch, rows)
+    doubtful = batch.take(rows)
     noise = _noise(doubtful, np.float64)[0] ** 2
     is_empty = found.least_kept[rows] < noise
     # A rare projection magnifies the error that a later one meets, unless the two are unrelated.
     if len(magnified := np.flatnonzero(~is_empty & (found.least_pair[rows] < noise))):
-        rough = simulate(_take(doubtful, magnified), False)
+        rough = simulate(doubtful.take(magnified), False)
         is_empty[magnified] = rough.least_pair > _TELLING_RATIO * found.least_pair[rows[magnified]]
     empty = rows[is_empty]
     for whole in (found.joint, found.log_scale, found.slopes):
@@ -69,22 +69,15 @@ def settled(
 
 def without_rounding_noise(joint: Array, batch: Batch) -> Array:
     """For the qujax engine: empty the rows whose whole survival could be rounding error."""
-    if not any(template.postselect for template in batch.templates):
+    if not batch.postselects:
         return joint
     amplitude, probability = _noise(batch, joint.dtype)
     return namespace(joint).where((joint.sum(1) < amplitude**2 + probability)[:, None], 0, joint)
 
 
-def _take(batch: Batch, rows: Ints) -> Batch:
-    used, shapes = np.unique(batch.shapes[rows], return_inverse=True)
-    return Batch(
-        tuple(batch.templates[at] for at in used), shapes, batch.angles[rows], batch.columns
-    )
-
-
 def _noise(batch: Batch, dtype: Any) -> tuple[Array, Array]:
     """What rounding may leave of an impossible outcome: its amplitude, and a density's entry."""
-    angles = batch.angles if batch.columns is None else batch.angles[:, list(batch.columns)]
+    angles = batch.slots
     xp, epsilon = namespace(batch.shapes, angles), float(np.finfo(dtype).eps)
     errors = [_errors(template) for template in batch.templates]
     fixed = [(epsilon * e.amplitude + e.simplifying, epsilon * e.probability) for e in errors]
