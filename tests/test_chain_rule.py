@@ -79,7 +79,7 @@ def mixed(weights, row):
         (Dataset(np.random.default_rng(0).normal(size=(9000, 3))), {"layers": 2}),
         (TABLE, {"circuit": CIRCUIT}),
         (TABLE, {"circuit": CIRCUIT, "angles": mixed}),
-        (Dataset(["man cooks meal", "man sleeps", "man sees man"]), {}),
+        (Dataset(["man_N cooks_TV meal_N", "hot_ADJ man_N sees_TV man_N"]), {}),
     ],
     ids=["re-uploading", "many rows", "circuit", "function", "sentences"],
 )
