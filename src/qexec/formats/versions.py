@@ -12,7 +12,7 @@ from qexec.errors import InputError, QexecError
 from qexec.support.files import PathLike, read_text, write_atomically
 from qexec.support.limits import MAX_MODEL_BYTES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _Schema = TypeVar("_Schema", bound=BaseModel)
 Migration = Callable[[dict[str, Any]], dict[str, Any]]

@@ -58,6 +58,10 @@ class Model(ABC):
     def parameters(self, weights: Floats) -> Any:
         """The weights under the names that the user knows them by."""
 
+    def penalty_slopes(self, weights: Floats) -> Floats | float:
+        """The gradient of what training adds to the mean cost, against overfitting."""
+        return 0.0
+
     @property
     def n_features(self) -> int | None:
         """`None` for sentences."""

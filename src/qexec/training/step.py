@@ -30,7 +30,8 @@ def take_step(
     try:
         with np.errstate(all="ignore"):  # A step that is not finite is reported as such.
             estimate = differentiator(state.weights, rows, plan, state.step)
-            updated = _updated(state, rule, estimate, plan.averaging)
+            gradient = estimate.gradient + problem.model.penalty_slopes(state.weights)
+            updated = _updated(state, rule, estimate._replace(gradient=gradient), plan.averaging)
     except NotFiniteError:
         pass
     except UnusableShotsError as error:
