@@ -52,9 +52,10 @@ def _simplified(template: Template, fenced: frozenset[int]) -> Rewritten:
         return rewritten(template, lowered, simplified=True)
     ops, wire = _without_swaps(lowered, template.n_qubits, fenced)
     measured = {wire[qubit] for qubit in template.measured}
+    whole = fenced | {wire[qubit] for qubit in template.readout if template.coherent}
     for _ in range(_MOST_PASSES):
         before = len(ops)
-        ops = _light_cone(_from_zero_state(merge_rotations(ops), fenced), measured, fenced)
+        ops = _light_cone(_from_zero_state(merge_rotations(ops), fenced), measured, whole)
         if len(ops) == before:
             break
     used = sorted(measured | _busy(ops))
@@ -133,9 +134,9 @@ def _from_zero_state(ops: list[Op], fenced: frozenset[int]) -> list[Op]:
     return kept
 
 
-def _light_cone(ops: list[Op], measured: set[int], fenced: frozenset[int]) -> list[Op]:
-    """Walk back from the measurements, and keep only the gates that can change them."""
-    needs = dict.fromkeys(measured, _Need.Z_VALUE) | dict.fromkeys(fenced, _Need.EVERYTHING)
+def _light_cone(ops: list[Op], measured: set[int], whole: frozenset[int]) -> list[Op]:
+    """Keep only the gates that can change the measurements, or any property of a `whole` qubit."""
+    needs = dict.fromkeys(measured, _Need.Z_VALUE) | dict.fromkeys(whole, _Need.EVERYTHING)
     kept = []
     for op in reversed(ops):
         after = [needs.get(qubit, _Need.NOTHING) for qubit in op.qubits]

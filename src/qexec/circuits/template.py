@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from qexec.circuits.memo import Memo, shared_memo
+from qexec.circuits.observables import Observables
 from qexec.errors import InputError
 from qexec.support.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
 
@@ -52,6 +53,10 @@ class Template:
     simplified: bool = False
     barriers_hold: bool = True
     """On a device. Those of a built-in model only mark its layers, and cost nothing."""
+    observed: Observables | None = None
+    """Sums of Pauli products on the readout, to be measured in place of its outcomes."""
+    amplitudes: bool = False
+    """Asks for the real and then the imaginary parts of the state, in place of its outcomes."""
 
     def __post_init__(self) -> None:
         check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")
@@ -71,7 +76,13 @@ class Template:
     def __reduce__(self) -> tuple[type["Template"], tuple[object, ...]]:
         # String hashes differ between processes, so the cached one must not travel to a worker.
         fields = self.gates, self.readout, self.postselect, self.n_bits, self.simplified
-        return Template, (self.n_qubits, *fields, self.barriers_hold)
+        return Template, (
+            self.n_qubits,
+            *fields,
+            self.barriers_hold,
+            self.observed,
+            self.amplitudes,
+        )
 
     @cached_property
     def memo(self) -> Memo:
@@ -79,7 +90,7 @@ class Template:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.n_qubits, self.gates, self.readout, self.postselect))
+        return hash((self.n_qubits, self.gates, self.readout, self.postselect, self.observed))
 
     @cached_property
     def n_slots(self) -> int:
@@ -87,7 +98,14 @@ class Template:
 
     @property
     def n_outcomes(self) -> int:
-        return 1 << len(self.readout)
+        if self.observed:
+            return 2 * len(self.observed)
+        return 1 << len(self.readout) + self.amplitudes
+
+    @property
+    def coherent(self) -> bool:
+        """Whether phases on the readout matter. Only qexec's own simulator is asked for such."""
+        return bool(self.observed) or self.amplitudes
 
     @property
     def measured(self) -> tuple[int, ...]:

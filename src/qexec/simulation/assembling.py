@@ -1,7 +1,7 @@
 """From a plan to the instructions of a program, and the addresses of all that it holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import accumulate
 from operator import xor
@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from qexec.circuits.memo import memoised
+from qexec.circuits.observables import Observables
 from qexec.circuits.template import Template
 from qexec.simulation.blocks import grouped
 from qexec.simulation.instructions import (
+    APPLY,
     BLOCK_BITS,
+    COLLECT,
     CONTRACT,
     FIRST_FREE,
     FIRST_SLOT,
@@ -28,14 +31,17 @@ from qexec.simulation.instructions import (
     READ,
     ROTATE,
     SEED,
+    WEIGH,
     WIDTH,
     ZERO,
 )
+from qexec.simulation.pauli_tables import pauli_tables
 from qexec.simulation.planning import (
     NARROW_BITS,
     NARROW_BITS_WITH_MANY_ROWS,
     Plan,
     Register,
+    cost_of,
     plan_of,
 )
 from qexec.simulation.steps import Stretch, Turns, stretches_of
@@ -44,6 +50,7 @@ from qexec.support.arrays import Floats, Ints
 # Sums are taken part by part, however many threads there are, so results do not depend on those.
 _PARTS, _LEAST_BITS_FOR_PARTS = 16, 14
 _POINTERS = {PREPARE: (4, 6), PULL: (4, 6), ROTATE: (6, 7, 8, 9), PHASE: (6, 7), CONTRACT: (9,)}
+_POINTERS |= {WEIGH: (2,), APPLY: (6, 7, 8)}
 
 
 class Program(NamedTuple):
@@ -66,7 +73,7 @@ def program_of(
     plan = plan_of(template)
     if many_rows and NARROW_BITS < plan.bits <= NARROW_BITS_WITH_MANY_ROWS:
         plan = plan_of(template, NARROW_BITS_WITH_MANY_ROWS)
-    return _Assembler(plan, columns or range(template.n_slots), gradient).program()
+    return _Assembler(plan, columns or range(template.n_slots), gradient).program(template)
 
 
 class _Assembler:
@@ -90,7 +97,7 @@ class _Assembler:
         self._first = self._reserve(self._stride * (1 + self._n_parts))
         self._unitaries = {step: self._first + 4 * at for at, (step, _) in enumerate(steps)}
 
-    def program(self) -> Program:
+    def program(self, template: Template) -> Program:
         numbers, about_angles = self._angles()
         self._emit(PREPARE, 1, *about_angles)
         states, factors, passes = dict[Register, int](), dict[Register, int](), {}
@@ -105,11 +112,13 @@ class _Assembler:
             for used in register.source.inputs if register.source and not self._gradient else ():
                 self._spare[self._bits(used)].append(states[used])
         result = self._plan.registers[-1]
-        self._emit(READ, 1, states[result], 1 << len(result.legs), self._wide)
+        if template.observed:
+            seed = self._observe(template.observed, result, states[result], numbers)
+        else:
+            seed = self._read(result, states[result], template.amplitudes)
         if self._gradient:
-            bars = {result: states[result]}  # No step needs the probabilities themselves.
             self._emit(ZERO, 1, self._first + self._stride, self._stride * self._n_parts)
-            self._emit(SEED, 1, bars[result], 1 << len(result.legs), self._wide)
+            bars = {result: seed()}
             for register in reversed(self._plan.registers):
                 where = states[register], bars[register], self._bits(register), self._stride
                 for kind, parts, *rest in reversed(passes[register]):
@@ -117,16 +126,57 @@ class _Assembler:
                 self._pull_back(register, states, bars, factors[register])
                 self._spare[self._bits(register)].append(bars[register])
             self._emit(PULL, 1, *about_angles, self._stride, self._n_parts, self._wide)
-        return self._linked(numbers)
+        return self._linked(numbers, cost_of(self._plan, template.observed))
 
-    def _linked(self, numbers: list[float]) -> Program:
+    def _read(self, result: Register, state: int, amplitudes: bool) -> Callable[[], int]:
+        """Gives what makes the result's cotangent, and says where that is."""
+        where = state, 1 << len(result.legs), self._wide
+        self._emit(READ, 1, *where, amplitudes)
+
+        def seed() -> int:
+            self._emit(SEED, 1, *where)
+            return state  # No step needs the probabilities themselves.
+
+        return seed
+
+    def _observe(
+        self, observed: Observables, result: Register, state: int, numbers: list[float]
+    ) -> Callable[[], int]:
+        """Like `_read`, for the expectations of a pure register. It appends their weights."""
+        terms, weights, groups = pauli_tables(observed, self._shift)
+        n_sums, size, parts = (
+            len(observed),
+            1 << self._bits(result),
+            self._parts(self._bits(result)),
+        )
+        factors, columns = self._reserve(2 * len(weights)), self._reserve(4 * n_sums)
+        totals, entries = self._reserve((n_sums + 1) * parts), self._table(terms)
+        weighing = WEIGH, 1, entries, len(weights), len(numbers), factors
+        numbers += weights
+        spans = [self._span(own) for own in groups]
+        self._emit(*weighing, 0, n_sums, self._wide)
+        for own, span in enumerate(spans):
+            self._emit(APPLY, parts, state, 0, size, totals + own * parts, entries, *span, factors)
+        self._emit(COLLECT, 1, totals, parts, n_sums, columns, self._wide)
+        self._emit(READ, 1, columns, 2 * n_sums)
+
+        def seed() -> int:
+            bar, every = self._allocate(result), (spans[0][0], spans[-1][1])
+            self._emit(SEED, 1, columns, 2 * n_sums)
+            self._emit(*weighing, columns, n_sums, self._wide)
+            self._emit(APPLY, parts, state, bar, size, 0, entries, *every, factors)
+            return bar
+
+        return seed
+
+    def _linked(self, numbers: list[float], cost: int) -> Program:
         count = len(self._instructions)
         for op in self._instructions:
             for field in _POINTERS.get(op[0], ()):
                 op[field] += count * WIDTH * (op[field] != 0 or op[0] != ROTATE)
         code = np.array([n for op in self._instructions for n in op] + self._tables, np.int64)
         rows = 1 if self._wide else LANES
-        cost = self._plan.cost * rows * (4 if self._gradient else 1)
+        cost *= rows * (4 if self._gradient else 1)
         return Program(code, np.array(numbers, float), count, self._top, self._n_slots, rows, cost)
 
     def _angles(self) -> tuple[list[float], tuple[int, ...]]:
@@ -224,9 +274,6 @@ class _Assembler:
         """Each one's kind and parts, and where its tables are."""
         bits, shift, lanes = self._bits(register), self._shift, (1 << self._shift) - 1
 
-        def span(rows: Iterable[Sequence[int]]) -> tuple[int, int]:
-            return self._table([n for row in rows for n in row]), len(self._tables)
-
         def row(step: Turns, flips: int, signs: int) -> tuple[int, ...]:
             return (
                 self._unitaries[step],
@@ -239,12 +286,12 @@ class _Assembler:
 
         if stretch.diagonal:
             gates = ((self._unitaries[s], s.signs >> shift, s.signs & lanes) for s in stretch.steps)
-            yield PHASE, self._parts(bits), *span(gates)
+            yield PHASE, self._parts(bits), *self._span(gates)
         elif bits <= BLOCK_BITS:
             yield (
                 ROTATE,
                 1,
-                *span(row(s, s.flips >> shift, s.signs >> shift) for s in stretch.steps),
+                *self._span(row(s, s.flips >> shift, s.signs >> shift) for s in stretch.steps),
             )
         else:
             for steps, basis in grouped(stretch.steps, bits, shift):
@@ -260,7 +307,10 @@ class _Assembler:
                     )
                     for step in steps
                 )
-                table, jumps = span(local), self._table([*accumulate(map(basis.get, tops), xor), 0])
+                table, jumps = (
+                    self._span(local),
+                    self._table([*accumulate(map(basis.get, tops), xor), 0]),
+                )
                 outer = self._table([1 << bit for bit in range(bits) if bit not in basis])
                 yield ROTATE, self._parts(bits), *table, jumps, outer
 
@@ -286,6 +336,9 @@ class _Assembler:
     def _table(self, entries: list[int]) -> int:
         self._tables += entries
         return len(self._tables) - len(entries)
+
+    def _span(self, rows: Iterable[Sequence[int]]) -> tuple[int, int]:
+        return self._table([n for row in rows for n in row]), len(self._tables)
 
     def _emit(self, *fields: int) -> None:
         self._instructions.append([*fields] + [0] * (WIDTH - len(fields)))

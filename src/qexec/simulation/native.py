@@ -56,7 +56,7 @@ def check_fits(template: Template, float64: bool) -> None:
     plan = plan_of(template)
     what = f"Simulating {plan.bits} qubits at once"
     check_memory((32 if float64 else 16) << plan.bits, what, "Use fewer qubits, or a device.")
-    sums = max(len(each.source.columns) for each in plan.registers if each.source)
+    sums = max(len(each.source.columns) if each.source else 0 for each in plan.registers)
     check_limit(sums, _MOST_BITS, "qubits to simulate at once")
 
 

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from qexec.circuits.lowering import Op
 from qexec.circuits.memo import memoised
+from qexec.circuits.observables import Observables
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
 from qexec.simulation.scheduling import finishing_early
@@ -53,7 +56,7 @@ class Register:
 
 class Plan(NamedTuple):
     registers: list[Register]
-    """Each comes after its inputs. The last holds the probabilities."""
+    """Each comes after its inputs. The last holds the probabilities, or a coherent readout's state."""
     bits: int
     """Of the largest."""
     wide: bool
@@ -68,16 +71,22 @@ class Plan(NamedTuple):
         return total
 
 
+def cost_of(plan: Plan, observed: Observables | None) -> int:
+    """With the terms of any observables, which cost about a third of a gate each."""
+    terms = np.count_nonzero(observed.weights) if observed else 0
+    return plan.cost + (int(terms) << len(plan.registers[-1].legs)) // 3
+
+
 @memoised
 def plan_of(template: Template, narrow_bits: int = NARROW_BITS) -> Plan:
     circuit = as_unitary(simplify(template))
-    together = partial(_Planner(circuit, circuit.ops, early=True, mixing=False).plan, narrow_bits)
+    planner = partial(_Planner, circuit, template.coherent)
+    together = partial(planner(circuit.ops, early=True, mixing=False).plan, narrow_bits)
     if circuit.n_wires <= _FEW_WIRES or len(circuit.readout) == circuit.n_wires > narrow_bits:
         return together()
     ops, discards = finishing_early(circuit), circuit.n_wires > len(template.measured)
-    plans = [
-        _Planner(circuit, ops, False, mixing).plan(narrow_bits) for mixing in {False, discards}
-    ]
+    ways = {False, discards and not template.coherent}
+    plans = [planner(ops, False, mixing).plan(narrow_bits) for mixing in ways]
     if circuit.n_wires <= min(plan.bits for plan in plans) + _FEW_WIRES:
         plans.append(together())
     return min(plans, key=lambda plan: plan.cost)
@@ -86,7 +95,10 @@ def plan_of(template: Template, narrow_bits: int = NARROW_BITS) -> Plan:
 class _Planner:
     """`early` starts connected wires in one register. `mixing` traces out what is discarded."""
 
-    def __init__(self, circuit: Unitary, ops: list[Op], early: bool, mixing: bool) -> None:
+    def __init__(
+        self, circuit: Unitary, coherent: bool, ops: list[Op], early: bool, mixing: bool
+    ) -> None:
+        self._coherent = coherent
         self._circuit, self._ops, self._early, self._mixing = circuit, ops, early, mixing
         self._rank = {wire: at for at, wire in enumerate(reversed(circuit.readout))}
         self._registers: list[Register] = []
@@ -140,7 +152,7 @@ class _Planner:
         wires = {wire for wire, _ in register.legs}
         live = len(wires - self._finished)
         if not live:
-            self._results.append(self._mixed(register))
+            self._results.append(register if self._coherent else self._mixed(register))
         elif self._mixing and len((wires & self._finished) - self._rank.keys()) > live:
             self._mixed(register)
 

@@ -12,6 +12,8 @@ import numba
 from numba import types
 
 from qexec.simulation.instructions import (
+    APPLY,
+    COLLECT,
     CONTRACT,
     LANE_BITS,
     LANES,
@@ -25,6 +27,7 @@ from qexec.simulation.instructions import (
     ROTATE,
     SCALE,
     SEED,
+    WEIGH,
     WIDTH,
     ZERO,
 )
@@ -39,6 +42,7 @@ from qexec.simulation.kernel.lanes import (
     magnitude,
     store,
 )
+from qexec.simulation.kernel.observing import apply, collect, weigh
 from qexec.simulation.kernel.phasing import phase
 from qexec.simulation.kernel.rotating import rotate
 from qexec.support.display import say
@@ -60,16 +64,31 @@ def _outcome(op: Any, outcome: int, lane: int) -> Any:
     return types.uintp(place(op[2], outcome) if op[4] else (op[2] + 2 * outcome) * LANES + lane)
 
 
+@inlined
+def _read_amplitudes(op: Any, memory: Any, row: Any, lane: int) -> None:
+    for element in range(op[3]):
+        at = _outcome(op, element, lane)
+        row[element], row[op[3] + element] = memory[at], memory[at + types.uintp(LANES)]
+
+
+@inlined
+def _read_probabilities(op: Any, memory: Any, row: Any, lane: int) -> None:
+    whole = op[3] * op[4] >> LANE_BITS
+    for vector in range(whole):
+        found = load(memory, op[2] + 2 * vector)
+        store(row, vector, 0.5 * (found + magnitude(found)))
+    for outcome in range(whole << LANE_BITS, op[3]):
+        row[outcome] = max(memory[_outcome(op, outcome, lane)], 0)
+
+
 @compiled
 def _read(op: Any, memory: Any, exact: Any, joint: Any, accounts: Any, rows: Any) -> None:
     for lane in range(len(rows)):
         row, scale = joint[rows[lane]], exact[SCALE * LANES + lane]
-        whole = op[3] * op[4] >> LANE_BITS
-        for vector in range(whole):
-            found = load(memory, op[2] + 2 * vector)
-            store(row, vector, 0.5 * (found + magnitude(found)))
-        for outcome in range(whole << LANE_BITS, op[3]):
-            row[outcome] = max(memory[_outcome(op, outcome, lane)], 0)
+        if op[5]:
+            _read_amplitudes(op, memory, row, lane)
+        else:
+            _read_probabilities(op, memory, row, lane)
         if scale != 1 or exact[LOG_SCALE * LANES + lane] or exact[LEAST_KEPT * LANES + lane] != 1:
             accounts[0, rows[lane]] = exact[LOG_SCALE * LANES + lane] + math.log(scale)
             accounts[1, rows[lane]] = exact[LEAST_KEPT * LANES + lane]
@@ -129,6 +148,12 @@ def _interpreter(source: tuple[int, ...]) -> Any:
                         _read(op, memory, exact, joint, accounts, rows)
                     elif op[0] == SEED:
                         _seed(op, memory, joint, cotangent, conditional, rows)
+                    elif op[0] == APPLY:
+                        apply(op, code, memory, exact, part)
+                    elif op[0] == WEIGH:
+                        weigh(op, code, numbers, memory)
+                    elif op[0] == COLLECT:
+                        collect(op, memory)
                     else:
                         pull(op, code, numbers, memory, exact, slopes, rows)
         # Numba's cache looks only at this file and this closure, so the closure names the others.
