@@ -126,11 +126,9 @@ def test_a_noun_phrase_among_sentences_is_unified_or_refused_by_row(ansatz):
 
 
 def test_wide_and_unparsable_sentences_are_refused_together():
-    wide = "big_ADJ " * 22 + TAGGED[0]
-    with pytest.raises(
-        InputError, match=r"(?s)row 1: .*too wide: it needs 25 .*row 2: Cannot parse"
-    ):
-        build([TAGGED[0], wide, "soup_N soup_N"])
+    wide = "big_ADJ " * 600 + TAGGED[0]
+    with pytest.raises(InputError, match=r"(?s)row 1: Too many qubits: 1,205.*row 2: Cannot parse"):
+        build([TAGGED[0], wide, "soup_N soup_N"], keep_cups=True)
 
 
 @pytest.mark.parametrize(

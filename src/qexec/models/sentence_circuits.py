@@ -18,9 +18,10 @@ from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, QuantumModel, Rows
 from qexec.support.arrays import Array, Floats, namespace, sums_at
 from qexec.support.caching import Recent
+from qexec.support.limits import MAX_QUBITS, check_limit
 from qexec.text import serialise
 from qexec.text.ansatz import Ansatz
-from qexec.text.assembly import SentenceCircuit, assemble, check_width, least_width, whole_circuit
+from qexec.text.assembly import SentenceCircuit, assemble, least_width, whole_circuit
 from qexec.text.diagram import Diagram, Shape
 from qexec.text.lambeq_circuits import read_fragment
 from qexec.text.lambeq_objects import is_circuit
@@ -107,7 +108,7 @@ class SentenceModel(QuantumModel):
     def _screen(self, shape: Shape) -> Shape:
         """Refuse what can be refused without importing lambeq."""
         check_output(shape, self.outputs)
-        check_width(least_width(shape, self.ansatz, self.keep_cups))
+        check_limit(least_width(shape, self.ansatz, self.keep_cups), MAX_QUBITS, "qubits")
         return shape
 
     @cached_property

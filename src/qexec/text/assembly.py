@@ -16,24 +16,12 @@ from qexec.text.fragment import Fragment, transposed
 from qexec.text.symbol_names import kind_of, split_angle_name
 from qexec.text.vocabulary import Part, WeightLayout
 
-# All but a few are post-selected, so at this width about one shot in ten million survives.
-MAX_SENTENCE_QUBITS = 24
-
 
 class SentenceCircuit(NamedTuple):
     template: Template
     layout: WeightLayout
     scales: tuple[float, ...]
     """What multiplies the weight in each slot."""
-
-
-def check_width(n_qubits: int) -> None:
-    """Refuse a sentence that needs too many qubits."""
-    if n_qubits > MAX_SENTENCE_QUBITS:
-        raise InputError(
-            f"The sentence is too wide: it needs {n_qubits} qubits, and the limit is "
-            f"{MAX_SENTENCE_QUBITS}. Shorten it, or use fewer qubits per wire or --ansatz spider."
-        )
 
 
 def least_width(shape: Shape, ansatz: Ansatz, keep_cups: bool) -> int:
@@ -66,7 +54,6 @@ def whole_circuit(
     """A circuit that the user made with lambeq, and its words, which its symbols name."""
     if fragment.n_inputs:
         raise InputError("The circuit has input wires. Start each of them with a Ket.")
-    check_width(fragment.n_qubits)
     symbols = [split_angle_name(name) for name in names]
     sizes = {(word, kind): index + 1 for word, kind, index in sorted(symbols)}
     position = {key: at for at, key in enumerate(dict.fromkeys(s[:2] for s in symbols))}
@@ -166,7 +153,6 @@ class _Assembly:
         return list(range(self._n_qubits - number, self._n_qubits))
 
     def finish(self, outputs: Sequence[int]) -> SentenceCircuit:
-        check_width(self._n_qubits)
         readout = [qubit for wire in outputs for qubit in self.qubits[wire]]
         template = _template(self._n_qubits, self._gates, readout, self._selected)
         layout = WeightLayout(tuple(self._parts), tuple(self._slots))

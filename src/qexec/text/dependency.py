@@ -25,9 +25,11 @@ def tree_shape(heads: tuple[int, ...]) -> Shape:
     """
     types, cups = [], []
     wire: dict[tuple[int, int], int] = {}
+    sides: list[tuple[list[int], list[int]]] = [([], []) for _ in heads]
     for word, head in enumerate(heads):
-        left = [other for other in range(word) if heads[other] == word]
-        right = [other for other in range(word + 1, len(heads)) if heads[other] == word]
+        if head != word:
+            sides[head][word > head].append(word)
+    for word, (head, (left, right)) in enumerate(zip(heads, sides, strict=True)):
         own = SENTENCE if head == word else NOUN
         types.append((NOUN.adjoint(1),) * len(left) + (own,) + (NOUN.adjoint(-1),) * len(right))
         for other in (*reversed(left), word, *reversed(right)):

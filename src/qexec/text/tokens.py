@@ -9,7 +9,7 @@ from qexec.errors import InputError
 from qexec.support.limits import check_limit
 from qexec.text.types import TAGS
 
-MAX_WORDS = 100
+MAX_WORDS = 1_000
 MAX_CHARACTERS = 10_000
 _PUNCTUATION = '.,;:!?()"\u201c\u201d\u2026'
 _TAGGED = re.compile(rf"._(?:[A-Z]+|(?i:{'|'.join(TAGS)}))$")

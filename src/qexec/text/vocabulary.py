@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.errors import InputError, listing, warn
+from qexec.errors import InputError
 from qexec.support.arrays import Array, Ints
 from qexec.support.limits import check_limit
 from qexec.text.symbol_names import sides_of
 from qexec.text.tokens import fold
+from qexec.text.unknown_words import warn_of_unknown_words
 
 MAX_WEIGHTS = 10_000_000
 MISSING = -1
@@ -155,23 +156,26 @@ class Vocabulary:
         return self.n_own + self._shared[kind] if kind in self.sizes else MISSING
 
     def warn_of_strangers(self, sentences: Iterable[Sentence], source: str) -> None:
-        """Name the words that have no weights of their own."""
-        known = {word for word, _ in self._folded}
-        groups: dict[str, set[str]] = defaultdict(set)
+        """Name the words that have no weights of their own, and give their share."""
+        known, n_words = {word for word, _ in self._folded}, 0
+        rules: dict[str, list[str]] = defaultdict(list)
         for layout, words in sentences:
-            for part, start in zip(layout.parts, self._own_starts(layout, words), strict=True):
-                if start != MISSING or not part.size:
-                    continue
-                word = words[part.word]
+            n_words += len(words)
+            # A tensor network splits a word into several parts.
+            strangers = {
+                part.word: part
+                for part, start in zip(layout.parts, self._own_starts(layout, words), strict=True)
+                if start == MISSING and part.size
+            }
+            for at, part in strangers.items():
                 if self._stand_in(part) == MISSING:
-                    groups["Words unlike any trained type get fixed, untrained weights"].add(word)
-                elif fold(word) in known:
-                    groups["Known words with a new type get a trained stand-in"].add(word)
+                    rule = "Words unlike any trained type get fixed, untrained weights"
+                elif fold(words[at]) in known:
+                    rule = "Known words with a new type get a trained stand-in"
                 else:
-                    groups["Unknown words get a trained stand-in"].add(word)
-        if groups:
-            said = (f"{rule}: {listing(sorted(found), 30)}." for rule, found in groups.items())
-            warn(f"{source}: {' '.join(said)}")
+                    rule = "Unknown words get a trained stand-in"
+                rules[rule].append(words[at])
+        warn_of_unknown_words(source, n_words, rules)
 
 
 def entries_of(sentences: Iterable[Sentence]) -> set[tuple[str, str, int]]:
