@@ -1,14 +1,14 @@
-"""`qexec.run`: one pytket circuit, for many rows of symbol values."""
+"""`qexec.run`: one circuit, for many rows of symbol values."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Unpack, overload
 
 import numpy as np
-from pytket.circuit import Circuit
 
 from qexec.api.opening import backend_for
 from qexec.api.symbol_values import batch_of
 from qexec.budget.forecast import Forecast
+from qexec.circuit_files.given import CircuitLike, as_pytket
 from qexec.circuits.normalise import Normalised
 from qexec.circuits.recent import recall
 from qexec.measurements.request import Request, Workload
@@ -54,7 +54,7 @@ class Result(NamedTuple):
 
 @overload
 def run(
-    circuit: Circuit,
+    circuit: CircuitLike,
     values: Mapping[Any, Any] | None = None,
     *,
     dry_run: Literal[False] = False,
@@ -62,7 +62,7 @@ def run(
 ) -> Result: ...
 @overload
 def run(
-    circuit: Circuit,
+    circuit: CircuitLike,
     values: Mapping[Any, Any] | None = None,
     *,
     dry_run: Literal[True],
@@ -70,7 +70,7 @@ def run(
 ) -> Forecast: ...
 @overload
 def run(
-    circuit: Circuit,
+    circuit: CircuitLike,
     values: Mapping[Any, Any] | None = None,
     *,
     dry_run: bool,
@@ -78,7 +78,7 @@ def run(
 ) -> Result | Forecast: ...
 @documented(RunKeywords)
 def run(
-    circuit: Circuit,
+    circuit: CircuitLike,
     values: Mapping[Any, Any] | None = None,
     *,
     dry_run: bool = False,
@@ -87,12 +87,13 @@ def run(
     """Execute a circuit once for each row of values. When exact, JAX can differentiate this.
 
     Args:
-        circuit: A pytket circuit, with or without symbols.
+        circuit: A pytket or Qiskit circuit, or the path of a circuit file.
         values: Maps each symbol, or its name, to one value per row, or to one number for all rows.
-            A tuple of symbols may map to a (rows, symbols) array. Angles are in half-turns.
+            A tuple of symbols, or a ParameterVector, may map to a (rows, symbols) array. Angles
+            are half-turns for pytket, and radians for Qiskit and OpenQASM.
     """
     options = parse_keywords(RunKeywords, keywords)
-    recalled = recall(circuit, options.get("readout"), options.get("postselect"))
+    recalled = recall(as_pytket(circuit), options.get("readout"), options.get("postselect"))
     normal, batch = recalled.normal, batch_of(recalled, values if values is not None else {})
     rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
     # JAX differentiates after the call returns, so a trace must keep the precision it has.

@@ -12,6 +12,7 @@ from qexec.errors import InputError, listing
 from qexec.measurements.request import Batch
 from qexec.support.arrays import Array, is_traced, namespace
 from qexec.support.limits import MAX_ROWS, check_limit
+from qexec.support.qiskit_objects import is_several, names_of
 
 
 def batch_of(recalled: Recalled, values: Mapping[Any, Any]) -> Batch:
@@ -50,8 +51,7 @@ def _columns(values: Mapping[Any, Any]) -> tuple[_Columns, _Columns]:
     per_row: _Columns = {}
     shared: _Columns = {}
     for symbols, given in values.items():
-        several = isinstance(symbols, tuple)
-        names = tuple(str(getattr(s, "name", s)) for s in (symbols if several else [symbols]))
+        several, names = is_several(symbols), names_of(symbols)
         array = _numbers(given, names)
         array = array if several else array[..., None]
         if array.ndim not in (1, 2) or array.shape[-1] != len(names):

@@ -101,9 +101,9 @@ class _CircuitBuilder:
             for part in gate.body:
                 self._expand(part, inner, [units[at] for at in part.units], condition)
         elif (kind := gate.native) != OpType.Phase:
-            half_turns = [_half_turns(angle.value) for angle in angles]
+            turns = [half_turns(angle.value) for angle in angles]
             try:
-                add_gate(self._circuit, kind, half_turns, list(units), condition, gate.data)
+                add_gate(self._circuit, kind, turns, list(units), condition, gate.data)
             except (RuntimeError, TypeError, ValueError) as error:
                 raise InputError(f"pytket cannot hold this {kind.name} gate: {error}") from error
 
@@ -116,5 +116,6 @@ def _logic(truth: Truth, bits: list[Bit]) -> ClExpr:
     return ClExpr(ClOp.BitOr, [if_zero, ClExpr(ClOp.BitAnd, [bit, _logic(truth.if_one, bits)])])
 
 
-def _half_turns(radians: Any) -> Any:
+def half_turns(radians: Any) -> Any:
+    """A number or a sympy expression in pytket's unit."""
     return radians / math.pi if isinstance(radians, float) else sympy.Mul(radians, 1 / math.pi)

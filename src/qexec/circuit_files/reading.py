@@ -11,10 +11,14 @@ from qexec.support.limits import MAX_CIRCUIT_BYTES
 
 def read_circuit(path: PathLike) -> Circuit:
     """A circuit from pytket JSON or OpenQASM, whichever the file holds."""
-    text = read_text(path, MAX_CIRCUIT_BYTES)
+    return parse_circuit(read_text(path, MAX_CIRCUIT_BYTES), str(path))
+
+
+def parse_circuit(text: str, path: str) -> Circuit:
+    """The circuit in a file's text. Errors name `path`."""
     reader = from_json if text.lstrip().startswith(("{", "[")) else from_qasm
     try:
-        circuit = reader(text, str(path))
+        circuit = reader(text, path)
     except RecursionError:
         raise InputError(f"{path} nests its gates or angles too deeply. Flatten it.") from None
     if not circuit.n_qubits:

@@ -54,10 +54,17 @@ def recall(circuit: Circuit, readout: Any, postselect: Any) -> Recalled:
     return _circuits.recall(key, make)
 
 
+def settled(circuit: Circuit) -> Circuit:
+    """Mark a circuit that nobody will change, so that `recall` need not read its content."""
+    vars(circuit)["qexec_token"] = object()
+    return circuit
+
+
 def _content(circuit: Circuit) -> Hashable:
     """`Circuit.__eq__` will not do: it compares boxes by id, and angles only to 1e-11."""
-    if not isinstance(circuit, Circuit):
-        return None
+    if "qexec_token" in vars(circuit):
+        token: Hashable = vars(circuit)["qexec_token"]
+        return token
     # The JSON alone cannot tell a symbol named `E` or `a - b` from the constant or the difference.
     names = sorted(symbol.name for symbol in circuit.free_symbols())
     text = f"{circuit.to_json()}{names}{attached_to(circuit)}"

@@ -17,7 +17,7 @@ from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
 from qexec.formats.schema import require
 from qexec.formats.table_models import StoredCircuit, StoredOwnCircuit
-from qexec.models.inputs import input_columns
+from qexec.models.inputs import Columns, input_columns
 from qexec.models.model import Rows, readout_width
 from qexec.models.scaling import Scaling
 from qexec.models.table_model import TableModel
@@ -46,14 +46,15 @@ class CircuitModel(TableModel):
     @classmethod
     def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
         normal = classifying_circuit(options, n_classes)
+        columns = Columns(train.inputs.shape[1], train.feature_names, train.source)
         from_file = isinstance(options.get("circuit"), str | os.PathLike)
-        inputs = input_columns(normal.symbols, train, from_file)
+        inputs = input_columns(normal.symbols, columns, options.get("inputs"), from_file)
         trained = in_natural_order(set(normal.symbols) - set(inputs))
         if not inputs or not trained:
             raise InputError(
                 f"The circuit has no {'symbol to train' if inputs else 'input'} among "
                 f"{listing(normal.symbols) or 'its gates'}. A symbol named after a column, "
-                "or x0, x1, ..., is an input, and the others are trained."
+                "or x0, x1, ..., is an input, unless --inputs lists them. The others are trained."
             )
         scaling = Scaling.learn(train.inputs, bool(options.get("scale")))
         model = cls(normal.template, normal.expressions, inputs, trained, scaling)
@@ -124,23 +125,21 @@ def checked_template(stored: StoredOwnCircuit, symbols: Collection[str]) -> Temp
 
 def classifying_circuit(options: ModelKeywords, n_classes: int) -> "Normalised":
     """Read the measured bits or, if there are none, the first qubits that the classes need."""
-    import_in_turn("qexec.circuits.normalise")
-    import_in_turn("qexec.circuit_files.reading")
-    from pytket.circuit import Circuit, OpType
+    import_in_turn("qexec.circuit_files.given")
+    from pytket.circuit import OpType
 
-    from qexec.circuit_files.reading import read_circuit
+    from qexec.circuit_files.given import as_pytket
     from qexec.circuits.boxes import flatten
     from qexec.circuits.classical import unwrap
-    from qexec.circuits.normalise import normalise
+    from qexec.circuits.recent import recall
 
-    circuit: Any = options.get("circuit")
-    circuit = circuit if isinstance(circuit, Circuit) else read_circuit(circuit)
+    circuit = as_pytket(options.get("circuit"))
     readout, postselect = options.get("readout"), options.get("postselect") or {}
     commands = flatten(circuit)[0] if readout is None and circuit.n_bits else []
     if readout is None and all(unwrap(each).op.type != OpType.Measure for each in commands):
         free = (q for at, q in enumerate(circuit.qubits) if not {at, q} & set(postselect))
         readout = list(free)[: readout_width(n_classes)]
-    normal = normalise(circuit, readout, postselect)
+    normal = recall(circuit, readout, postselect).normal
     if normal.template.n_outcomes < n_classes:
         raise InputError(
             f"{n_classes} classes need {readout_width(n_classes)} readout qubits, "

@@ -24,6 +24,7 @@ from qexec.options.keywords import ModelKeywords
 from qexec.simulation.compiled import Compiled
 from qexec.support.arrays import Array, Floats, is_traced
 from qexec.support.forks import check_jax_usable
+from qexec.support.qiskit_objects import by_name
 
 # Up to here, float32 holds a feature to within 1e-4.
 _LARGEST_IN_FLOAT32 = 2048
@@ -47,6 +48,8 @@ class FunctionModel(TableModel):
     def build(cls, train: Dataset, n_classes: int, options: ModelKeywords, start: Any) -> Self:
         if options.get("circuit") is None or start is None:
             raise InputError("angles= also needs circuit=, and the first weights as init=.")
+        if "inputs" in options:
+            raise InputError("angles= gives every symbol its value, so leave out --inputs.")
         normal = classifying_circuit(options, n_classes)
         scaling = Scaling.learn(train.inputs, bool(options.get("scale")))
         symbols = in_natural_order(normal.symbols)
@@ -118,7 +121,7 @@ class FunctionModel(TableModel):
             )
         values = self.function(weights, row)
         if isinstance(values, Mapping):
-            named = {str(symbol): value for symbol, value in values.items()}
+            named = by_name(values)
             if differing := set(named) ^ set(self.symbols):
                 raise InputError(f"angles= and the circuit differ in {listing(sorted(differing))}.")
             values = [named[symbol] for symbol in self.symbols]
