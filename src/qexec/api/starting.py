@@ -31,6 +31,7 @@ from qexec.options.keywords import FitKeywords, TrainKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.display import say
+from qexec.support.qiskit_objects import by_name
 from qexec.support.randomness import Key
 from qexec.training.defaults import default_plan
 from qexec.training.loop import Trainer
@@ -151,7 +152,7 @@ def _untrained(
 
 
 def _by_symbol(init: Mapping[Any, float], trained: tuple[str, ...]) -> list[float]:
-    named = {str(symbol): value for symbol, value in init.items()}
+    named = by_name(init)
     if differing := set(named) ^ set(trained):
         raise InputError(f"init= and the trained symbols differ in {listing(sorted(differing))}.")
     return [named[symbol] for symbol in trained]

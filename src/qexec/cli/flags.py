@@ -17,7 +17,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Report what would be spent; run nothing.")
 # Their values hold commas themselves.
-_NOT_VARIED = "readout", "postselect"
+_NOT_VARIED = "inputs", "readout", "postselect"
 
 
 def flags(kind: type, only: Collection[str] | None = None) -> Callable[[Command], Command]:

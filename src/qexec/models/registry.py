@@ -19,7 +19,7 @@ _CLASSES = {
     "spider": ("spider", "SpiderModel"),
 }
 _FOR_REUPLOADING = {"qubits", "layers", "scale"}
-_FOR_CIRCUITS = {"circuit", "readout", "postselect", "scale", "angles"}
+_FOR_CIRCUITS = {"circuit", "inputs", "readout", "postselect", "scale", "angles"}
 _FOR_SENTENCES = set(ModelKeywords.__annotations__) - _FOR_REUPLOADING - _FOR_CIRCUITS | {"layers"}
 
 

@@ -13,17 +13,19 @@ from typing_extensions import TypedDict
 
 from qexec.support.files import PathLike
 from qexec.support.limits import MAX_QUBITS, MAX_SHOTS
+from qexec.support.qiskit_objects import listed_names
 from qexec.support.wording import KEYWORDS
 
 if TYPE_CHECKING:
     from pytket.backends.backend import Backend as PytketBackend
     from pytket.circuit import Circuit, Qubit
+    from qiskit import QuantumCircuit
 
     from qexec.backends.contract import Backend
     from qexec.backends.open_backend import OpenBackend
     from qexec.training.state import Progress
 else:  # `--help` must not wait for these. Whoever takes such an object checks it.
-    PytketBackend = Circuit = Qubit = Backend = OpenBackend = Progress = object
+    PytketBackend = Circuit = QuantumCircuit = Qubit = Backend = OpenBackend = Progress = object
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Shots = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
@@ -120,15 +122,22 @@ class RunKeywords(BackendKeywords, ReadoutKeywords):
     """For executing a circuit."""
 
 
-class ModelKeywords(ReadoutKeywords, total=False):
+class InputKeywords(TypedDict, total=False):
+    """For a circuit of your own that takes rows of features."""
+
+    inputs: Annotated[Any, AfterValidator(listed_names), "A,B"]
+    """The symbols that take the features, in order; by default x0, x1, ... or columns' names."""
+
+
+class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     """What is trained. These are stored in the model."""
 
     qubits: Annotated[Qubits | None, "N"]
     """Qubits of the re-uploading circuit."""
     layers: Annotated[PositiveInt | None, "N"]
     """Layers of the circuit or the ansatz."""
-    circuit: Annotated[Circuit | PathLike | None, SkipValidation, "FILE"]
-    """Your own circuit: pytket's, or a file of pytket JSON or OpenQASM."""
+    circuit: Annotated[Circuit | QuantumCircuit | PathLike | None, SkipValidation, "FILE"]
+    """Your own circuit: pytket's, Qiskit's, or a file of pytket JSON or OpenQASM."""
     scale: bool | None
     """Standardise the features; on for tables, off with your own circuit."""
     angles: Callable[..., Any] | None

@@ -24,6 +24,15 @@ def names_of(symbols: Any) -> tuple[str, ...]:
     return tuple(name for symbol in symbols for name in names_of(symbol))
 
 
+def listed_names(symbols: Any) -> tuple[str, ...]:
+    """`names_of`, for an option whose order matters, and which may be text such as `a,b`."""
+    if isinstance(symbols, set | frozenset):
+        raise ValueError("a set has no order, so give a list")
+    if isinstance(symbols, str):
+        symbols = map(str.strip, symbols.split(","))
+    return names_of(symbols)
+
+
 def by_name(values: Mapping[Any, Any]) -> dict[str, Any]:
     """One value under each symbol's name. A key for several symbols has as many values."""
     named: dict[str, Any] = {}

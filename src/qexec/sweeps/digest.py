@@ -12,7 +12,9 @@ import numpy as np
 from pytket.circuit import Circuit, Qubit
 
 from qexec.api.classifier import Classifier
+from qexec.circuit_files.given import as_pytket
 from qexec.datasets.dataset import Dataset
+from qexec.support.qiskit_objects import is_qiskit
 
 
 def digest(content: Any) -> str:
@@ -23,6 +25,7 @@ def _plain(value: Any) -> Any:
     """What cannot be compared, such as a function, never equals what an earlier sweep used."""
     if isinstance(value, getattr(sys.modules.get("jax"), "Array", ())):
         value = np.asarray(value)
+    value = as_pytket(value) if is_qiskit(value, "QuantumCircuit") else value
     match value:
         case None | str() | int() | float() | complex() | Qubit() | range():
             return repr(value)
