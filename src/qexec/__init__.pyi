@@ -1,9 +1,9 @@
 from .api.checking import Agreement as Agreement
 from .api.checking import check as check
 from .api.classifier import Classifier as Classifier
-from .api.classifier import load as load
 from .api.execution import Result as Result
 from .api.execution import run as run
+from .api.loading import load as load
 from .api.opening import backend as backend
 from .api.results import Evaluation as Evaluation
 from .api.results import Prediction as Prediction

@@ -5,7 +5,8 @@ from typing import Any, Literal, Unpack, cast, overload
 
 import numpy as np
 
-from qexec.api.classifier import Classifier, load
+from qexec.api.classifier import Classifier
+from qexec.api.loading import load
 from qexec.api.results import Prediction
 from qexec.api.runs import Run
 from qexec.budget.forecast import Forecast

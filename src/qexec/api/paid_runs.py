@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qexec.api.classifier import Classifier, load
+from qexec.api.loading import load_trained
+from qexec.api.trained import Trained
 from qexec.errors import InputError
 from qexec.formats.run_files import RunFile
 from qexec.providers.request_store import journals_with
@@ -49,7 +50,7 @@ def found_journal(folder: RunFolder, stored: RunFile) -> Path:
     return max(found, key=lambda path: path.stat().st_size)  # A copy may have fallen behind.
 
 
-def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: Split) -> None:
+def refuse_twin(folder: RunFolder, new: RunFile, trained: Trained, train: Split) -> None:
     """Repeating a killed command must not pay again for the jobs of its first run."""
     for path in sorted(folder.path.parent.glob("*/run.json")):
         other = RunFolder(path.parent)
@@ -57,11 +58,9 @@ def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: 
             stored = other.read_run()
             if other.results() or _purpose(stored) != _purpose(new) or not _has_jobs(other, stored):
                 continue
-            theirs, possible = load(other.path), range(len(classifier.classes))
-            same = [
-                (it.model.to_json(), np.asarray(it.cost).tolist()) for it in (theirs, classifier)
-            ]
-            if same[0] == same[1] and _same_rows(other.read_splits(possible)["train"], train):
+            theirs = load_trained(other.path)
+            same = _untrained(theirs) == _untrained(trained)
+            if same and _same_rows(other.read_splits(theirs.takes)["train"], train):
                 break
     else:
         return
@@ -69,6 +68,10 @@ def refuse_twin(folder: RunFolder, new: RunFile, classifier: Classifier, train: 
         f"{other.path} is the same run, unfinished and with paid jobs. Continue it with "
         f"{call_text('resume', other.path)}, or pass --out to start another."
     )
+
+
+def _untrained(trained: Trained) -> dict[str, object]:
+    return trained.stored().model_dump(include={"task", "model", "cost"})
 
 
 def _purpose(run: RunFile) -> dict[str, object]:
@@ -88,4 +91,4 @@ def _has_jobs(folder: RunFolder, stored: RunFile) -> bool:
 def _same_rows(a: Split, b: Split) -> bool:
     ours, theirs = a.encoded.rows.data, b.encoded.rows.data
     shared = (np.array_equal(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
-    return np.array_equal(a.targets, b.targets) and all(shared)
+    return all(map(np.array_equal, a[1:], b[1:])) and all(shared)

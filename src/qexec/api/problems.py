@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from qexec.api.classifier import Classifier
 from qexec.api.opening import backend_for, may_be_paid
 from qexec.api.paid_runs import own_journal
+from qexec.api.trained import Trained
 from qexec.backends.contract import Backend
 from qexec.backends.open_backend import OpenBackend
 from qexec.budget.usage import Usage
@@ -23,7 +23,7 @@ from qexec.training.run_folder import RunFolder
 
 @contextmanager
 def open_problem(
-    classifier: Classifier,
+    trained: Trained,
     splits: Mapping[str, Split],
     options: FitKeywords,
     folder: RunFolder | None,
@@ -41,14 +41,14 @@ def open_problem(
         options = {"journal": own_journal(folder), **options}
     with backend_for(options) as backend:
         backend.account.serve(run)
-        model, uncounted = classifier.model, Usage()
+        model, uncounted = trained.model, Usage()
         if backend is given:
             own = Usage() if before is None else backend.account.lend(before, journal)
             uncounted = own - backend.spent
         else:
             backend.account.restore(before)
         check_runs(model, [split.encoded for split in splits.values()], backend, sources)
-        objective = classifier.objective(options.get("cost"), backend.exact)
+        objective = trained.objective(options.get("cost"), backend.exact)
         parts = splits["train"], splits.get("validation"), objective, backend
         yield Problem(model, *parts, options.get("seed") or 0, uncounted)
 
@@ -62,5 +62,5 @@ def fitter_for(
     )
 
 
-def model_saver(classifier: Classifier) -> Callable[[Floats, Path], None]:
-    return lambda weights, path: replace(classifier, weights=weights).save(path)
+def model_saver(trained: Trained) -> Callable[[Floats, Path], None]:
+    return lambda weights, path: replace(trained, weights=weights).save(path)

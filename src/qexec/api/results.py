@@ -16,9 +16,6 @@ from qexec.objectives.objective import Objective
 from qexec.support.arrays import Floats, Ints
 from qexec.support.facts import shown_briefly
 
-COUNTED_AS_WRONG = "They count as wrong."
-"""What a score does with rows in which nothing survived."""
-
 
 @shown_briefly(
     lambda it: {"rows": len(it.miss), "labels": listing(it.labels.tolist())} | it.spent.facts
@@ -63,13 +60,45 @@ class Prediction:
     @property
     def kept(self) -> Ints | None:
         """Each row's surviving shots; `None` when exact."""
-        shots = self.tally.shots
-        return None if shots is None else np.rint(self.tally.survival * shots).astype(int)
+        return _kept(self.tally)
 
     @cached_property
     def interval(self) -> tuple[Floats, Floats] | None:
         """Lower and upper 95% bounds on each probability; `None` when exact."""
         return None if self.tally.shots is None else intervals(self.tally, self.decoding, self.miss)
+
+
+@shown_briefly(
+    lambda it: {"rows": len(it.values), "values": listing(it.values.tolist())} | it.spent.facts
+)
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """What a regressor says of each row, and how sure that is."""
+
+    values: Floats
+    """In the target's units. An empty row gets the middle of the training range, as a guess."""
+    errors: Floats
+    """Standard errors from shot noise alone; zeros when exact."""
+    survival: Floats
+    """Each row's share that passed post-selection."""
+    spent: Usage
+    """By this call."""
+    tally: Tally
+    """By outcome."""
+
+    @property
+    def empty(self) -> Any:
+        """Which rows have no survivors, and so no answer."""
+        return np.asarray(self.tally.empty)
+
+    @property
+    def kept(self) -> Ints | None:
+        """Each row's surviving shots; `None` when exact."""
+        return _kept(self.tally)
+
+
+def _kept(tally: Tally) -> Ints | None:
+    return None if tally.shots is None else np.rint(tally.survival * tally.shots).astype(int)
 
 
 @shown_briefly(lambda scores: scores.facts)

@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import asdict, replace
-from typing import Literal, Unpack, overload
+from typing import Any, Literal, TypeVar, Unpack, overload
 
-from qexec.api.classifier import load, run_path
+from qexec.api.loading import load_trained, run_path
 from qexec.api.paid_runs import found_journal, last_journal, relative_journal
 from qexec.api.problems import fitter_for, model_saver, open_problem
 from qexec.api.runs import Run, finish
 from qexec.api.stored_options import options_to_json, resumed_options
+from qexec.api.trained import Trained
 from qexec.budget.forecast import Forecast
 from qexec.errors import InputError
 from qexec.formats.versions import reading
@@ -22,23 +23,29 @@ from qexec.training.plan import Change, Plan
 from qexec.training.run_folder import RunFolder, stored_plan
 from qexec.training.step import out_of_patience
 
+_Trained = TypeVar("_Trained", bound=Trained)
+
 
 @overload
 def resume(
-    run: PathLike | Run, *, dry_run: Literal[False] = False, **keywords: Unpack[ResumeKeywords]
+    run: PathLike, *, dry_run: Literal[False] = False, **keywords: Unpack[ResumeKeywords]
 ) -> Run: ...
 @overload
 def resume(
-    run: PathLike | Run, *, dry_run: Literal[True], **keywords: Unpack[ResumeKeywords]
+    run: Run[_Trained], *, dry_run: Literal[False] = False, **keywords: Unpack[ResumeKeywords]
+) -> Run[_Trained]: ...
+@overload
+def resume(
+    run: PathLike | Run[Any], *, dry_run: Literal[True], **keywords: Unpack[ResumeKeywords]
 ) -> Forecast: ...
 @overload
 def resume(
-    run: PathLike | Run, *, dry_run: bool, **keywords: Unpack[ResumeKeywords]
+    run: PathLike | Run[Any], *, dry_run: bool, **keywords: Unpack[ResumeKeywords]
 ) -> Run | Forecast: ...
 @documented(ResumeKeywords)
 def resume(
-    run: PathLike | Run, *, dry_run: bool = False, **keywords: Unpack[ResumeKeywords]
-) -> Run | Forecast:
+    run: PathLike | Run[Any], *, dry_run: bool = False, **keywords: Unpack[ResumeKeywords]
+) -> Run[Any] | Forecast:
     """Continue an interrupted or capped run, or extend a finished one. No job is paid for twice.
 
     Keywords may raise `steps` or a cap, and must repeat any Python object that the run used.
@@ -55,22 +62,22 @@ def resume(
             plan = replace(plan, steps=steps)
         if plan.steps < state.step:
             raise InputError(f"{run} has already done {state.step} steps, more than {plan.steps}.")
-        classifier = load(folder.model_file, angles=options.get("angles"))
+        trained = load_trained(folder.model_file, options.get("angles"))
         with reading(folder.path / "checkpoint.npz"):
             if {state.weights.shape, state.average.shape, state.result.shape} != {
-                classifier.weights.shape
+                trained.weights.shape
             }:
                 raise ValueError("its weights do not fit the model")
         history, results = folder.read_history(state.step), folder.results()
         finished = results if state.step == plan.steps or out_of_patience(state, plan) else None
         if finished and not dry_run:
             summary = finished.summary | {"run": str(folder.path)}
-            return Run(classifier, summary, history, folder.path)
+            return Run(trained, summary, history, folder.path)
         if "journal" in options and keywords.get("journal") is None:
             options["journal"] = found_journal(folder, stored)
-        splits = folder.read_splits(range(len(classifier.classes)))
+        splits = folder.read_splits(trained.takes)
         so_far = stored.id, state.spent, last_journal(folder, stored)
-        with open_problem(classifier, splits, options, folder, *so_far) as problem:
+        with open_problem(trained, splits, options, folder, *so_far) as problem:
             fitter = fitter_for(plan.optimizer, problem, splits, options)
             if dry_run and finished:
                 spent = problem.backend.report(problem.spent, None, settings=asdict(plan))
@@ -90,8 +97,8 @@ def resume(
                 relative_journal(folder, problem.backend.account.journal) or stored.relative_journal
             )
             folder.write_run(stored.model_copy(update=update))
-            saver = model_saver(classifier)
+            saver = model_saver(trained)
             trainer = Trainer(fitter, rule, plan, state, folder, saver, changes, history)
             trainer.stopped = not (results or keywords.get("steps")) and fitter.is_scoring(state)
             trainer.refit(ending=trainer.stopped)
-            return finish(trainer, classifier, watching, began)
+            return finish(trainer, trained, watching, began, stored.known)

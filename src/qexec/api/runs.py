@@ -2,15 +2,15 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 import numpy as np
+from typing_extensions import TypeVar
 
-from qexec.api.classifier import Classifier
-from qexec.api.results import COUNTED_AS_WRONG, Evaluation, evaluation
-from qexec.budget.usage import Usage
+from qexec.api.trained import Scored, Trained
 from qexec.errors import BudgetError, warn
 from qexec.formats.run_files import ResultsFile
 from qexec.measurements.tally import warn_of_empty_rows
@@ -22,15 +22,19 @@ from qexec.support.facts import shown_briefly
 from qexec.training.loop import Trainer
 from qexec.training.state import Progress
 
+if TYPE_CHECKING:
+    from qexec.api.classifier import Classifier
+
+_Trained_co = TypeVar("_Trained_co", bound=Trained, default="Classifier", covariant=True)
 _MOST_SURVIVALS = 2000
 _SPENDING = "jobs", "shots", "training_shots", "qpu_seconds", "billed_seconds", "unbilled_seconds"
 
 
 @shown_briefly(lambda run: run.facts)
-class Run(NamedTuple):
+class Run(NamedTuple, Generic[_Trained_co]):
     """A finished training run."""
 
-    model: Classifier
+    model: _Trained_co
     """With the weights that validated best or, with no validation, the last ones."""
     summary: dict[str, Any]
     """What `qexec train --json` prints: scores, spending and settings."""
@@ -48,9 +52,8 @@ class Run(NamedTuple):
     def facts(self) -> dict[str, Any]:
         """The figures worth printing."""
         summary = self.summary
-        names = "run", "backend", "steps", "best_step", "cost", "train_accuracy", "test_accuracy"
-        facts = {name: summary[name] for name in names}
-        facts["majority_class"] = summary["majority_accuracy"]
+        facts = {name: summary[name] for name in ("run", "backend", "steps", "best_step")}
+        facts |= self.model.headline(summary)
         if summary["status"] != "finished":
             facts["steps"] = f"{summary['steps']} ({summary['status']})"
         if (summary["survival"] or 1) < NO_LOSS or summary["empty_rows"]:
@@ -59,62 +62,78 @@ class Run(NamedTuple):
         return facts | {name: summary[name] or None for name in (*_SPENDING, "seconds")}
 
 
-def finish(trainer: Trainer, classifier: Classifier, watching: WatchKeywords, began: float) -> Run:
-    """Take the steps that are left, and score the model on the run's own backend."""
-    problem, folder = trainer.problem, trainer.folder
+def finish(
+    trainer: Trainer,
+    trained: _Trained_co,
+    watching: WatchKeywords,
+    began: float,
+    known: Mapping[str, Any],
+) -> Run[_Trained_co]:
+    """Take the steps that are left, and score the model on the run's own backend.
+
+    `known` is the part of the summary that was settled when the run began.
+    """
+    objective, folder = trainer.problem.objective, trainer.folder
     with trainer.saving_on_error():
         try:
             status = trainer.train(watching.get("callback"), bool(watching.get("progress")))
             splits, tally = trainer.score()
         except BudgetError as error:
-            error.summary = _summary(trainer, "capped", {}, began)
+            unscored = trained.summarise(objective, {}).summary | dict(known)
+            error.summary = _summary(trainer, "capped", {}, unscored, began)
             raise
-        scoring = problem.backend.name, classifier.decoding, problem.objective
         parts = slice(len(splits[0].targets)), slice(len(splits[0].targets), None)
-        scores = {
-            name: evaluation(tally.take(rows), split.targets, *scoring, Usage())
+        scored = {
+            name: Scored(split, tally.take(rows))
             for name, split, rows in zip(("train", "test"), splits, parts, strict=False)
         }
-        summary = _summary(trainer, status, scores, began)
+        trained = replace(trained, weights=trainer.state.result)
+        scores = trained.summarise(objective, scored)
+        summary = _summary(trainer, status, scored, scores.summary | dict(known), began)
         if folder is not None:
-            confusion = {name: score.confusion for name, score in scores.items()}
             survival = [] if summary["survival"] is None else _quantiles(tally.survival)
             folder.write_results(
-                ResultsFile(summary=summary, confusion=confusion, survival=survival)
+                ResultsFile(summary=summary, confusion=dict(scores.confusion), survival=survival)
             )
             trainer.save()  # After the results, or a kill between them would pay for scoring twice.
-    warn_of_empty_rows(tally.empty, COUNTED_AS_WRONG)
+    warn_of_empty_rows(tally.empty, trained.if_empty)
     if skipped := sum(progress.cost is None for progress in trainer.history):
         warn(f"{skipped} steps changed nothing, as they were not finite or had no usable shots.")
-    trained = replace(classifier, weights=trainer.state.result)
+    if scores.doubt and trainer.state.step:
+        warn(scores.doubt)
     return Run(trained, summary, trainer.history, folder.path if folder else None)
 
 
 def _summary(
-    trainer: Trainer, status: str, scores: dict[str, Evaluation], began: float
+    trainer: Trainer,
+    status: str,
+    scored: Mapping[str, Scored],
+    scores: Mapping[str, Any],
+    began: float,
 ) -> dict[str, Any]:
-    train, test = scores.get("train"), scores.get("test")
     problem, state = trainer.problem, trainer.state
+    train = scored.get("train") if isinstance(problem.model, QuantumModel) else None
     return {
         "status": status,
         "run": trainer.folder and str(trainer.folder.path),
         "backend": problem.backend.name,
         "steps": state.step,
         "best_step": state.best and state.best.step,
-        "cost": train.cost if train and math.isfinite(train.cost) else None,
-        "train_accuracy": train and train.accuracy,
-        "test_accuracy": test and test.accuracy,
-        "majority_accuracy": (scored := test or train) and scored.majority_accuracy,
+        **{name: _finite(score) for name, score in scores.items()},
         "train_rows": len(problem.train.targets),
         "test_rows": sum(len(split.targets) for split in trainer.fitter.scored[1:]),
-        "survival": train.survival if train and isinstance(problem.model, QuantumModel) else None,
-        "empty_rows": sum(score.empty_rows for score in scores.values()),
+        "survival": train and float(np.mean(train.tally.survival, dtype=float)),
+        "empty_rows": sum(int(part.tally.empty.sum()) for part in scored.values()),
         **asdict(problem.spent),
         "training_shots": state.training_shots,
         "seconds": time.monotonic() - began,
         "settings": asdict(trainer.plan),
         "changes": [change._asdict() for change in trainer.changes],
     }
+
+
+def _finite(score: Any) -> Any:
+    return None if isinstance(score, float) and not math.isfinite(score) else score
 
 
 def _quantiles(values: Floats) -> Any:

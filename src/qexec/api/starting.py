@@ -10,7 +10,8 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from qexec.api.classifier import Classifier, load
+from qexec.api.classifier import Classifier
+from qexec.api.loading import load
 from qexec.api.opening import may_be_paid
 from qexec.api.paid_runs import refuse_twin, relative_journal
 from qexec.api.problems import fitter_for, model_saver, open_problem
@@ -109,7 +110,7 @@ def train(
                 # Last, because it is what makes the folder a run.
                 relative = relative_journal(folder, problem.backend.account.journal)
                 folder.write_run(RunFile(**about, relative_journal=relative))
-            return finish(trainer, classifier, given, began)
+            return finish(trainer, classifier, given, began, {})
 
 
 def _about(
@@ -148,7 +149,9 @@ def _untrained(
         if isinstance(init, Mapping) and isinstance(model, CircuitModel):
             init = _by_symbol(init, model.trained)
         weights = _checked_weights(init, len(weights))
-    return Classifier(model, weights, classes, train.feature_names, train.label_name)
+    return Classifier(
+        model, weights, classes, feature_names=train.feature_names, label_name=train.label_name
+    )
 
 
 def _by_symbol(init: Mapping[Any, float], trained: tuple[str, ...]) -> list[float]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from qexec.support.arrays import Ints
+from qexec.support.arrays import Floats, Ints
 
 Label: TypeAlias = str | int | float | bool
 
@@ -25,6 +25,8 @@ class Dataset:
     """Each row's line in its file, for messages."""
     lexicon: Sequence[tuple[str, str]] | None = None
     """Words and their tags, where a built-in set of sentences brings its own."""
+    weights: Floats | None = None
+    """The number of rows that each row stands for, where they differ."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -39,8 +41,9 @@ class Dataset:
 
     def take(self, rows: Ints) -> "Dataset":
         inputs = self.inputs[rows] if self.kind == "table" else [self.inputs[row] for row in rows]
-        labels, lines = (None if a is None else a[rows] for a in (self.labels, self.lines))
-        return replace(self, inputs=inputs, labels=labels, lines=lines)
+        by_row = self.labels, self.lines, self.weights
+        labels, lines, weights = (None if a is None else a[rows] for a in by_row)
+        return replace(self, inputs=inputs, labels=labels, lines=lines, weights=weights)
 
 
 class Splits(NamedTuple):

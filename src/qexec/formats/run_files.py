@@ -51,6 +51,8 @@ class RunFile(Schema):
     """A named journal as seen from the run folder, which finds it after both have moved."""
     plan: StoredPlan
     changes: list[StoredChange] = Field(default_factory=list)
+    known: dict[str, JsonValue] = Field(default_factory=dict)
+    """The part of the summary that needs the raw data, such as a baseline's score."""
 
 
 RUN_MIGRATIONS: dict[int, Migration] = {1: lambda stored: stored | {"id": ""}}

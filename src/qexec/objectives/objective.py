@@ -22,6 +22,18 @@ class Objective(NamedTuple):
     linear: bool = False
     """In the shares, so that its slopes are the same at any."""
     measurement: Measurement = PROBABILITIES
+    centred: bool = False
+    """Its slopes must be taken at the circuit itself, and not at the mean of distant probes."""
+
+    def weighted(self, factors: Array) -> "Objective":
+        """For as many rows as there are factors, if any, by which their costs are multiplied."""
+        if factors is None:
+            return self
+        costs, slopes = self.costs, self.slopes
+        return self._replace(
+            costs=lambda tally, targets: factors * costs(tally, targets),
+            slopes=slopes and (lambda shares, targets: factors[:, None] * slopes(shares, targets)),
+        )
 
     def starved(self, tally: Tally) -> Array:
         return tally.empty if tally.shots is None else tally.kept < self.least_kept - 0.5

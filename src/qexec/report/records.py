@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qexec.api.classifier import Classifier, load
+from qexec.api.classifier import Classifier
+from qexec.api.loading import load
 from qexec.api.paid_runs import own_journal
 from qexec.errors import InputError
 from qexec.formats.versions import reading

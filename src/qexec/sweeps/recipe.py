@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
-from qexec.api.classifier import Classifier, load
+from qexec.api.classifier import Classifier
+from qexec.api.loading import load
 from qexec.api.runs import Run
 from qexec.api.splits import Sources, load_splits
 from qexec.api.starting import train

@@ -15,7 +15,7 @@ from qexec.models.inference import forecast_measure
 from qexec.support.randomness import Key
 from qexec.training.differentiation import Differentiator
 from qexec.training.plan import Plan
-from qexec.training.problem import Problem, Split, batch_rows
+from qexec.training.problem import Problem, Split
 from qexec.training.state import TrainState
 from qexec.training.step import validates_after
 
@@ -70,9 +70,10 @@ class Fitter:
         if backend.exact:
             return Spending()
         n_rows, steps = len(problem.train.targets), range(start, plan.steps)
-        alike = plan.batch_size >= n_rows or len(problem.train.encoded.templates) == 1
+        whole = plan.batch_size >= n_rows and problem.train.weights is None
+        alike = whole or len(problem.train.encoded.templates) == 1
         sampled = steps[: 1 if alike else _SAMPLED_STEPS if quick else None]
-        rows = (batch_rows(n_rows, plan.batch_size, problem.seed, step) for step in sampled)
+        rows = (self.differentiator.rows(plan, step) for step in sampled)
         each = [self.differentiator.forecast(batch, plan) for batch in rows]
         training = sum((use * len(steps[at :: len(each)]) for at, use in enumerate(each)), Usage())
         scored, validated = (
@@ -107,7 +108,7 @@ class Fitter:
     def forecast(self, plan: Plan, done: TrainState | None = None) -> Forecast:
         """For a whole run, of which `done` may be part."""
         problem, ahead = self.problem, self.remaining(plan, done.step if done else 0)
-        rows = batch_rows(len(problem.train.targets), plan.batch_size, problem.seed, 0)
+        rows = self.differentiator.rows(plan, 0)
         total = ahead.total + problem.spent if done else ahead.total
         whole = problem.backend.report(
             total, self.differentiator.workload(rows, plan), settings=asdict(plan)

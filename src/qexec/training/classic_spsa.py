@@ -19,7 +19,7 @@ class ClassicSpsa(ByProbes):
     """It probes the weights and so pulls nothing back, but runs as many circuits as `Spsa`."""
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
-        (encoded, targets), centre = self.problem.train.take(rows), weights
+        (encoded, targets, _), centre = self.problem.train.take(rows), weights
         signs = Key(self.problem.seed, "directions", step).generator().choice([-1, 1], len(centre))
         size, objective = plan.perturbation / (step + 1) ** _PROBE_DECAY, self.problem.objective
         probes = Batch.join([self._batch(centre + at * size * signs, encoded) for at in (1, -1)])

@@ -18,7 +18,7 @@ from qexec.objectives.objective import Objective
 from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.randomness import Key
 from qexec.training.plan import Plan
-from qexec.training.problem import Problem, Split
+from qexec.training.problem import Problem, Split, WeightedDraw, batch_rows
 
 
 class Estimate(NamedTuple):
@@ -40,12 +40,22 @@ class NotFiniteError(ArithmeticError):
 
 
 class Differentiator(ABC):
+    weighs = True
+    """Whether a step of all rows multiplies their costs by their weights, and does not draw."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
     @abstractmethod
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
         """For these training rows."""
+
+    def rows(self, plan: Plan, step: int) -> Ints:
+        """Those of this step."""
+        train = self.problem.train
+        if train.weights is None or (self.weighs and plan.batch_size >= len(train.targets)):
+            return batch_rows(len(train.targets), plan.batch_size, self.problem.seed, step)
+        return self._draw.rows(plan.batch_size, step)
 
     def workload(self, rows: Ints, plan: Plan) -> Workload:
         """What that runs."""
@@ -56,9 +66,24 @@ class Differentiator(ABC):
         return Usage() if backend.exact else backend.forecast(self.workload(rows, plan))
 
     def _chosen(self, rows: Ints) -> Split:
-        """A step with as many rows as there are has all of them, in order."""
+        """A step with as many rows as there are has all of them, in order.
+
+        Its weights have a mean of 1. Fewer rows were drawn by weight, and so have none.
+        """
+        if len(rows) == len(self.problem.train.targets):
+            return self._whole
+        return self.problem.train.take(rows)._replace(weights=None)
+
+    @cached_property
+    def _whole(self) -> Split:
         train = self.problem.train
-        return train if len(rows) == len(train.targets) else train.take(rows)
+        weights = None if train.weights is None else train.weights / train.weights.mean()
+        return train._replace(weights=weights)
+
+    @cached_property
+    def _draw(self) -> WeightedDraw:
+        _, targets, weights = self.problem.train
+        return WeightedDraw(targets, cast(Floats, weights), self.problem.seed)
 
 
 class ThroughAngles(Differentiator):
@@ -83,7 +108,8 @@ class ByAdjoint(ThroughAngles):
     """The native engine's exact gradient. A linear cost needs only one pass of it."""
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
-        (encoded, targets), objective = self._chosen(rows), self.problem.objective
+        encoded, targets, factors = self._chosen(rows)
+        objective = self.problem.objective.weighted(factors)
         request, fixed = self._request(self._batch(weights, encoded), plan, step), None
 
         def in_shares(tally: Tally) -> Floats:
@@ -104,14 +130,17 @@ class ByAdjoint(ThroughAngles):
 
     @cached_property
     def _slopes_of_all(self) -> Floats:
-        return np.asfortranarray(self._linear_slopes(self.problem.train.targets))
+        _, targets, factors = self._whole
+        return np.asfortranarray(self._linear_slopes(targets, factors))
 
-    def _linear_slopes(self, targets: Array) -> Floats:
+    def _linear_slopes(self, targets: Array, factors: Floats | None = None) -> Floats:
         anywhere = np.zeros((len(targets), self.model.n_outcomes))
-        return self.problem.objective.in_shares(anywhere, targets)
+        return self.problem.objective.weighted(factors).in_shares(anywhere, targets)
 
 
 class ByProbes(ThroughAngles):
+    weighs = False  # Shots should go where the weight is.
+
     def __init__(self, method: type[Prober], problem: Problem) -> None:
         super().__init__(problem)
         self.prober = method(problem.backend, problem.train.encoded.templates)
@@ -121,7 +150,7 @@ class ByProbes(ThroughAngles):
         return self.prober.workload(shapes, plan.shots, plan.probing)
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
-        (encoded, targets), objective = self.problem.train.take(rows), self.problem.objective
+        (encoded, targets, _), objective = self.problem.train.take(rows), self.problem.objective
         request = self._request(self._batch(weights, encoded), plan, step)
         cotangent = partial(objective.in_joint, targets=targets)
         slopes = self.prober.pull_back(request, cotangent, plan.probing)

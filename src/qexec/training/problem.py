@@ -20,10 +20,17 @@ class Split(NamedTuple):
     encoded: Encoded
     targets: Array
     """What the objective compares each row with."""
+    weights: Floats | None = None
+    """What each row counts for in the mean cost, where they differ."""
 
     def take(self, rows: Ints) -> "Split":
         templates, every = self.encoded
-        return Split(Encoded(templates, every.take(rows)), self.targets[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Split(Encoded(templates, every.take(rows)), self.targets[rows], weights)
+
+    def mean(self, values: Array) -> float:
+        """Of one value for each row."""
+        return float(np.average(np.asarray(values, float), weights=self.weights))
 
     def sample(self, most: int | None, seed: int) -> "Split":
         """At most so many rows, drawn at random, and the same ones each time."""
@@ -64,6 +71,23 @@ def batch_rows(n_rows: int, size: int, seed: int, step: int) -> Ints:
     if len(rows) < size:
         rows = np.concatenate([rows, _order(n_rows, seed, epoch + 1)[: size - len(rows)]])
     return rows
+
+
+class WeightedDraw:
+    """Draws a step's rows in proportion to their weights, so that each then counts once.
+
+    The rows are lined up by target, and each draw comes from its own stretch of the line. So a
+    class has its share of every step, and not only on average.
+    """
+
+    def __init__(self, targets: Array, weights: Floats, seed: int) -> None:
+        shuffled = _order(len(targets), seed, 0)
+        self._line, self._seed = shuffled[np.argsort(targets[shuffled], kind="stable")], seed
+        self._ends = np.cumsum(weights[self._line] / weights.sum())[:-1]
+
+    def rows(self, size: int, step: int) -> Ints:
+        places = np.arange(size) + Key(self._seed, "draw", step).generator().random(size)
+        return self._line[np.searchsorted(self._ends, places / size)]
 
 
 @lru_cache(maxsize=2)

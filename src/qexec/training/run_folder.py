@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import count, islice
@@ -29,6 +29,7 @@ from qexec.formats.run_files import (
 )
 from qexec.formats.versions import FORMAT_VERSION, read_as, reading, write_stored
 from qexec.models.model import Encoded, Rows
+from qexec.support.arrays import Array
 from qexec.support.files import PathLike, write_atomically
 from qexec.support.wording import call_text
 from qexec.training.plan import Change, Plan
@@ -122,27 +123,30 @@ class RunFolder:
         """The encoded data, so that resuming needs neither the user's files nor a parser."""
         arrays: dict[str, Any] = {}
         templates = {}
-        for name, ((own, rows), targets) in splits.items():
+        for name, ((own, rows), targets, weights) in splits.items():
             templates[name] = [template_to_json(template) for template in own]
             arrays |= {f"{name}/labels": targets, f"{name}/shapes": rows.shapes}
+            arrays |= {} if weights is None else {f"{name}/weights": weights}
             arrays |= {f"{name}/data/{key}": array for key, array in rows.data.items()}
         self._write_arrays("data.npz", templates, arrays)
 
-    def read_splits(self, possible_targets: Sequence[int]) -> dict[str, Split]:
+    def read_splits(self, takes: Callable[[Array], bool]) -> dict[str, Split]:
+        """`takes` says whether targets can be the model's."""
         splits = {}
         with self._arrays("data.npz") as (facts, version, arrays):
             for name, stored in migrated_templates(facts, version).items():
                 prefix = f"{name}/data/"
                 data = {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
                 own, targets = tuple(map(template_from_json, stored)), arrays[f"{name}/labels"]
-                rows = Rows(arrays[f"{name}/shapes"], data)
+                rows, weights = Rows(arrays[f"{name}/shapes"], data), arrays.get(f"{name}/weights")
                 if (
                     {len(array) for array in (rows.shapes, *data.values())} != {len(targets)}
-                    or not np.isin(targets, possible_targets).all()
+                    or not takes(targets)
+                    or not (weights is None or _are_weights(weights, len(targets)))
                     or not np.isin(rows.shapes, range(max(len(own), 1))).all()
                 ):
                     raise ValueError("its rows do not fit each other or the model")
-                splits[name] = Split(Encoded(own, rows), targets)
+                splits[name] = Split(Encoded(own, rows), targets, weights)
             return {"train": splits["train"]} | splits
 
     def write_checkpoint(self, state: TrainState, history: Sequence[Progress]) -> None:
@@ -206,6 +210,10 @@ def stored_plan(plan: Plan, changes: Sequence[Change]) -> dict[str, Any]:
     """The fields of a `RunFile` that follow the plan."""
     stored = [StoredChange(**change._asdict()) for change in changes]
     return {"plan": StoredPlan(**asdict(plan)), "changes": stored}
+
+
+def _are_weights(weights: Array, n_rows: int) -> bool:
+    return bool(weights.shape == (n_rows,) and np.isfinite(weights).all() and weights.min() > 0)
 
 
 def _lines(history: Sequence[Progress]) -> str:

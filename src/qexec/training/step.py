@@ -10,7 +10,7 @@ from qexec.support.arrays import Floats
 from qexec.support.randomness import Key
 from qexec.training.differentiation import Differentiator, Estimate, NotFiniteError
 from qexec.training.plan import Plan
-from qexec.training.problem import Problem, Split, batch_rows
+from qexec.training.problem import Problem, Split
 from qexec.training.state import Best, Progress, TrainState
 from qexec.training.updates import Rule
 
@@ -25,7 +25,7 @@ def take_step(
 ) -> tuple[TrainState, Progress]:
     """Returns a new state, so a step that fails leaves the old state whole."""
     problem = differentiator.problem
-    rows = batch_rows(len(problem.train.targets), plan.batch_size, problem.seed, state.step)
+    rows = differentiator.rows(plan, state.step)
     cost, survival, starved, validation_cost = math.nan, math.nan, 0, None
     try:
         with np.errstate(all="ignore"):  # A step that is not finite is reported as such.
@@ -76,7 +76,7 @@ def _validate(
     except UnusableShotsError as error:
         warn(f"{error} Step {state.step} goes without validation.")
         return state, None
-    cost = float(np.mean(problem.objective.costs(tally, split.targets)))
+    cost = split.mean(problem.objective.costs(tally, split.targets))
     if cost < (math.inf if state.best is None else state.best.cost):
         state = state._replace(best=Best(state.step, cost, weights))
     return state, _finite(cost)

@@ -37,9 +37,9 @@ class ByAutodiff(ThroughAngles):
         self._program = Compiled(_in_angles, *fixed, key=key, n_gates=size)
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
-        encoded, targets = self._chosen(rows)
+        encoded, *known = self._chosen(rows)
         angles = reduced(self._batch(weights, encoded).angles)
-        slopes, *figures = jax.device_get(self._program(angles, encoded.rows.shapes, targets))
+        slopes, *figures = jax.device_get(self._program(angles, encoded.rows.shapes, *known))
         gradient = self.model.pull_back(weights, encoded.rows, np.asarray(slopes, float))
         return Estimate(gradient, *figures)
 
@@ -54,8 +54,8 @@ class WhollyByAutodiff(Differentiator):
         self._program = Compiled(_in_weights, *fixed, key=fixed)
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
-        encoded, targets = self._chosen(rows)
-        gradient, *figures = jax.device_get(self._program(weights, encoded.rows, targets))
+        encoded, *known = self._chosen(rows)
+        gradient, *figures = jax.device_get(self._program(weights, encoded.rows, *known))
         return Estimate(np.asarray(gradient, float), *figures)
 
 
@@ -66,17 +66,18 @@ def _in_angles(
     angles: Array,
     shapes: Array,
     targets: Array,
+    factors: Array,
 ) -> Estimate:
     def measure(angles: Array) -> Tally:
         batch = Batch(templates, shapes, angles)
         request = Request(batch, 0, Key(0, "step"), objective.measurement)
         return request.measurement.read(backend.run(request))
 
-    return _estimate(measure, angles, objective, targets)
+    return _estimate(measure, angles, objective.weighted(factors), targets)
 
 
 def _in_weights(
-    model: Model, objective: Objective, weights: Array, rows: Rows, targets: Array
+    model: Model, objective: Objective, weights: Array, rows: Rows, targets: Array, factors: Array
 ) -> Estimate:
     def execute(batch: Batch) -> NoReturn:
         raise AssertionError("Only a quantum model runs circuits.")
@@ -84,7 +85,7 @@ def _in_weights(
     def measure(weights: Array) -> Tally:
         return model.tally(weights, Encoded((), rows), execute)
 
-    return _estimate(measure, weights, objective, targets)
+    return _estimate(measure, weights, objective.weighted(factors), targets)
 
 
 def _estimate(
