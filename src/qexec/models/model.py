@@ -17,15 +17,18 @@ from qexec.support.arrays import Array, Floats
 
 
 class Rows(NamedTuple):
-    """Encoded examples. Every array has the rows on its first axis."""
+    """Encoded examples."""
 
     shapes: Array
     """Each row's position among the templates."""
     data: dict[str, Array]
-    """Whatever the model's `angles` needs."""
+    """Whatever the model's `angles` needs, with the rows on the first axis."""
+    common: dict[str, Array] = {}  # noqa: RUF012
+    """Arrays of any length that `data` points into, for rows of unequal size."""
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(self.shapes[rows], {name: array[rows] for name, array in self.data.items()})
+        data = {name: array[rows] for name, array in self.data.items()}
+        return Rows(self.shapes[rows], data, self.common)
 
 
 class Encoded(NamedTuple):

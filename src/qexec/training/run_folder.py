@@ -128,6 +128,7 @@ class RunFolder:
             arrays |= {f"{name}/labels": targets, f"{name}/shapes": rows.shapes}
             arrays |= {} if weights is None else {f"{name}/weights": weights}
             arrays |= {f"{name}/data/{key}": array for key, array in rows.data.items()}
+            arrays |= {f"{name}/common/{key}": array for key, array in rows.common.items()}
         self._write_arrays("data.npz", templates, arrays)
 
     def read_splits(self, takes: Callable[[Array], bool]) -> dict[str, Split]:
@@ -135,10 +136,13 @@ class RunFolder:
         splits = {}
         with self._arrays("data.npz") as (facts, version, arrays):
             for name, stored in migrated_templates(facts, version).items():
-                prefix = f"{name}/data/"
-                data = {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
+                data, common = (
+                    {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
+                    for prefix in (f"{name}/data/", f"{name}/common/")
+                )
                 own, targets = tuple(map(template_from_json, stored)), arrays[f"{name}/labels"]
-                rows, weights = Rows(arrays[f"{name}/shapes"], data), arrays.get(f"{name}/weights")
+                rows = Rows(arrays[f"{name}/shapes"], data, common)
+                weights = arrays.get(f"{name}/weights")
                 if (
                     {len(array) for array in (rows.shapes, *data.values())} != {len(targets)}
                     or not takes(targets)
