@@ -18,7 +18,7 @@ from qexec.options.keywords import RunKeywords
 from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Array, is_traced, namespace
 from qexec.support.facts import shown_briefly
-from qexec.support.limits import check_memory
+from qexec.support.limits import check_memory, check_readout
 from qexec.support.randomness import Key
 
 
@@ -95,6 +95,7 @@ def run(
     options = parse_keywords(RunKeywords, keywords)
     recalled = recall(as_pytket(circuit), options.get("readout"), options.get("postselect"))
     normal, batch = recalled.normal, batch_of(recalled, values if values is not None else {})
+    check_readout(len(normal.requested))
     rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
     # JAX differentiates after the call returns, so a trace must keep the precision it has.
     with backend_for(options, traced=is_traced(batch.angles)) as backend:

@@ -18,7 +18,7 @@ from qexec.circuits.expressions import Expression, from_sympy, symbols_of
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError, listing
 from qexec.support.arrays import Ints
-from qexec.support.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
+from qexec.support.limits import MAX_GATES, MAX_QUBITS, check_limit
 
 QubitLike = int | Qubit
 _NOT_UNITARY = {OpType.Measure, OpType.Reset, OpType.Barrier}
@@ -79,7 +79,7 @@ def normalise(
     else:
         free = (ending_on[q] for q in circuit.qubits if ending_on[q] not in selected)
         requested = measured or list(free)
-    check_limit(len(requested), MAX_READOUT_QUBITS, "readout qubits")
+    check_limit(len(requested), 2 * MAX_QUBITS, "readout qubits and bits")
     distinct = tuple(wire for wire in dict.fromkeys(requested) if wire not in selected)
     template = Template(len(wires), tuple(gates), distinct, tuple(selected.items()), len(bits))
     names = {symbol.name for symbol in circuit.free_symbols()}

@@ -11,6 +11,7 @@ from qexec.circuits.diagram_outputs import attached_to
 from qexec.circuits.expressions import Expression, Formulas
 from qexec.circuits.normalise import Normalised, normalise
 from qexec.support.caching import Recent
+from qexec.support.limits import MAX_READOUT_QUBITS
 
 _BYTES_PER_TERM, _BYTES_PER_ENTRY = 160, 4 << 10
 
@@ -25,7 +26,8 @@ class Recalled(NamedTuple):
     @property
     def n_bytes(self) -> int:
         template = self.normal.template
-        positions = 8 * template.n_outcomes * (self.normal.requested != template.readout)
+        listed = self.normal.requested != template.readout
+        positions = 8 * template.n_outcomes * listed * (len(template.readout) <= MAX_READOUT_QUBITS)
         return _BYTES_PER_ENTRY + template.memo.n_bytes + _BYTES_PER_TERM * self.n_terms + positions
 
     def formulas(self, per_row: tuple[str, ...], shared: tuple[str, ...]) -> Formulas:

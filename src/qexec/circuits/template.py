@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from qexec.circuits.memo import Memo, shared_memo
 from qexec.circuits.observables import Observables
 from qexec.errors import InputError
-from qexec.support.limits import MAX_GATES, MAX_QUBITS, MAX_READOUT_QUBITS, check_limit
+from qexec.support.limits import MAX_GATES, MAX_QUBITS, check_limit
 
 
 class Wait(NamedTuple):
@@ -61,7 +61,6 @@ class Template:
     def __post_init__(self) -> None:
         check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")
         check_limit(len(self.gates), MAX_GATES, "gates")
-        check_limit(len(self.readout), MAX_READOUT_QUBITS, "readout qubits")
         wires, everything = self.measured, set(range(self.n_qubits + self.n_bits))
         if len(set(wires)) < len(wires) or not set(wires) <= everything:
             raise InputError(f"The measured wires {wires} are repeated or outside the circuit.")

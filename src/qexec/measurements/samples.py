@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from qexec.circuits.template import Template
 from qexec.measurements.tally import Tally, per_wire
 from qexec.support.arrays import Array, Floats, Ints
+from qexec.support.limits import check_readout
 
 CALIBRATION_SHOTS = 8192
 """Of each of two circuits: every qubit in 0, and every qubit in 1."""
@@ -45,6 +46,25 @@ class Samples(NamedTuple):
         return cls(template, rows, owners, bits.astype(bool), counts[owners, outcomes])
 
     @classmethod
+    def of_tally(cls, template: Template, rows: Ints, tally: Tally) -> Self:
+        """Make samples from surviving counts. All that is known of a lost shot is that it failed.
+
+        Args:
+            template: Their shape.
+            rows: Their positions in the request.
+            tally: Of those rows, on shots.
+        """
+        owners, outcomes = np.nonzero(tally.counts)
+        lost = np.asarray(tally.shots - tally.kept)
+        losing, size = np.flatnonzero(lost), len(template.readout)
+        bits = np.zeros((len(owners) + len(losing), len(template.measured)), bool)
+        bits[: len(owners), :size] = outcomes[:, None] >> np.arange(size)[::-1] & 1
+        bits[:, size:] = [value for _, value in template.postselect]
+        bits[len(owners) :, size:] ^= True
+        counts = np.concatenate([tally.counts[owners, outcomes], lost[losing]]).astype(np.int64)
+        return cls(template, rows, np.concatenate([owners, losing]), bits, counts)
+
+    @classmethod
     def of_shots(cls, template: Template, rows: Ints, bits: NDArray[np.bool_]) -> Self:
         """Make samples from single shots.
 
@@ -60,7 +80,7 @@ class Samples(NamedTuple):
     @property
     def outcomes(self) -> Ints:
         """Each string's readout, as a number."""
-        size = len(self.template.readout)
+        check_readout(size := len(self.template.readout))
         return self.bits[:, :size] @ (1 << np.arange(size)[::-1])
 
     @property
@@ -78,7 +98,7 @@ class Samples(NamedTuple):
     def tally(self) -> Tally:
         """Count each row's outcomes."""
         form, flips, n_rows = self.template, self.flips, len(self.rows)
-        size, cells = len(form.readout), self.owners * form.n_outcomes + self.outcomes
+        size, cells = len(form.readout), self.outcomes + self.owners * form.n_outcomes
 
         def total(weights: Any) -> Floats:
             sums = np.bincount(cells, self.counts * weights, n_rows * form.n_outcomes)

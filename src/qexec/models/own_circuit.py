@@ -24,6 +24,7 @@ from qexec.models.table_model import TableModel
 from qexec.options.keywords import ModelKeywords
 from qexec.support.arrays import Array, Floats
 from qexec.support.imports import import_in_turn
+from qexec.support.limits import check_readout
 
 if TYPE_CHECKING:
     from qexec.circuits.normalise import Normalised
@@ -108,6 +109,7 @@ def checked_template(stored: StoredOwnCircuit, symbols: Collection[str]) -> Temp
     """The stored circuit, if its expressions fit it and use only these symbols."""
     template = restore_template(stored.template)
     require(template.readout, "the circuit reads no qubit")
+    check_readout(len(template.readout))
     require(len(stored.expressions) == template.n_slots, "the circuit and its angles do not match")
     waiting = list(stored.expressions)
     while waiting:
@@ -140,6 +142,7 @@ def classifying_circuit(options: ModelKeywords, n_classes: int) -> "Normalised":
         free = (q for at, q in enumerate(circuit.qubits) if not {at, q} & set(postselect))
         readout = list(free)[: readout_width(n_classes)]
     normal = recall(circuit, readout, postselect).normal
+    check_readout(len(normal.requested))
     if normal.template.n_outcomes < n_classes:
         raise InputError(
             f"{n_classes} classes need {readout_width(n_classes)} readout qubits, "

@@ -23,6 +23,16 @@ def check_limit(count: int, limit: int, what: str) -> None:
         raise InputError(f"Too many {what}: {count:,}, and the limit is {limit:,}.")
 
 
+def check_readout(n_qubits: int) -> None:
+    """Refuse to give a probability for every outcome of too many qubits."""
+    if n_qubits > MAX_READOUT_QUBITS:
+        raise InputError(
+            f"Too many readout qubits for probabilities: {n_qubits:,}, and the limit is "
+            f"{MAX_READOUT_QUBITS}. Name fewer with --readout. Samples and expectation values "
+            "have no such limit."
+        )
+
+
 def check_memory(needed: int, what: str, remedy: str, available: int | None = None) -> None:
     """Refuse work that needs more bytes than the machine has."""
     available = available or _machine_bytes()
