@@ -27,6 +27,8 @@ class StoredReader(Schema):
     guesses: tuple[tuple[StoredType, _Small], ...]
     """The types that an unknown word may take, each with its cost."""
     targets: _Some[_StoredAtom]
+    rewrite: tuple[StrictStr, ...] = ()
+    """Names of lambeq's rules, or only "custom" for a rewriter that must be given again."""
 
 
 class StoredFragment(Schema):

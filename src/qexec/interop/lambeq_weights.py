@@ -58,9 +58,13 @@ def from_lambeq(
     words = _tensors(values) if tensors else _angles(values)
     vocabulary = Vocabulary.of((*key, len(value)) for key, value in words.items())
     _check_fits(built.vocabulary, vocabulary, words)
-    _check_text_reaches(vocabulary, [item for item in data.inputs if isinstance(item, str)])
+    if built.reader.instance is None:  # The user's own reader gets the text as it is.
+        _check_text_reaches(vocabulary, [item for item in data.inputs if isinstance(item, str)])
     # The examples may hold only some of the words, and the others' types must not be guessed.
-    reader = built.reader if tensors else _knowing(vocabulary, built)
+    # The names of tensors, and of rewritten words, do not spell those types.
+    reader = (
+        built.reader if tensors or built.reader.rewriting.rules else _knowing(vocabulary, built)
+    )
     model = built.with_words(vocabulary, reader)
     flat = np.concatenate([words[key] for key in vocabulary.words])
     if not tensors:

@@ -28,7 +28,7 @@ _NO_WORDS = Vocabulary((), {})
 _MOST_INNER_DIMENSIONS = 8
 _CHEAP_QUBITS = 12
 _SIZES = ("layers", "noun_qubits", "sentence_qubits")
-_READING = ("reader", "reader_model", "lexicon")
+_READING = ("reader", "reader_model", "lexicon", "rewrite")
 
 
 def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> TextModel:
@@ -37,7 +37,8 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> 
         return _from_circuits(train, n_classes, options)
     reader = choose_reader(train, options)
     _is_spider(options)  # Refuses a bad ansatz before a parser is loaded.
-    read = reader.read(train.inputs)
+    parsed = reader.parse(train.inputs)
+    read = reader.rewriting.apply(parsed)
     if not (outputs := output_types(read)):
         accept(train, read)
         raise InputError(f"{train.source} has no sentences.")
@@ -48,8 +49,11 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> 
     if isinstance(model, SentenceModel) and model.ansatz.name == CUSTOM:
         model.ansatz.check_ignores_words(diagrams)
     warn_of_mixed_outputs(train, diagrams, outputs[0])
-    vocabulary = _vocabulary(worded)
-    return model.with_words(vocabulary, reader.trained_on(_typed_words(diagrams), outputs))
+    # New text is parsed before it is rewritten, so the reader learns the types as they were.
+    plain = accept(train, parsed)
+    reader.rewriting.warn_of_idle_rules(plain, train.source)
+    typed = _typed_words(plain) if reader.name == "pregroup" else ()
+    return model.with_words(_vocabulary(worded), reader.trained_on(typed, outputs))
 
 
 def _wordless_model(

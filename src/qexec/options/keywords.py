@@ -144,10 +144,12 @@ class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     """A JAX function from (weights, one row) to the values of the circuit's symbols."""
     ansatz: Annotated[Any, "NAME"]
     """For sentences: iqp (the default), another of lambeq's, or spider."""
-    reader: Annotated[str | None, "NAME"]
+    reader: Annotated[Any, "NAME"]
     """pregroup, spacy, spiders, cups, stairs or bobcat; chosen by the text."""
     reader_model: Annotated[str | None, "NAME"]
     """spaCy's model, or Bobcat's model folder."""
+    rewrite: Annotated[Any, "NAME,NAME"]
+    """lambeq's rewrite rules, such as determiner,curry. From Python, also a lambeq Rewriter."""
     lexicon: Annotated[File | None, "FILE"]
     """A word and its tag or type on each line."""
     noun_qubits: Annotated[NonNegativeInt | None, "N"]

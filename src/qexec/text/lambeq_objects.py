@@ -71,10 +71,41 @@ def lambeq_type(type_: Type) -> Any:
     return grammar.Ty().tensor([grammar.Ty(atom.name, z=atom.z) for atom in type_])
 
 
-def lambeq_word(name: str, box: Box) -> Any:
-    """One word as a lambeq diagram, for an ansatz to turn into a circuit."""
+def lambeq_box(name: str, box: Box) -> Any:
+    """One box as lambeq's. Only a word uses the `name`."""
     grammar = lambeq_module("grammar")
     dom, cod = lambeq_type(box.dom), lambeq_type(box.cod)
+    match box.role:
+        case "cup":
+            return grammar.Cup(dom[0], dom[1], box.dom[0].z > box.dom[1].z)
+        case "cap":
+            return grammar.Cap(cod[0], cod[1], box.cod[0].z < box.cod[1].z)
+        case "swap":
+            return grammar.Swap(dom[0], dom[1])
+        case "spider":
+            return grammar.Spider((dom @ cod)[0], len(dom), len(cod))
     if box.daggered:
-        return grammar.Box(name, cod, dom, box.z).dagger().to_diagram()
-    return grammar.Box(name, dom, cod, box.z).to_diagram()
+        return grammar.Box(name, cod, dom, box.z).dagger()
+    return grammar.Box(name, dom, cod, box.z) if box.dom else grammar.Word(name, cod, z=box.z)
+
+
+def lambeq_diagram(diagram: Diagram) -> Any:
+    """The reverse of `read_diagram`."""
+    grammar, words = lambeq_module("grammar"), iter(diagram.words)
+    wires, layers = grammar.Ty(), []
+    for box in diagram.shape:
+        theirs = lambeq_box(next(words) if box.role == "word" else "", box)
+        left, right = wires[: box.offset], wires[box.offset + len(box.dom) :]
+        layers.append(grammar.Layer(left, theirs, right))
+        wires = left @ theirs.cod @ right
+    return grammar.Diagram(grammar.Ty(), wires, layers)
+
+
+def lambeq_word(name: str, box: Box) -> Any:
+    """One word as a lambeq diagram, for an ansatz to turn into a circuit."""
+    return lambeq_box(name, box).to_diagram()
+
+
+def is_like(given: Any, own: Any) -> bool:
+    """Whether an object is one of lambeq's `own`, or a copy such as scikit-learn makes."""
+    return type(given) is type(own) and vars(given) == vars(own)

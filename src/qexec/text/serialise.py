@@ -15,6 +15,7 @@ from qexec.support.limits import check_limit
 from qexec.text.ansatz import ANSATZ_CLASSES, CUSTOM, MAX_LAYERS, Ansatz
 from qexec.text.fragment import Fragment, Slot
 from qexec.text.reader import Reader
+from qexec.text.rewriting import Rewriting
 from qexec.text.types import Atom, Type
 from qexec.text.vocabulary import Vocabulary
 
@@ -37,6 +38,7 @@ def store_reader(reader: Reader) -> StoredReader:
         lexicon=reader.lexicon,
         guesses=tuple((store_type(type_), cost) for type_, cost in reader.guesses),
         targets=store_type(reader.targets),
+        rewrite=reader.rewriting.rules,
     )
 
 
@@ -48,6 +50,7 @@ def restore_reader(stored: StoredReader) -> Reader:
         lexicon=stored.lexicon,
         guesses=tuple((restore_type(type_), cost) for type_, cost in stored.guesses),
         targets=restore_type(stored.targets),
+        rewriting=Rewriting(stored.rewrite),
     )
 
 
