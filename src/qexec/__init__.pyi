@@ -9,6 +9,8 @@ from .api.results import Evaluation as Evaluation
 from .api.results import Prediction as Prediction
 from .api.resuming import resume as resume
 from .api.runs import Run as Run
+from .api.sampling import Shots as Shots
+from .api.sampling import sample as sample
 from .api.starting import train as train
 from .backends.contract import Backend as Backend
 from .backends.open_backend import OpenBackend as OpenBackend

@@ -5,29 +5,29 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities, SetStatevector
 
+from qexec.backends.aer_shots import FEW_QUBITS, FEW_QUBITS_SHOT_BY_SHOT, AerCircuit, run_rows
 from qexec.backends.simulator import Simulator, Task, in_blocks
+from qexec.circuits.clifford import as_clifford
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify, slot_map
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, to_measured_qiskit
-from qexec.errors import ExecutionError
 from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Request
+from qexec.measurements.samples import Samples
 from qexec.measurements.tally import Tally, gather, sample, surviving
-from qexec.support.arrays import Floats, Ints, pad_to, row_blocks
-from qexec.support.limits import check_memory
+from qexec.support.arrays import Floats, Ints, pad_to
 
 _BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 4096
 _ROWS_PER_EXPERIMENT = 6
 _LEAST_PACKED_ROWS, _MOST_PACKED_QUBITS, _MOST_PACKED_GATES = 150, 8, 200
-# Run shot by shot, Aer seeds row i's shot j with seed + 2113 i + j. More would replay a neighbour.
-_MOST_SHOTS_PER_SEED = 2048
+_MOST_TALLIED_QUBITS = 12
 
 
 class AerBackend(Simulator):
@@ -35,18 +35,27 @@ class AerBackend(Simulator):
 
     def check(self, templates: Sequence[Template]) -> None:
         for template in templates:
-            n = simplify(template).template.n_qubits
-            check_memory(32 << n, f"Simulating {n} qubits", "Use fewer qubits, or a device.")
+            if (form := simplify(template).template).n_qubits > FEW_QUBITS:
+                _measured(form).method()
 
     def tasks(self, request: Request) -> list[Task]:
+        forms = (simplify(template).template for template in request.batch.templates)
+        tallied = all(len(f.readout) <= _MOST_TALLIED_QUBITS and _is_saved(f) for f in forms)
         groups = (
-            (partial(_block, template), rows, angles, _block_rows(template))
+            (partial(_block, template, tallied), rows, angles, _block_rows(template))
             for template, rows, angles in request.batch.by_template()
         )
         return in_blocks(request, groups)
 
     def joined(self, request: Request, parts: list[Any]) -> Reading:
-        return gather(*zip(*parts, strict=True))
+        return parts if isinstance(parts[0], Samples) else gather(*zip(*parts, strict=True))
+
+
+def _is_saved(form: Template) -> bool:
+    """Whether Aer gives the probabilities, from which shots are drawn here."""
+    if form.dynamic_features or len(form.measured) > FEW_QUBITS:
+        return False
+    return form.n_qubits <= FEW_QUBITS or _measured(form).method() == "automatic"
 
 
 def _block_rows(template: Template) -> int:
@@ -54,23 +63,26 @@ def _block_rows(template: Template) -> int:
 
 
 def _block(
-    template: Template, rows: Ints, angles: Floats, shots: int, generator: np.random.Generator
-) -> tuple[Ints, Tally]:
+    template: Template, tallied: bool, rows: Ints, angles: Floats, shots: int, generator: Generator
+) -> tuple[Ints, Tally] | Samples:
     """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
     form, radians = simplify(template).template, np.pi * slot_map(template)(angles)
-    if form.dynamic_features:
-        counts = surviving(form, aer_counts(_compile(form, 1), radians, shots, generator))
-    else:
-        joint = surviving(form, _probabilities(form, radians))
-        counts = sample(joint, shots, generator, not form.postselect)
-    return rows, Tally(counts, np.full(len(rows), shots))
+    if not _is_saved(form):
+        return _measured(form).samples(rows, radians, shots, generator)
+    joint = surviving(form, _probabilities(form, radians))
+    tally = Tally(sample(joint, shots, generator, not form.postselect), np.full(len(rows), shots))
+    return (rows, tally) if tallied else Samples.of_tally(form, rows, tally)
+
+
+@memoised
+def _measured(form: Template) -> AerCircuit:
+    clifford = as_clifford(form) if form.n_qubits > FEW_QUBITS_SHOT_BY_SHOT else None
+    return AerCircuit(to_measured_qiskit(clifford or form), form)
 
 
 @memoised
 def _compile(form: Template, repeats: int) -> Any:
     """The circuit `repeats` times over, each from the zero state and with its own parameters."""
-    if form.dynamic_features:
-        return to_measured_qiskit(form)
     circuit, qubits = QuantumCircuit(form.n_qubits), range(form.n_qubits)
     slots = iter(ParameterVector("slot", repeats * form.n_slots))
     wires = form.measured[::-1]  # Qiskit's first is least significant.
@@ -93,38 +105,6 @@ def _probabilities(form: Template, radians: Floats) -> Floats:
     experiments = -(-rows // repeats)
     packed = pad_to(radians, experiments * repeats).reshape(experiments, repeats * form.n_slots)
     options = {"method": "statevector", "runtime_parameter_bind_enable": True}
-    results = _run(_compile(form, repeats), packed, shots=1, **options)
+    results = run_rows(_compile(form, repeats), packed, shots=1, **options)
     saved = [getattr(result.data, f"row{at}") for result in results for at in range(repeats)]
     return np.array(saved[:rows])
-
-
-def aer_counts(
-    circuit: Any, radians: Floats, shots: int, generator: np.random.Generator, **options: Any
-) -> Ints:
-    """(rows, outcomes) of Aer's own shots.
-
-    `circuit.metadata["outcome_bits"]` lists the bits of an outcome, most significant first.
-    """
-    # Aer's own pruning breaks conditions that no plain measurement follows.
-    options["enable_truncation"] = not circuit.has_control_flow_op()
-    places = circuit.metadata["outcome_bits"][::-1]
-    counts = np.zeros((len(radians), 1 << len(places)), np.int64)
-    for part in row_blocks(shots, _MOST_SHOTS_PER_SEED):
-        seed, size = int(generator.integers(1 << 62)), part.stop - part.start
-        results = _run(circuit, radians, shots=size, seed_simulator=seed, **options)
-        for row, result in zip(counts, results, strict=True):
-            for word, count in result.data.counts.items():
-                row[sum((int(word, 16) >> bit & 1) << at for at, bit in enumerate(places))] += count
-    return counts
-
-
-def _run(circuit: Any, radians: Floats, **options: Any) -> list[Any]:
-    if not circuit.num_parameters:
-        job = AerSimulator().run([circuit] * len(radians), **options)
-    else:
-        binds = dict(zip(circuit.parameters, radians.T.tolist(), strict=True))
-        job = AerSimulator().run(circuit, parameter_binds=[binds], **options)
-    result = job.result()
-    if not result.success:
-        raise ExecutionError(f"Aer failed: {result.status}")
-    return list(result.results)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from qexec.backends.aer import aer_counts
+from qexec.backends.aer_shots import AerCircuit
 from qexec.backends.chip_backend import ChipBackend
 from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.circuits.memo import memoised
@@ -17,7 +18,6 @@ from qexec.measurements.request import Batch, Request
 from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.measurements.tally import sample
 from qexec.support.arrays import Floats, Ints, row_blocks
-from qexec.support.limits import check_memory
 from qexec.support.randomness import Key
 
 _MOST_COEFFICIENTS = 4**11
@@ -26,17 +26,13 @@ _BLOCK_AMPLITUDES = 1 << 13
 _LEAST_ROWS = 8
 _FEW_QUBITS = 20
 
-_measured_circuit = memoised(to_measured_qiskit)
-
 
 class Emulator(ChipBackend, Simulator):
     def check(self, templates: Sequence[Template]) -> None:
         super().check(templates)
         for tile in (compile_for(self.chip, template).best for template in templates):
-            size = max(len(tile.qubits), len(tile.form.measured))
-            if size > _FEW_QUBITS and not _program(tile):
-                what = f"Emulating {size} noisy qubits"
-                check_memory(96 << size, what, "Use fewer qubits, or a real device.")
+            if len(tile.qubits) > _FEW_QUBITS and not _program(tile):
+                _on_aer(tile.form).method(_noise(tile))
 
     def tasks(self, request: Request) -> list[Task]:
         groups = (
@@ -61,7 +57,7 @@ class Emulator(ChipBackend, Simulator):
 
 def _program(tile: Tile) -> density.DensityCircuit | None:
     """`None` where Aer must follow each shot by itself."""
-    if tile.form.dynamic_features:
+    if tile.form.dynamic_features or 1 << len(tile.form.measured) > _MOST_COEFFICIENTS:
         return None
     program = density.program(tile.form, tile.calibrations, tile.readouts)
     return program if program.peak <= _MOST_COEFFICIENTS else None
@@ -77,16 +73,21 @@ def _block_rows(tile: Tile) -> int:
 def _block(
     tile: Tile, rows: Ints, angles: Floats, shots: int, generator: np.random.Generator
 ) -> Samples:
-    counts = _counts(tile, tile.radians(angles), shots, generator)
-    return Samples.of_counts(tile.form, rows, counts)._replace(qubits=tile.read_qubits)
+    radians = tile.radians(angles)
+    if program := _program(tile):
+        chunks = row_blocks(len(radians), max(_CACHED_COEFFICIENTS // program.peak, 1))
+        probabilities = np.concatenate([program.probabilities(radians[at]) for at in chunks])
+        counts = sample(probabilities, shots, generator, lossless=True)
+        samples = Samples.of_counts(tile.form, rows, counts)
+    else:
+        samples = _on_aer(tile.form).samples(rows, radians, shots, generator, _noise(tile))
+    return samples._replace(qubits=tile.read_qubits)
 
 
-def _counts(tile: Tile, radians: Floats, shots: int, generator: np.random.Generator) -> Ints:
-    if not (program := _program(tile)):
-        noise = channels.noise_model(tile.form, tile.calibrations, tile.readouts)
-        return aer_counts(
-            _measured_circuit(tile.form), radians, shots, generator, noise_model=noise
-        )
-    chunks = row_blocks(len(radians), max(_CACHED_COEFFICIENTS // program.peak, 1))
-    probabilities = np.concatenate([program.probabilities(radians[rows]) for rows in chunks])
-    return sample(probabilities, shots, generator, lossless=True)
+@memoised
+def _on_aer(form: Template) -> AerCircuit:
+    return AerCircuit(to_measured_qiskit(form), form)
+
+
+def _noise(tile: Tile) -> Any:
+    return channels.noise_model(tile.form, tile.calibrations, tile.readouts)

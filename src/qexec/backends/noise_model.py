@@ -11,7 +11,7 @@ from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import IGate, XGate
 from qiskit_aer.noise import NoiseModel
 
-from qexec.backends.aer import aer_counts
+from qexec.backends.aer_shots import AerCircuit
 from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.budget.usage import Usage
 from qexec.circuits.angles import Affine, AngleMap
@@ -26,7 +26,6 @@ from qexec.hardware.noisy_gates import NOISELESS, NoisyGates, is_unitary, steps_
 from qexec.measurements.request import Batch, Request
 from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.support.arrays import Floats, Ints
-from qexec.support.limits import check_memory
 from qexec.support.randomness import Key
 
 _BLOCK_AMPLITUDES = 1 << 14
@@ -51,9 +50,9 @@ class NoiseModelBackend(Simulator):
         for template in templates:
             if not template.measured:
                 raise InputError("The circuit measures nothing. Read at least one qubit.")
-            size = max(template.n_qubits, len(template.measured))
-            check_memory(32 << size, f"Simulating {size} qubits", "Use fewer qubits.")
         check_every_error_acts(self._noise, templates)
+        for template in templates:
+            _compile(template, NoisyGates.of(self._noise))[0].method(self._noise)
 
     def tasks(self, request: Request) -> list[Task]:
         groups = (
@@ -74,8 +73,10 @@ class NoiseModelBackend(Simulator):
             circuit = QuantumCircuit(qubit + 1, 1, metadata={"outcome_bits": [0]})
             circuit.append((XGate if value else IGate)(label=NOISELESS), [qubit])
             circuit.measure(qubit, 0)
-            arguments = np.zeros((1, 0)), CALIBRATION_SHOTS, key.generator(qubit, value)
-            misread.append(aer_counts(circuit, *arguments, noise_model=self._noise)[0, 1 - value])
+            arguments = np.zeros(1, int), np.zeros((1, 0)), CALIBRATION_SHOTS
+            alone = AerCircuit(circuit, Template(qubit + 1, (), (qubit,)))
+            samples = alone.samples(*arguments, key.generator(qubit, value), self._noise)
+            misread.append(samples.tally().counts[0, 1 - value])
         return np.array([count / CALIBRATION_SHOTS for count in misread])
 
 
@@ -87,12 +88,12 @@ def _block(
     template: Template, noise: Any, rows: Ints, angles: Floats, shots: int, generator: Generator
 ) -> Samples:
     circuit, mapping = _compile(template, NoisyGates.of(noise))
-    counts = aer_counts(circuit, np.pi * mapping(angles), shots, generator, noise_model=noise)
-    return Samples.of_counts(template, rows, counts)._replace(qubits=template.measured)
+    samples = circuit.samples(rows, np.pi * mapping(angles), shots, generator, noise)
+    return samples._replace(qubits=template.measured)
 
 
 @memoised
-def _compile(template: Template, model: NoisyGates) -> tuple[Any, AngleMap]:
+def _compile(template: Template, model: NoisyGates) -> tuple[AerCircuit, AngleMap]:
     circuit = QuantumCircuit(template.n_qubits, template.n_bits + len(template.measured))
     qubits, slots = range(template.n_qubits), ParameterVector("slot")
     variables: list[Affine] = []
@@ -114,4 +115,4 @@ def _compile(template: Template, model: NoisyGates) -> tuple[Any, AngleMap]:
                 places = [gate.qubits[at] for at in step.qubits]
                 circuit.append(step.make(*angles, label=step.label), places, copy=False)
     circuit.metadata = {"outcome_bits": measure_wires(circuit, template, qubits, template.n_bits)}
-    return circuit, AngleMap.of(variables)
+    return AerCircuit(circuit, template), AngleMap.of(variables)

@@ -25,7 +25,7 @@ from qexec.support.facts import shown_briefly
 from qexec.support.imports import import_in_turn
 from qexec.support.randomness import Key, seed_or_fresh
 
-_DEFAULT_SHOTS = 1024
+DEFAULT_SHOTS = 1024
 
 
 @shown_briefly(lambda held: {"backend": held.name} | vars(held.account.caps) | held.spent.facts)
@@ -64,7 +64,7 @@ class OpenBackend:
 
     def shots(self, asked: int | None) -> int:
         """The shots for each row of a call."""
-        return 0 if self.exact else asked or self.defaults.get("shots") or _DEFAULT_SHOTS
+        return 0 if self.exact else asked or self.defaults.get("shots") or DEFAULT_SHOTS
 
     def seed(self, asked: int | None) -> int:
         """The seed of a call. The backend's own fixes a sequence of independent ones."""

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from qexec.cli import report, sweep, training, using
+from qexec.cli import report, sampling, sweep, training, using
 from qexec.errors import BudgetError, InputError, QexecError, QexecWarning
 from qexec.providers.delivery import delivering
 from qexec.support.display import printable, say
@@ -35,8 +35,9 @@ def qexec() -> None:
     """Train quantum classifiers, and run them exactly, by shots or on a device."""
 
 
-for command in (*training.COMMANDS, *sweep.COMMANDS, *using.COMMANDS, *report.COMMANDS):
-    qexec.add_command(command)
+for module in (training, sweep, using, sampling, report):
+    for command in module.COMMANDS:
+        qexec.add_command(command)
 
 
 def main() -> NoReturn:

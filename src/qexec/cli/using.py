@@ -79,20 +79,30 @@ def check(run: str, data: str, as_json: bool, **options: Any) -> int:
     return int(isinstance(result, qexec.Agreement) and not result.agrees)
 
 
-@click.command()
-@click.argument("circuit")
-@click.option("--values", metavar="FILE", help="A table with a column for each symbol.")
-@flags(RunKeywords)
-def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None:
-    """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV."""
-    from qexec.circuit_files.reading import read_circuit
+values_file = click.option(
+    "--values", metavar="FILE", help="A table with a column for each symbol."
+)
+
+
+def circuit_and_values(circuit: str, values: str | None) -> tuple[Any, Any]:
+    """A circuit file and a file of its symbols' values, as the calls take them."""
+    from qexec.circuit_files.given import as_pytket
     from qexec.datasets.values import read_values
 
-    parsed = read_circuit(circuit)
+    parsed = as_pytket(circuit)
     symbols = sorted(symbol.name for symbol in parsed.free_symbols())
     if symbols and values is None:
         raise InputError(f"{circuit} has the symbols {listing(symbols)}. Pass --values FILE.")
-    result = qexec.run(parsed, read_values(values, symbols) if values else None, **options)
+    return parsed, read_values(values, symbols) if values else None
+
+
+@click.command()
+@click.argument("circuit")
+@values_file
+@flags(RunKeywords)
+def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None:
+    """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV."""
+    result = qexec.run(*circuit_and_values(circuit, values), **options)
     if isinstance(result, qexec.Forecast):
         print_result(result, as_json)
         return

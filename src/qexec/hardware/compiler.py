@@ -15,6 +15,7 @@ from qexec.circuits.simplify import simplify_for_device
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 from qexec.hardware.chip import Calibration, Chip
+from qexec.hardware.embedding import embedding
 from qexec.hardware.layout import Demand, ErrorRates, Layout, best_layouts
 from qexec.hardware.native import merged, to_native, with_cz_only
 from qexec.hardware.routing import Pairs, route
@@ -147,8 +148,8 @@ def _compile(form: Template, chip: Chip) -> RoutedCircuit:
     ops = list(_timed(lower(form, barriers=True), chip))
     errors, demand = _errors(chip), Demand.of(form)
     layouts, _ = best_layouts(demand, errors, errors.working)
-    if len(layouts):
-        return RoutedCircuit(chip, form, merged(with_cz_only(ops)), tuple(layouts[0].tolist()))
+    if layout := tuple(layouts[0].tolist()) if len(layouts) else embedding(demand, errors):
+        return RoutedCircuit(chip, form, merged(with_cz_only(ops)), layout)
     tries = []
     for region, edges in islice(_regions(demand, errors), _ROUTING_TRIES):
         wires, routed = route(form, ops, edges, len(region))

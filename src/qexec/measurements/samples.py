@@ -93,7 +93,7 @@ class Samples(NamedTuple):
         """Add up (strings, columns) values over each row's surviving shots."""
         sums = np.zeros((len(self.rows), columns.shape[1]))
         np.add.at(sums, self.owners, columns * (self.counts * self.kept)[:, None])
-        return Tally(sums, self._shots)
+        return Tally(sums, self.shots)
 
     def tally(self) -> Tally:
         """Count each row's outcomes."""
@@ -105,7 +105,7 @@ class Samples(NamedTuple):
             return np.asarray(sums, float).reshape(n_rows, form.n_outcomes)
 
         if flips is None:
-            return Tally(total(self.kept).astype(np.int64), self._shots)
+            return Tally(total(self.kept).astype(np.int64), self.shots)
         # Every shot counts towards the accepted value of the post-selected wires, with some weight.
         inverses, weights = _inverses(flips), np.ones(len(cells))
         for wire, (_, value) in enumerate(form.postselect, size):
@@ -113,12 +113,11 @@ class Samples(NamedTuple):
         spreading = np.broadcast_to(inverses[:size], (n_rows, size, 2, 2))
         counts = per_wire(spreading, total(weights))
         calibration = np.sum(flips.max(1, initial=0) / (1 - flips.sum(1)) ** 2) / CALIBRATION_SHOTS
-        return Tally(
-            counts, self._shots, total(weights**2), spreading, np.full(n_rows, calibration)
-        )
+        return Tally(counts, self.shots, total(weights**2), spreading, np.full(n_rows, calibration))
 
     @property
-    def _shots(self) -> Ints:
+    def shots(self) -> Ints:
+        """Of each row, surviving or not."""
         return np.bincount(self.owners, self.counts, len(self.rows)).astype(np.int64)
 
 
