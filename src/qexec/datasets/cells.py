@@ -7,6 +7,11 @@ import unicodedata
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+# These are categories in a column of text.
+_NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "missing", "nat"}
+_ERROR = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?")
+_AMOUNT = re.compile(r"[-+(<>~]?[$€£¥]? ?-?[0-9][0-9.,' \xa0\u202f]*([%$€£)-]|[^\W\d]{1,3})?")
+TRUTH = {"true": 1, "false": 0}
 _INFINITE = {"inf", "infinity"}
 _INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])
 _MINUS = "\N{MINUS SIGN}"
@@ -37,10 +42,33 @@ def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in _MISSING
 
 
+def is_absent(cell: str) -> bool:
+    """Whether it stands for a missing number, as a dash or a spreadsheet's error also does."""
+    return is_missing(cell) or cell.casefold() in _NO_NUMBER or bool(_ERROR.fullmatch(cell))
+
+
 def is_value(cell: str) -> bool:
     """Whether it is what a numeric column may hold, even by mistake, and so no column's name."""
     unusable = is_missing(cell) or cell.lstrip("+-").casefold() in _INFINITE
-    return is_number(cell) or (bool(cell) and unusable)
+    return is_number(cell) or (bool(cell) and unusable) or bool(_ERROR.fullmatch(cell))
+
+
+def is_amount(cell: str) -> bool:
+    """Whether it is a number with a unit or with thousands separators."""
+    return bool(_AMOUNT.fullmatch(cell))
+
+
+def is_measured(amount: str) -> bool:
+    """Whether an amount is surely no name of a category, as 1st or 4WD may be."""
+    return any(mark in amount for mark in ".,%$€£¥")
+
+
+def is_phrase(cell: str) -> bool:
+    return sum(any(map(str.isalpha, word)) for word in cell.split()) > 1
+
+
+def has_words(sentence: str) -> bool:
+    return any(unicodedata.category(character)[0] not in "PZC" for character in sentence)
 
 
 def may_be_thousands(cell: str) -> bool:
@@ -53,14 +81,19 @@ def shows_decimal_comma(cell: str) -> bool:
     return "," in cell and is_number(cell) and not may_be_thousands(cell)
 
 
-def to_number(cell: str) -> float:
-    """The finite number in a cell. Raises `ValueError` with the reason if there is none."""
-    if is_missing(cell):
-        raise ValueError("the value is missing. Fill it in, or remove the row.")
+def to_number(cell: str, decimal_commas: bool = False) -> float:
+    """A cell's finite number, or NaN if it is missing. Raises `ValueError` with the reason."""
     if not is_number(cell):
+        if is_absent(cell) or cell.casefold() in TRUTH:
+            return TRUTH.get(cell.casefold(), math.nan)
         raise ValueError(
-            f"{shown(cell)} is not a finite number. "
-            "Write numbers without units or thousands separators."
+            f"{shown(cell)} is not a finite number. Write numbers without units or thousands "
+            "separators, and leave a missing one empty. Or leave the column out with --drop."
+        )
+    if may_be_thousands(cell) and ("," in cell) != decimal_commas:
+        raise ValueError(
+            f"{shown(cell)} may be a fraction or a number in thousands. "
+            "Use decimal points throughout, and no thousands separators."
         )
     number = float(cell.replace(_MINUS, "-").replace(",", "."))
     if not math.isfinite(number):

@@ -1,20 +1,26 @@
-"""Which columns of a table, in a file or a data frame, are the features and the label."""
+"""Which columns of a table are the inputs and the label, and why the others are left out."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from qexec.datasets.cells import folded, is_missing, is_number
-from qexec.datasets.dataset import Dataset, Label
+from qexec.datasets.cells import folded, is_number
+from qexec.datasets.dataset import Dataset, Label, Layout
+from qexec.datasets.guessing import (
+    TEXT_NAMES,
+    has_phrases,
+    is_identifier,
+    likeliest_label,
+    may_be_label,
+    sentence_columns,
+)
 from qexec.datasets.labels import are_classes
+from qexec.datasets.table import Table
 from qexec.errors import InputError, listing
 
-LABEL_NAMES = frozenset({"label", "labels", "class", "target", "category"})
-TEXT_NAMES = frozenset({"text", "texts", "sentence", "sentences", "phrase"})
-_UNNAMED = re.compile(r"(Unnamed: \d+)?")
-_NUMBERED = re.compile(r"(?:column )?([0-9]{1,9})")
+ASKED = "as asked"
+_UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
 
 
 class Columns(NamedTuple):
@@ -25,27 +31,42 @@ class Columns(NamedTuple):
     feature_names: tuple[str, ...] | None = None
     label_name: str | None = None
     classes: tuple[Label, ...] = ()
+    categorical: tuple[int, ...] = ()
+    """The features that hold text."""
+    layout: Layout | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, classes: Sequence[Label] = ()) -> "Columns":
         n_features = dataset.inputs.shape[1] if dataset.kind == "table" else None
-        names = dataset.feature_names
-        return cls(dataset.kind, n_features, names, dataset.label_name, tuple(classes))
+        names = dataset.feature_names, dataset.label_name
+        categorical = tuple(dataset.categories or ())
+        return cls(dataset.kind, n_features, *names, tuple(classes), categorical, dataset.layout)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.n_features or (len(self.layout.positions) if self.layout else 1)
 
 
 class Request(NamedTuple):
-    """What the caller wants from a source."""
+    """What the caller wants from a source. Columns are names, or numbers counting from 1."""
 
-    label: str | int | None = None
     labelled: bool = True
     expected: Columns | None = None
+    continuous: bool = False
+    """Whether the label is a number to predict."""
+    label: str | int | None = None
+    features: Sequence[str | int] = ()
+    drop: Sequence[str | int] = ()
+    text: Sequence[str | int] = ()
+    encoding: str | None = None
+    sheet: str | None = None
 
     @property
     def names(self) -> list[str]:
         """The column names that a header is likely to hold."""
         expected = self.expected or Columns("table")
-        names = [self.label, expected.label_name, *(expected.feature_names or ())]
-        return [name for name in names if isinstance(name, str)]
+        names = [self.label, *self.features, *self.drop, *self.text, expected.label_name]
+        return [name for name in (*names, *(expected.feature_names or ())) if isinstance(name, str)]
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -55,182 +76,163 @@ class Request(NamedTuple):
 class Choice(NamedTuple):
     inputs: list[int]
     label: int | None
-    feature_names: tuple[str, ...] | None = None
-    label_name: str | None = None
+    sentences: bool
+    left_out: dict[int, str]
 
 
-@dataclass(frozen=True)
-class Heading:
-    """A table's columns, before its rows are read."""
-
-    source: str
-    names: Sequence[str] | None
-    width: int
-    sample: Callable[[int], Sequence[Any]]
-    """The first cells of a column."""
-
-    def find(self, name: str) -> int | None:
-        """An exact match, or else one that differs only in case and spaces."""
-        for spelling in (str, folded, _as_words):
-            found = [
-                at for at, own in enumerate(self.names or ()) if spelling(own) == spelling(name)
-            ]
-            if len(found) > 1:
-                raise InputError(
-                    f"{self.source} has {len(found)} columns named {name!r}. Keep one."
-                )
-            if found:
-                return found[0]
-        return None
-
-    def data_columns(self) -> list[int]:
-        """All but the unnamed columns that are empty, or that pandas and R fill with an index."""
-        return [column for column in range(self.width) if not self._is_filler(column)]
-
-    def label_name(self, column: int | None) -> str | None:
-        """Without a header, a label that is not last is remembered by its position."""
-        if column is None:
-            return None
-        if self.names:
-            return self.names[column]
-        return None if column == self.width - 1 else f"column {column + 1}"
-
-    def _is_filler(self, column: int) -> bool:
-        if self.names is None or not _UNNAMED.fullmatch(self.names[column]):
-            return False
-        cells = [str(cell) for cell in self.sample(column)]
-        index = len(set(cells)) == len(cells) and not any(
-            is_number(cell) and not cell.isdecimal() for cell in cells
-        )
-        if all(map(is_missing, cells)) or (index and not any(self.names[:column])):
-            return True
-        if index and self.names[column]:
-            return True
-        raise InputError(f"{self.source}: column {column + 1} has no name. Name it, or remove it.")
-
-
-def _as_words(name: str) -> str:
-    return folded(name.replace("_", " "))
-
-
-def choose_features(heading: Heading, request: Request) -> Choice:
-    """The columns of features and of labels, in the order that a trained model expects."""
-    expected, usable = request.expected, heading.data_columns()
-    if expected and expected.feature_names and heading.names:
-        features = _named(heading, expected.feature_names)
-        rest = [column for column in usable if column not in features]
-        label = choose_label(heading, request, rest) if request.labelled else None
-        return Choice(features, label, expected.feature_names, heading.label_name(label))
-    if expected and expected.n_features is not None:
-        label = _label_beside_positions(heading, request, usable, expected.n_features)
-    elif request.labelled or request.label is not None:
-        label = choose_label(heading, request, usable)
-    else:
-        label = None
-    features = [column for column in usable if column != label]
-    if not features:
-        raise InputError(f"{heading.source} has one column. It needs features and a label.")
-    names = _distinct_names(heading, features)
-    return Choice(features, label if request.labelled else None, names, heading.label_name(label))
-
-
-def choose_text(heading: Heading, request: Request) -> Choice:
-    """The columns of sentences and labels. The first is named so, or else has the most words."""
-    usable = heading.data_columns()
-    named = [at for at in usable if heading.names and folded(heading.names[at]) in TEXT_NAMES]
-    text = max(
-        named or usable, key=lambda at: sum(len(str(cell).split()) for cell in heading.sample(at))
-    )
-    if not request.labelled:
-        return Choice([text], None)
-    rest = [at for at in usable if at != text]
-    usual = [at for at in rest if heading.names and folded(heading.names[at]) in LABEL_NAMES]
-    label = choose_label(heading, request, rest if request.names else usual or rest)
-    return Choice([text], label, None, heading.names[label] if heading.names else None)
-
-
-def choose_label(heading: Heading, request: Request, candidates: list[int]) -> int:
-    """The column that the user named, or the one like the model's, or else the last."""
-    column = _stated_label(heading, request)
-    if column is not None and column not in candidates:
-        raise InputError(f"{heading.source}: column {column + 1} is an input, not the label.")
-    if column is not None:
-        return column
-    if not candidates:
-        raise InputError(f"{heading.source} has no label column, and this needs labels.")
-    return (_holding_classes(heading, request, candidates) or candidates)[-1]
-
-
-def _stated_label(heading: Heading, request: Request) -> int | None:
-    stored = request.expected.label_name if request.expected else None
-    wanted = stored if request.label is None else request.label
-    if wanted is None:
-        return None
-    column = heading.find(wanted) if isinstance(wanted, str) else None
-    number = _NUMBERED.fullmatch(str(wanted).strip())
-    if request.label is None and not str(stored).startswith("column "):
-        number = None  # A column named 2, as by pandas, need not be the second.
-    if column is None and number and 1 <= int(number[1]) <= heading.width:
-        column = int(number[1]) - 1
-    may_lack_it = request.expected and not (request.labelled and (heading.names or number))
-    if column is not None or request.label is None or may_lack_it:
-        return column
-    choices = f"one of {listing(heading.names)}, or " if heading.names else ""
-    raise InputError(
-        f"{heading.source} has no column {wanted!r}. "
-        f"For --label give {choices}a number from 1 to {heading.width}."
-    )
-
-
-def _holding_classes(heading: Heading, request: Request, candidates: list[int]) -> list[int]:
-    if not request.classes:
-        return []
-    return [at for at in candidates if are_classes(heading.sample(at), request.classes)]
-
-
-def _named(heading: Heading, wanted: Sequence[str]) -> list[int]:
-    exact = Counter(heading.names)
-    positions = {name: at for at, name in enumerate(heading.names or ())}
-    found = [positions[name] if exact[name] == 1 else heading.find(name) for name in wanted]
-    taken = Counter(found)
-    missing = [
-        name
-        for name, at in zip(wanted, found, strict=True)
-        if at is None or (taken[at] > 1 and name not in exact)
-    ]
-    if missing:
+def choose(table: Table, request: Request) -> Choice:
+    """What the user named; and for the rest what the model expects, or what is likeliest."""
+    if request.text and (request.features or len(request.text) > 2):
+        raise InputError("--text takes one column, or two for pairs, and goes without --features.")
+    flag = "--text" if request.text else "--features"
+    named = [table.demand(name, flag) for name in request.text or request.features]
+    dropped = [table.demand(name, "--drop") for name in request.drop]
+    label = _stated_label(table, request)
+    if twice := [at for at, n in Counter([*named, *dropped, label]).items() if n > 1]:
         raise InputError(
-            f"{heading.source} lacks columns that the model was trained on: {listing(missing)}. "
-            f"It has {listing(heading.names or ())}."
+            f"{table.source}: {listing(table.name(at or 0) for at in twice)} is named twice among "
+            f"--label, {flag} and --drop. Give each column one part."
         )
-    return [at for at in found if at is not None]
+    left_out = dict.fromkeys(dropped, ASKED)
+    for at in set(range(len(table.columns))).difference(named, dropped, [label]):
+        left_out |= {at: "no name"} if _is_filler(table, at) else {}
+    rest = [at for at in range(len(table.columns)) if at not in left_out and at != label]
+    if request.expected:
+        inputs, label = _as_trained(table, request, request.expected, named, rest, label)
+        return Choice(inputs, label, request.expected.kind == "sentences", {})
+    texts = named if request.text else sentence_columns(table, named or rest)
+    if label is None and request.labelled:
+        if not (candidates := [at for at in rest if at not in (named or texts)]):
+            raise InputError(f"{table.source} has no label column, and this needs labels.")
+        classless = not any(may_be_label(table.columns[at]) for at in candidates)
+        if classless and texts == rest[-1:] and not (named or request.continuous or table.names):
+            candidates, texts = rest, []  # The phrases are labels, such as Iris setosa.
+        is_last = not texts and candidates[-1] == rest[-1]
+        label = likeliest_label(table, candidates, is_last, request.continuous)
+    rest = [at for at in rest if at != label]
+    if not rest:
+        raise InputError(f"{table.source} has one column. It needs features and a label.")
+    if len(rest) == 1 and has_phrases(table.columns[rest[0]]):
+        texts = rest
+    if named:
+        others = dict.fromkeys(set(rest).difference(named), ASKED)
+        return Choice(named, label, texts == named and len(named) < 3, left_out | others)
+    if texts:
+        others = dict.fromkeys(set(rest).difference(texts), "not the text")
+        _check_only_text(table, request, texts, sorted(others))
+        return Choice(texts, label, True, left_out | others)
+    return Choice(rest, label, False, left_out)
 
 
-def _label_beside_positions(
-    heading: Heading, request: Request, usable: list[int], n_features: int
-) -> int | None:
-    """Without names to match, there must be exactly the features, and at most a label."""
-    if len(usable) == n_features + 1:
-        label = choose_label(heading, request, usable)
-        sure = request.labelled or not request.classes or _stated_label(heading, request) == label
-        if sure or _holding_classes(heading, request, [label]):
-            return label
-    elif len(usable) == n_features and not request.labelled:
-        if any(heading.find(name) is not None for name in request.names):
-            raise InputError(f"{heading.source} has a label column in place of a feature.")
-        return None
-    label_too = " and a label" if request.labelled else ""
-    raise InputError(
-        f"{heading.source} has {len(usable)} columns, and the model needs {n_features} "
-        f"features{label_too}. Give the columns that it was trained on."
-    )
+def _is_filler(table: Table, at: int) -> bool:
+    """An unnamed column that is empty, or that pandas or R has filled with an index."""
+    if table.names is None or not _UNNAMED.fullmatch(table.names[at]):
+        return False
+    cells = table.columns[at].sample
+    index = len(set(cells)) == len(cells) and all(c.isdecimal() or not is_number(c) for c in cells)
+    if not cells or table.names[at] or (index and not any(table.names[:at])):
+        return index or table.names[at].startswith("__")
+    raise InputError(f"{table.source}: column {at + 1} has no name. Name it, or add --drop.")
 
 
-def _distinct_names(heading: Heading, features: list[int]) -> tuple[str, ...] | None:
-    if heading.names is None:
-        return None
-    names = tuple(heading.names[column] for column in features)
-    repeated = [name for name, count in Counter(heading.names).items() if name and count > 1]
-    if repeated:
-        raise InputError(f"{heading.source} has several columns named {listing(repeated)}.")
-    return names
+def _check_only_text(table: Table, request: Request, texts: list[int], others: list[int]) -> None:
+    """Sentences beside other columns may be the input, half of a pair, or a remark."""
+    if folded(table.name(texts[0])) in TEXT_NAMES:
+        others = []
+    phrases = [at for at in others if has_phrases(table.columns[at])]
+    if len(both := sorted(texts + phrases)) > 1:
+        raise InputError(
+            f"{table.source} has sentences in {listing(map(table.name, both))}. Name one with "
+            f"--text, or a pair with --text '{both[0] + 1},{both[1] + 1}'. "
+            "For a table, name its columns with --features."
+        )
+    rivals = [at for at in others if not is_identifier(table, at)]
+    if rivals and (request.label is None or any(table.columns[at].is_numeric for at in rivals)):
+        raise InputError(
+            f"{table.source}: the input could be the sentences in {table.name(texts[0])!r}, or "
+            f"{listing(map(table.name, rivals))}. Add --text {texts[0] + 1} for the sentences, "
+            f"or --drop {texts[0] + 1} for the table."
+        )
+
+
+def _stated_label(table: Table, request: Request) -> int | None:
+    """A later file may lack the label's column, or have it under another name."""
+    if request.label is not None:
+        needed = not request.expected or (request.labelled and table.names)
+        return table.demand(request.label, "--label") if needed else table.locate(request.label)
+    stored = request.expected.label_name if request.expected else None
+    return table.find(stored) if stored else None
+
+
+def _as_trained(
+    table: Table,
+    request: Request,
+    expected: Columns,
+    named: list[int],
+    rest: list[int],
+    label: int | None,
+) -> tuple[list[int], int | None]:
+    """The inputs in the model's order, by name if both sides have names, and the label."""
+    names, wanted = expected.feature_names or (), expected.n_inputs
+    positions = {name: at for at, name in enumerate(table.names or ())}
+    once = Counter(table.names)
+    found = [positions[name] if once[name] == 1 else table.find(name) for name in names]
+    taken, usable = Counter(found), set(named or rest)
+    lacking = [
+        name
+        for name, at in zip(names, found, strict=True)
+        if at not in usable or (taken[at] > 1 and name not in positions)
+    ]
+    if names and not lacking:
+        inputs = [at for at in found if at is not None]
+    elif named:
+        inputs = named
+    elif expected.kind == "table" and names and table.names:
+        raise InputError(
+            f"{table.source} lacks columns that the model was trained on: {listing(lacking)}. "
+            f"It has {listing(table.names)}."
+        )
+    else:
+        inputs, label = _by_position(table, request, expected, rest, label)
+    if len(inputs) != wanted:
+        noun = "features" if expected.kind == "table" else "sentences in a row"
+        raise InputError(
+            f"{table.source} has {len(table.columns)} columns, and the model needs {wanted} {noun}"
+            f"{' and a label' * request.labelled}. Give the columns that it was trained on."
+        )
+    if label is None and request.labelled:
+        if not (candidates := [at for at in rest if at not in inputs]):
+            raise InputError(f"{table.source} has no label column, and this needs labels.")
+        candidates = _holding_classes(table, request, candidates) or candidates
+        label = likeliest_label(table, candidates, False, request.continuous)
+    return inputs, label
+
+
+def _by_position(
+    table: Table, request: Request, expected: Columns, rest: list[int], label: int | None
+) -> tuple[list[int], int | None]:
+    """The training file's columns or only the inputs, and at most a label."""
+    wanted = expected.n_inputs
+    positions, width = expected.layout or (tuple(range(wanted)), wanted)
+    spare = len(rest) - 1 in (width, wanted) and (request.labelled or len(rest) != width)
+    if label is None and spare and (expected.kind == "table" or len(rest) > wanted + 1):
+        placed = str(expected.label_name).startswith("column ")
+        label = table.locate(expected.label_name or "") if placed else None
+        if label not in rest:
+            sure = request.labelled or not request.classes
+            label = [None, *rest[-1:] * sure, *_holding_classes(table, request, rest)][-1]
+        rest = [at for at in rest if at != label]
+    if len(rest) == width and (expected.kind == "table" or not table.names):
+        return [rest[at] for at in positions], label
+    if expected.kind == "table":
+        return rest, label
+    wordy = sorted(rest, key=lambda at: -len(" ".join(table.columns[at].sample).split()))
+    wordy = [at for at in wordy if at not in _holding_classes(table, request, [at])]
+    named = [at for at in rest if folded(table.name(at)) in TEXT_NAMES]
+    chosen = sorted((named if len(named) >= wanted else wordy)[:wanted])
+    return chosen[:: -1 if positions[0] > positions[-1] else 1], label
+
+
+def _holding_classes(table: Table, request: Request, candidates: list[int]) -> list[int]:
+    classes = request.classes
+    return [at for at in candidates if classes and are_classes(table.columns[at].sample, classes)]

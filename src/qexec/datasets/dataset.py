@@ -1,6 +1,6 @@
 """Examples, as they reach a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,10 +11,20 @@ from qexec.support.arrays import Floats, Ints
 Label: TypeAlias = str | int | float | bool
 
 
+class Layout(NamedTuple):
+    """Where the inputs stood among a table's columns, not counting its label."""
+
+    positions: tuple[int, ...]
+    width: int
+
+
 @dataclass(frozen=True)
 class Dataset:
     inputs: Any
-    """A (rows, features) float array; or a list of sentences, lambeq diagrams or circuits."""
+    """A (rows, features) float array; or a list of sentences, pairs of them, diagrams or circuits.
+
+    Until it is coded, the array has NaN for a missing cell.
+    """
     labels: Any = None
     """A (rows,) array of labels as they were given, or `None`."""
     feature_names: tuple[str, ...] | None = None
@@ -27,6 +37,17 @@ class Dataset:
     """Words and their tags, where a built-in set of sentences brings its own."""
     weights: Floats | None = None
     """The number of rows that each row stands for, where they differ."""
+    categories: Mapping[int, tuple[str, ...]] | None = None
+    """For each column of text, what its numbers stand for. Coding replaces them by indicators."""
+    indicators: tuple[int, ...] = ()
+    """The columns of 0 and 1 that coding has made."""
+    layout: Layout | None = None
+    """`None` if the inputs were all the columns, in their order."""
+    left_out: tuple[tuple[str, str], ...] = ()
+    """The other columns, each with the reason."""
+    rows_left_out: int = 0
+    encoding: str | None = None
+    """Of its file."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -38,6 +59,21 @@ class Dataset:
     def where(self, row: int) -> str:
         place = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {place}"
+
+    def feature_name(self, column: int) -> str:
+        """Without a name, its number as `--features` counts."""
+        if self.feature_names:
+            return self.feature_names[column]
+        number = 1 + (self.layout.positions[column] if self.layout else column)
+        label = str(self.label_name).removeprefix("column ")
+        return f"column {number + (label.isdecimal() and int(label) <= number)}"
+
+    def cells(self, column: int) -> Any:
+        """A column as it was given, with its categories' names."""
+        values, names = self.inputs[:, column], (self.categories or {}).get(column)
+        if names is None:
+            return values
+        return np.array([*names, None])[np.nan_to_num(values, nan=len(names)).astype(int)]
 
     def take(self, rows: Ints) -> "Dataset":
         inputs = self.inputs[rows] if self.kind == "table" else [self.inputs[row] for row in rows]

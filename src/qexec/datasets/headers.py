@@ -1,14 +1,14 @@
 """Where a table's title ends, which line is its header, and where its rows begin."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
+from statistics import multimode
 
 from qexec.datasets.cells import folded, is_number, is_value
-from qexec.datasets.columns import LABEL_NAMES
-from qexec.datasets.sheet import Sheet
+from qexec.datasets.decoding import PARQUET
+from qexec.datasets.guessing import LABEL_NAMES, TEXT_NAMES
 from qexec.datasets.text_records import (
     SPACES,
     WHOLE_LINE,
@@ -19,17 +19,16 @@ from qexec.datasets.text_records import (
 from qexec.errors import InputError
 from qexec.support.limits import MAX_FEATURES, check_limit
 
-_ALSO_LABELS = {"y"}
 _COMMENT = re.compile(r"^#\s*(?=\S)")
 
 
-def lay_out(records: Records, known: Iterable[str]) -> Sheet:
-    """The table in `records`. A line that holds one of the `known` names is surely its header."""
+def lay_out(records: Records, known: Iterable[str]) -> tuple[Records, tuple[str, ...] | None, int]:
+    """A table's rows, names and width. A line with one of the `known` names is its header."""
     known = {folded(name) for name in known}
     records = with_quoted_lines_joined(_one_column_if_headed_so(records, known))
-    body = _Body([row or [""] for row in records.sample()])
+    body = _Body(records)
     check_limit(body.width - 1, MAX_FEATURES, f"feature columns in {records.source}")
-    header, start = _top(records, body, known)
+    header, start = (0, 1) if records.encoding == PARQUET else _top(records, body, known)
     if start == len(records) or (len(records) == 1 and not any(body.numeric) and not known):
         raise InputError(f"{records.source} has no rows of data.")
     for record in range(start if header is None else header):
@@ -38,22 +37,29 @@ def lay_out(records: Records, known: Iterable[str]) -> Sheet:
         if filled == body.width and not records.texts[record].startswith("#"):
             records.warn_of_title(record)
     if header is None:
-        return Sheet(records.after(start), None, body.width)
+        return records.after(start), None, body.width
     names = _names(records, header, body)
-    return Sheet(records.after(start), names, len(names))
+    return records.after(start), names, len(names)
 
 
 class _Body:
     """What the rows of a table look like, judged from the later half of its first lines."""
 
-    def __init__(self, sample: list[list[str]]) -> None:
-        self.sample = sample
-        self.rows = later_half(sample)
-        widths = Counter(len(row) for row in self.rows)
-        self.width = max(widths, key=lambda width: (widths[width], width))
-        self.rows = [row for row in self.rows if len(row) == self.width]
+    def __init__(self, records: Records) -> None:
+        self.sample = [row or [""] for row in records.sample()]
+        rows, texts = later_half(self.sample), later_half(records.texts[: len(self.sample)])
+        # Separators show a row's width even where its last cells are empty.
+        sizes = [
+            max(len(row), 1 + _bare_separators(t, records))
+            for row, t in zip(rows, texts, strict=True)
+        ]
+        usual = max(multimode(sizes))
+        rows = [row for row, size in zip(rows, sizes, strict=True) if size == usual]
+        self.width = max(map(len, rows))
+        self.rows = [row + [""] * (self.width - len(row)) for row in rows]
         self.numeric = [
-            2 * sum(map(is_value, column)) >= len(column) for column in zip(*self.rows, strict=True)
+            2 * sum(map(is_value, column)) >= max(sum(map(bool, column)), 1)
+            for column in zip(*self.rows, strict=True)
         ]
 
     def has_values_like(self, row: list[str]) -> bool:
@@ -87,6 +93,10 @@ class _Body:
         return len(numbered) > 1 and (not row[0] or not any(whole[:2]))
 
 
+def _bare_separators(text: str, records: Records) -> int:
+    return 0 if records.separator == SPACES or '"' in text else text.count(records.separator)
+
+
 def _top(records: Records, body: _Body, known: set[str]) -> tuple[int | None, int]:
     """The header's record, if there is one, and the first record of data."""
     for at, row in enumerate(body.sample):
@@ -110,15 +120,17 @@ def _is_surely_header(row: list[str], body: _Body, known: set[str]) -> bool:
     if len(row) < body.width or body.repeats_a_word_of(row):
         return False
     if body.has_values_like(row):  # Names that are numbers, such as years or wavelengths.
-        named = not names.isdisjoint((LABEL_NAMES | known) - _ALSO_LABELS)
+        named = not names.isdisjoint((LABEL_NAMES | known) - {"y"})
         return named and len(set(row)) == len(row)
-    return not names.isdisjoint(known)
+    return not names.isdisjoint(known | TEXT_NAMES | LABEL_NAMES)
 
 
 def _is_header_of_words(row: list[str], body: _Body) -> bool:
-    """Above sentences, a header has one word in each cell, and none of them comes again."""
-    sentences = any(" " in cell for cell in body.rows[-1])
-    return sentences and not body.repeats_a_word_of(row) and not any(" " in cell for cell in row)
+    """No name comes again in its column; and above sentences, each name is one word."""
+    if any(" " in cell for cell in body.rows[-1]) and not any(" " in cell for cell in row):
+        return not body.repeats_a_word_of(row)
+    repeating = [len(set(column)) < len(column) for column in zip(*body.rows, strict=True)]
+    return all(repeating) and not body.repeats_a_word_of(row)
 
 
 def _may_be_header(records: Records, record: int, body: _Body) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qexec.datasets.cells import folded, is_missing, is_number, shown, tidied
+from qexec.datasets.cells import TRUTH, folded, is_missing, is_number, shown, tidied
 from qexec.datasets.dataset import Dataset, Label
 from qexec.errors import InputError, listing, warn
 from qexec.formats.model_file import MAX_CLASSES
@@ -18,13 +18,11 @@ from qexec.support.arrays import Ints
 WELL_FILLED = 5
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,]0*)?")
-_TRUTH = {"true": 1, "false": 0}
 _LABEL_HINT = "If this is not the label column, name the right one with --label."
 
 
-def typed_labels(texts: Any) -> Any:
+def typed_labels(values: list[str], codes: Ints) -> Any:
     """A file's labels: integers if all are written as such, and otherwise the text as typed."""
-    values, codes = _distinct(texts)
     if all(_INTEGER.fullmatch(value) for value in values):
         return np.array([int(value) for value in values], int)[codes]
     return np.array(values, object)[codes]
@@ -36,33 +34,33 @@ def find_classes(dataset: Dataset) -> tuple[Label, ...]:
     _check_not_measurements(dataset, values)
     spellings: dict[Any, list[int]] = defaultdict(list)
     for code, value in enumerate(values):
-        spellings[_meaning(value)].append(code)
+        spellings[meaning(value)].append(code)
+    kept = []
     for first, *others in spellings.values():
-        for other in others:
-            _check_same_class(dataset, values[first], values[other], _first_row(codes, other))
+        pairs = [(values[first], values[other], _first_row(codes, other)) for other in others]
+        kept += [values[first], *(pair[1] for pair in pairs if _are_two(dataset, *pair))]
     if len(dataset) == 1:
         raise InputError(
             f"{dataset.source} has only one row or a header, so at most one class. "
             "Training needs rows of two or more."
         )
-    if len(spellings) < 2:
+    if len(kept) < 2:
         raise InputError(
             f"{dataset.source} has only one class, {values[0]!r}, and training needs two or more. "
             + _LABEL_HINT
         )
-    order = sorted(
-        spellings,
-        key=lambda key: (1, values[spellings[key][0]]) if isinstance(key, str) else (0, key),
-    )
     _warn_of_stray_labels(dataset, values, codes)
-    return tuple(values[spellings[meaning][0]] for meaning in order)
+    return tuple(
+        sorted(kept, key=lambda v: (1, v) if isinstance(meaning(v), str) else (0, meaning(v)))
+    )
 
 
 def class_indices(dataset: Dataset, classes: Sequence[Label]) -> Ints:
     """The position of each row's label among `classes`."""
-    values, codes = _checked_labels(dataset)
-    positions = {_meaning(label): position for position, label in enumerate(classes)}
-    found = np.array([positions.get(_meaning(value), -1) for value in values], int)
+    values, codes = _checked_labels(dataset, classes)
+    exact = {label: position for position, label in enumerate(classes)}
+    alike = {meaning(label): position for label, position in reversed(exact.items())}
+    found = np.array([exact.get(value, alike.get(meaning(value), -1)) for value in values], int)
     indices: Ints = found[codes]
     if (found < 0).any():
         row = int(np.argmax(indices < 0))
@@ -73,19 +71,19 @@ def class_indices(dataset: Dataset, classes: Sequence[Label]) -> Ints:
     return indices
 
 
-def are_classes(cells: Iterable[Any], classes: Sequence[Label]) -> bool:
-    """Whether every cell that is filled in names one of the classes."""
-    meanings = {_meaning(label) for label in classes}
-    return all(_is_absent(cell) or _meaning(_plain(cell)) in meanings for cell in cells)
+def are_classes(cells: Iterable[str], classes: Sequence[Label]) -> bool:
+    """Whether every cell names one of the classes."""
+    meanings = {meaning(label) for label in classes}
+    return all(meaning(cell) in meanings for cell in cells)
 
 
-def _meaning(label: Label) -> str | int | float:
+def meaning(label: Label) -> str | int | float:
     """Equal for labels that name one class: 1, "1" and "1.0", or "Red" and " red"."""
     if not isinstance(label, str):
         return label
     text = folded(label).replace("\N{MINUS SIGN}", "-")
     if not is_number(text) or len(text) > 100:
-        return _TRUTH.get(text, text)
+        return TRUTH.get(text, text)
     return int(text) if text.lstrip("+-").isdecimal() else float(text.replace(",", "."))
 
 
@@ -99,7 +97,7 @@ def _distinct(labels: Any) -> tuple[list[Any], Ints]:
     return [_plain(value) for value in seen], codes
 
 
-def _checked_labels(dataset: Dataset) -> tuple[list[Label], Ints]:
+def _checked_labels(dataset: Dataset, known: Sequence[Label] = ()) -> tuple[list[Label], Ints]:
     if dataset.labels is None:
         raise InputError(f"{dataset.source} has no labels, and this needs them.")
     try:
@@ -107,7 +105,7 @@ def _checked_labels(dataset: Dataset) -> tuple[list[Label], Ints]:
     except TypeError:
         raise InputError(f"{dataset.source}: each label must be one number or string.") from None
     for code, value in enumerate(values):
-        if _is_absent(value):
+        if _is_absent(value, dataset.lines is not None and value not in known):
             problem = f"the label is missing or not finite ({shown(str(value))}). Fill it in."
         elif not isinstance(value, str | int | float):
             problem = f"a label must be a number or a string, not {type(value).__name__}."
@@ -123,9 +121,12 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _is_absent(value: Any) -> bool:
+def _is_absent(value: Any, written: bool) -> bool:
+    """Only a file writes a missing label as NA. In memory, that is a label like any other."""
     if isinstance(value, float):
         return not math.isfinite(value)
+    if isinstance(value, str) and not written:
+        return not value.strip()
     return value is None or is_missing(str(value))
 
 
@@ -134,12 +135,15 @@ def _first_row(codes: Ints, code: int) -> int:
 
 
 def _check_not_measurements(dataset: Dataset, values: list[Label]) -> None:
-    meanings = [_meaning(value) for value in values[: MAX_CLASSES + 1]]
+    meanings = [meaning(value) for value in values[: MAX_CLASSES + 1]]
     fractions = any(isinstance(value, float) and not value.is_integer() for value in meanings)
     rare = len(values) > max(len(dataset) // 2, 2 if fractions else 20)
     counted = f"{len(values):,} different labels in {len(dataset):,} rows"
     if fractions and (rare or len(values) > 20):
-        raise InputError(f"{dataset.source} has {counted}: they look continuous. {_LABEL_HINT}")
+        raise InputError(
+            f"{dataset.source} has {counted}: they look continuous. "
+            f"To predict a number, add --task regression. {_LABEL_HINT}"
+        )
     if len(values) > MAX_CLASSES:
         raise InputError(
             f"{dataset.source} has {counted}, and the limit is {MAX_CLASSES}. {_LABEL_HINT}"
@@ -148,23 +152,37 @@ def _check_not_measurements(dataset: Dataset, values: list[Label]) -> None:
         raise InputError(f"{dataset.source} has {counted}: no class repeats. {_LABEL_HINT}")
 
 
+def check_first_label(dataset: Dataset) -> None:
+    """Refuse a title or header that passed for a row, which shows as a class of its own."""
+    values, codes = _distinct(dataset.labels)
+    sizes = np.bincount(codes)
+    if len(values) > 1 and sizes[codes[0]] == 1 and np.sort(sizes)[1] >= WELL_FILLED:
+        raise InputError(
+            f"{dataset.where(0)}: no other line has the label {shown(str(dataset.labels[0]))}. If "
+            "this line is a header, name the label with --label; if a title, remove it; if data, "
+            "move it down."
+        )
+
+
 def _warn_of_stray_labels(dataset: Dataset, values: list[Label], codes: Ints) -> None:
     """In a file, a class of one row among well-filled ones is likely a typing error or a total."""
     sizes = np.bincount(codes)
     if dataset.lines is None or (sizes >= WELL_FILLED).sum() < 2:
         return
-    meanings = Counter(map(_meaning, values))
+    meanings = Counter(map(meaning, values))
     for code in np.flatnonzero(sizes == 1)[:3].tolist():
-        if meanings[_meaning(values[code])] == 1:
+        if meanings[meaning(values[code])] == 1:
             place = dataset.where(_first_row(codes, code))
             warn(f"{place}: no other row has the label {values[code]!r}. Is it a class?")
 
 
-def _check_same_class(dataset: Dataset, first: Label, other: Label, row: int) -> None:
-    """1 and 1.0 are one class. "a" and "A", or "7" and "007", may be meant as two."""
+def _are_two(dataset: Dataset, first: Label, other: Label, row: int) -> bool:
+    """1 and 1.0 are one class. "a" and "A", or "7" and "007", are two, or in a file a slip."""
     alike = tidied(str(first)) == tidied(str(other))
-    if not alike and not all(_WHOLE.fullmatch(str(label).strip()) for label in (first, other)):
+    two = not alike and not all(_WHOLE.fullmatch(str(label).strip()) for label in (first, other))
+    if two and dataset.lines is not None:
         raise InputError(
             f"{dataset.where(row)}: the label {other!r} is nearly the same as {first!r}. "
             "Spell them alike if they are one class, or rename one if they are two."
         )
+    return two

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets import builtin
+from qexec.datasets.cells import has_words
 from qexec.datasets.columns import Columns, Request
 from qexec.datasets.dataset import Dataset, Splits
+from qexec.datasets.examples import examples_of
 from qexec.datasets.in_memory import conformed, from_memory, with_labels
-from qexec.datasets.sentence_files import holds_sentences, read_sentences
-from qexec.datasets.table_files import read_table
+from qexec.datasets.sentence_files import is_table, read_sentences
+from qexec.datasets.sheet import split_table
 from qexec.datasets.text_records import read_records
-from qexec.errors import InputError, listing
+from qexec.errors import InputError, listing, warn
 from qexec.support.files import PathLike
 
 
@@ -23,30 +25,30 @@ def load_dataset(
     source: Any,
     labels: Any = None,
     *,
-    label: str | int | None = None,
     labelled: bool = True,
     expected: Columns | None = None,
+    **reading: Any,
 ) -> Dataset:
     """Examples from a built-in name (its test split), a file, or objects in memory.
 
-    `label` is the label column's name, or its number counting from 1. With `expected`, columns
-    are matched to those of the training data. Unless `labelled`, any labels are left out.
+    `reading` has the other fields of a `Request`. With `expected`, columns are matched to those
+    of the training data. Unless `labelled`, any labels are left out.
     """
     if isinstance(source, Splits):
         raise InputError("These are both splits of a data set. Pass its .train or its .test.")
     if labels is None and _is_pair(source, labelled):
         source, labels = source
-    request = Request(label, labelled, expected)
+    request = Request(labelled, expected, **{k: v for k, v in reading.items() if v is not None})
     if isinstance(source, str) and source in builtin.NAMES:
         source = builtin.dataset(source).test
     if isinstance(source, Dataset | str | os.PathLike):
         own = request._replace(labelled=labelled and labels is None)
         dataset = conformed(source, own) if isinstance(source, Dataset) else _read(source, own)
-        dataset = dataset if labels is None else with_labels(dataset, labels)
+        dataset = dataset if labels is None else with_labels(dataset, labels, request)
     else:
         dataset = from_memory(source, labels, request)
     _check_fit(dataset, request)
-    return dataset if labelled else replace(dataset, labels=None)
+    return _with_words(dataset) if labelled else replace(dataset, labels=None)
 
 
 def _is_pair(source: Any, labelled: bool) -> bool:
@@ -68,8 +70,32 @@ def _read(path: PathLike, request: Request) -> Dataset:
         hint = "" if Path(path).suffix else f" The built-in data sets are {listing(builtin.NAMES)}."
         hint += " Sentences go in a list." * (" " in os.fspath(path) and not Path(path).suffix[1:])
         raise InputError(f"There is no file {os.fspath(path)[:200]!r}.{hint}")
-    records = read_records(path)
-    return (read_sentences if holds_sentences(records, request) else read_table)(records, request)
+    records = read_records(path, request.encoding, request.sheet)
+    if is_table(records, request):
+        dataset = examples_of(split_table(records, request.names), request)
+    elif request.drop:
+        raise InputError(f"{path} has a sentence on each line, and no columns for --drop.")
+    else:
+        dataset = read_sentences(records, request)
+    return replace(dataset, encoding=records.encoding)
+
+
+def _with_words(dataset: Dataset) -> Dataset:
+    """Nothing can be learned from a labelled row with no word, nor scored on it."""
+    if dataset.kind == "table":
+        return dataset
+    parts = (row if isinstance(row, tuple) else (row,) for row in dataset.inputs)
+    kept = np.array([all(not isinstance(s, str) or has_words(s) for s in row) for row in parts])
+    if kept.all():
+        return dataset
+    if not kept.any():
+        raise InputError(f"{dataset.source} has no sentences.")
+    lost = int((~kept).sum())
+    warn(
+        f"{dataset.where(int(kept.argmin()))}: the sentence has no words. "
+        f"Left out {lost:,} such rows of {len(kept):,}."
+    )
+    return replace(dataset.take(np.flatnonzero(kept)), rows_left_out=lost)
 
 
 def _check_fit(dataset: Dataset, request: Request) -> None:
@@ -78,6 +104,12 @@ def _check_fit(dataset: Dataset, request: Request) -> None:
         raise InputError(
             f"{dataset.source} holds {holds[dataset.kind]}, "
             f"and the model was trained on {holds[request.expected.kind]}."
+        )
+    pairs = dataset.kind == "sentences" and isinstance(dataset.inputs[0], tuple)
+    if request.expected and dataset.kind == "sentences" and request.expected.n_inputs != 1 + pairs:
+        raise InputError(
+            f"The model was trained on {'single sentences' if pairs else 'pairs of sentences'}, "
+            f"unlike {dataset.source}."
         )
     if request.labelled and dataset.labels is None:
         raise InputError(f"{dataset.source} has no labels. Give one label for each row.")

@@ -1,17 +1,18 @@
-"""Files of sentences: one on each line, or a table with a text column."""
+"""Files with a sentence on each line, and how they are told from tables."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from qexec.datasets.cells import folded, is_missing, is_number, is_value, shown
-from qexec.datasets.columns import LABEL_NAMES, TEXT_NAMES, Request, choose_text
+from qexec.datasets.cells import folded, is_missing, is_number, is_phrase, is_value, shown
+from qexec.datasets.columns import Request
 from qexec.datasets.dataset import Dataset
-from qexec.datasets.headers import lay_out
-from qexec.datasets.labels import are_classes, typed_labels
-from qexec.datasets.table_files import check_first_label
+from qexec.datasets.decoding import PARQUET, WORKBOOK
+from qexec.datasets.guessing import LABEL_NAMES, TEXT_NAMES
+from qexec.datasets.labels import WELL_FILLED, are_classes, check_first_label, typed_labels
+from qexec.datasets.table import Column
 from qexec.datasets.text_records import (
     MOST_TITLE_LINES,
     SPACES,
@@ -23,60 +24,68 @@ from qexec.datasets.text_records import (
 from qexec.errors import InputError
 
 _SPARSE_FEATURES = re.compile(r"\d+:[-+.\deE]+( \d+:[-+.\deE]+)*")
+_SUFFIX = re.compile(r".*[_#|:=@]([0-9]+)")
 _AS_TABLE = "Save it as a table with the header 'text,label'."
+_LAST = "last word"
 
 
-def holds_sentences(records: Records, request: Request) -> bool:
-    """Whether a file is to be read as sentences, and not as numeric features."""
-    if request.expected:
-        return request.expected.kind == "sentences"
-    sample = records.sample()
-    rows = later_half(sample)
-    cells = [cell for row in rows for cell in row if cell]
+def is_table(records: Records, request: Request) -> bool:
+    """Sentences hold commas too, so a table must show numbers, a header or a column of labels."""
+    expected, sample = request.expected, records.sample()
+    if expected and (expected.kind == "table" or expected.n_inputs > 1):
+        return True
+    if request.features or len(request.text) > 1 or records.encoding == PARQUET:
+        return True
     if (header := _header(records, request)) is not None:
-        named = zip(sample[header], sample[-1], strict=False)
-        return records.separator == SPACES or any(
-            folded(name) in TEXT_NAMES and not is_value(cell) for name, cell in named
-        )
+        quoted = len(sample[header]) == len(sample[-1]) and '"' in records.texts[-1]
+        return len(sample[header]) > 1 and (quoted or records.separator != SPACES)
+    rows = later_half(sample)
+    cells, even = [cell for row in rows for cell in row if cell], len(set(map(len, rows))) == 1
+    columns = list(zip(*rows, strict=False))
     if records.separator == SPACES:
+        inner = even and len(rows) > 2 and any(all(map(is_value, c)) for c in columns[1:-1])
         words = [word for cell in cells for word in cell.split()]
-        return 2 * sum(map(is_value, cells)) < len(cells) and 2 * len(rows) < len(words)
-    # Labels of several words, such as "Iris setosa", repeat. Sentences hardly do.
-    varied = 2 * len(set(filter(_is_phrase, cells))) > len(rows)
-    numbers = [cell for row in sample for cell in row if is_number(cell)]
-    only_labels = len(numbers) <= len(sample) and all(n.lstrip("+-").isdecimal() for n in numbers)
-    return varied and only_labels
+        numeric = 2 * sum(map(is_value, cells)) >= len(cells) or len(words) <= 2 * len(rows)
+        return not expected and (inner or numeric)
+    if not any(map(is_phrase, cells)) or records.separator == "\t" or records.encoding == WORKBOOK:
+        return len(columns) > 1 or not any(" " in cell for cell in cells)
+    counts = {text.count(records.separator) for text in later_half(records.texts[: len(sample)])}
+    if not even and (len(counts) > 1 or len(columns) < 2):
+        return all(row and (is_number(row[0]) or is_number(row[-1])) for row in rows) or any(
+            all(map(is_value, column)) for column in columns
+        )
+    return _has_label_column(records, columns, request)
 
 
 def read_sentences(records: Records, request: Request) -> Dataset:
     """The sentences of a file, and their labels if it has any."""
-    if _is_table(records, request):
-        return _from_table(records, request)
     header = _header(replace(records, separator=SPACES), request)
     only_text = header is not None and len(records.texts[header].split()) == 1
     records = _without_title(replace(records, separator=WHOLE_LINE), header)
     lines = [records.cells(record)[0].split() for record in range(len(records))]
-    labels = None
-    if not only_text and (request.labelled or _starts_with_labels(records, lines, request)):
-        first = [words.pop(0) for words in lines if words]
-        if request.labelled and request.expected is None:
-            _check_labels(records, first)
-        labels = typed_labels(np.array(first, object))
+    last = request.label == "last" or bool(
+        request.expected and request.expected.label_name == _LAST
+    )
+    end, labels = -1 if last else 0, None
+    if not only_text and (request.labelled or _has_labels(records, lines, end, request)):
+        if request.labelled and not (request.expected or last):
+            _check_first_words(records, lines, request)
+        found = [words.pop(end) if words else "" for words in lines]
+        labels = typed_labels(*Column(np.array(found, object)).distinct)
     sentences = [" ".join(words) for words in lines]
-    _check_filled(records, sentences)
     if all(map(_SPARSE_FEATURES.fullmatch, sentences)):
         raise InputError(
             f"{records.source} holds index:value pairs, as LIBSVM files do. Save it as a table."
         )
-    return Dataset(sentences, labels, source=records.source, lines=records.lines)
+    name = _LAST if last else None
+    dataset = Dataset(sentences, labels, None, name, records.source, records.lines)
+    if labels is not None and not (request.expected or request.continuous):
+        check_first_label(dataset)
+    return dataset
 
 
 def _first_word(text: str) -> str:
     return "".join(split_cells(text, WHOLE_LINE)[0].split()[:1])
-
-
-def _is_phrase(cell: str) -> bool:
-    return sum(any(map(str.isalpha, word)) for word in cell.split()) > 1
 
 
 def _header(records: Records, request: Request) -> int | None:
@@ -89,45 +98,21 @@ def _header(records: Records, request: Request) -> int | None:
     return None
 
 
-def _is_table(records: Records, request: Request) -> bool:
-    """Sentences hold commas too, so a table must show a header, or a column of labels."""
-    header, sample = _header(records, request), records.sample()
-    if header is not None:
-        quoted = len(sample[header]) == len(sample[-1]) and '"' in records.texts[-1]
-        return len(sample[header]) > 1 and (quoted or records.separator != SPACES)
-    rows = later_half(sample)
-    if records.separator == SPACES:
-        return False
-    if len({len(row) for row in rows}) > 1 and records.separator != "\t":
-        return all(row and (is_number(row[0]) or is_number(row[-1])) for row in rows)
-    return _has_label_column(records, list(zip(*rows, strict=False)), request)
-
-
 def _has_label_column(records: Records, columns: list[tuple[str, ...]], request: Request) -> bool:
     plain = [column for column in columns if not any(" " in cell for cell in column)]
-    if len(columns) < 2 or len(plain) == len(columns):
+    if len(columns) < 2:
         return False
-    if records.separator == "\t" or any(all(map(is_number, column)) for column in plain):
+    if any(all(map(is_number, column)) for column in plain):
         return True
     if request.classes:
         return any(are_classes(column, request.classes) for column in columns)
-    if plain or request.label is not None:
+    if request.label is not None or request.text or request.drop:
         return True
-    if request.labelled and not all(is_number(cell.split(" ")[0]) for cell in columns[0]):
+    if all(" " in cell and is_number(cell.split()[0]) for cell in columns[0]):
+        return False
+    if request.labelled and not plain:
         raise InputError(f"{records.source}: it is not clear which part is the label. {_AS_TABLE}")
-    return False
-
-
-def _from_table(records: Records, request: Request) -> Dataset:
-    sheet = lay_out(records, [*TEXT_NAMES, *LABEL_NAMES, *request.names])
-    choice = choose_text(sheet.heading, request)
-    _, texts = sheet.read([], choice.inputs + ([] if choice.label is None else [choice.label]))
-    sentences = [" ".join(text.split()) for text in texts[:, 0]]
-    _check_filled(sheet.rows, sentences)
-    labels = None if choice.label is None else typed_labels(texts[:, 1])
-    if labels is not None and sheet.names is None and request.expected is None:
-        check_first_label(sheet.rows, texts[:, 1].tolist())
-    return Dataset(sentences, labels, None, choice.label_name, records.source, sheet.rows.lines)
+    return bool(plain)
 
 
 def _without_title(records: Records, header: int | None) -> Records:
@@ -148,9 +133,9 @@ def _without_title(records: Records, header: int | None) -> Records:
     return records.after(start)
 
 
-def _starts_with_labels(records: Records, lines: list[list[str]], request: Request) -> bool:
+def _has_labels(records: Records, lines: list[list[str]], end: int, request: Request) -> bool:
     """Whether a file given for prediction is in fact labelled. A label is never read as a word."""
-    first = ["".join(words[:1]) for words in lines]
+    first = [words[end] if words else "" for words in lines]
     labels = {
         word for word in set(first) if not is_missing(word) and are_classes([word], request.classes)
     }
@@ -166,18 +151,35 @@ def _starts_with_labels(records: Records, lines: list[list[str]], request: Reque
     )
 
 
-def _check_labels(records: Records, labels: Sequence[str]) -> None:
-    """A line without its label would otherwise make a class of its first word."""
-    numbered = [is_number(label) for label in labels]
-    if 2 * sum(numbered) > len(labels) and not all(numbered):
+def _check_first_words(records: Records, lines: list[list[str]], request: Request) -> None:
+    """A line with no label, or with it at the end, would make a class of its first word."""
+    first = ["".join(words[:1]) for words in lines]
+    numbered = [is_number(word) for word in first]
+    if 2 * sum(numbered) > len(first) and not all(numbered):
         record = numbered.index(False)
         raise InputError(
             f"{records.where(record)}: expected a label like the other lines', "
-            f"and found {shown(labels[record])}. Write each line as LABEL word word ..."
+            f"and found {shown(first[record])}. Write each line as LABEL word word ..."
         )
-    check_first_label(records, labels)
-
-
-def _check_filled(records: Records, sentences: list[str]) -> None:
-    if "" in sentences:
-        raise InputError(f"{records.where(sentences.index(''))}: the sentence is missing.")
+    if request.label is not None:
+        if str(request.label) not in ("1", "first", "label"):
+            raise InputError(
+                f"{records.source} has no columns, so --label takes 'first' or 'last'."
+            )
+        return
+    starts, ends = Counter(first), {words[-1] for words in lines if words}
+    fewer = 1 < len(ends) < len(starts) and all(map(str.isalnum, ends))
+    if (fewer and not request.continuous) or (all(map(is_number, ends)) and not all(numbered)):
+        raise InputError(
+            f"{records.source}: the label could be each line's first word, such as "
+            f"{shown(first[0])}, or its last, such as {shown(lines[0][-1])}. "
+            "Add --label 'first' or --label 'last'."
+        )
+    lone = sum(size == 1 for size in starts.values())
+    if not all(numbered) and (
+        all(map(_SUFFIX.fullmatch, ends)) or lone >= max(WELL_FILLED, len(starts) / 2)
+    ):
+        raise InputError(
+            f"{records.source}: first words such as {shown(first[0])} do not look like labels, in "
+            f"lines that end like {shown(lines[0][-1])}. {_AS_TABLE} Or add --label 'first'."
+        )

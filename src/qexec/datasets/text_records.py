@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
+from statistics import mode
 from typing import TypeVar
 
 import numpy as np
 
 from qexec.datasets.cells import is_number, shown
+from qexec.datasets.decoding import PARQUET, WORKBOOK, decode
 from qexec.errors import InputError, warn
 from qexec.support.arrays import Ints
-from qexec.support.files import PathLike, read_text
-from qexec.support.limits import MAX_DATA_BYTES, MAX_ROWS, check_limit
+from qexec.support.files import PathLike
+from qexec.support.limits import MAX_ROWS, check_limit
 
 SAMPLE = 200
 """How many records decide a file's layout. Every record is then checked against it."""
@@ -34,6 +36,9 @@ class Records:
     lines: Ints
     separator: str
     """One character; `SPACES` for any run of white space; or `WHOLE_LINE` for one column."""
+    encoding: str
+    quoting: bool = True
+    """Whether quotation marks may enclose separators and line breaks."""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -50,7 +55,7 @@ class Records:
     def cells(self, record: int) -> list[str]:
         """Without quotes, surrounding spaces or trailing empty cells."""
         try:
-            return split_cells(self.texts[record], self.separator)
+            return split_cells(self.texts[record], self.separator, self.quoting)
         except csv.Error as error:
             raise InputError(f"{self.where(record)}: {error}.") from error
 
@@ -58,22 +63,22 @@ class Records:
         return [self.cells(record) for record in range(min(len(self), SAMPLE))]
 
 
-def read_records(path: PathLike) -> Records:
+def read_records(path: PathLike, encoding: str | None = None, sheet: str | None = None) -> Records:
     """A file's non-blank lines, with the separator that it declares or seems to use."""
-    text = read_text(path, MAX_DATA_BYTES)
+    text, encoding = decode(path, encoding, sheet)
     check_limit(text.count("\n") - 1, MAX_ROWS, f"lines in {path}")
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
     texts = text.split("\n")
     del text
     check_limit(max(map(len, texts)), MAX_LINE_CHARACTERS, f"characters in one line of {path}")
     filled = np.fromiter(map(_is_filled, texts), bool, len(texts))
-    records = Records(str(path), list(compress(texts, filled)), np.flatnonzero(filled) + 1, SPACES)
+    lines = np.flatnonzero(filled) + 1
+    records = Records(str(path), list(compress(texts, filled)), lines, SPACES, encoding)
     declared = _DECLARED.fullmatch(records.texts[0]) if records else None
     records = records.after(1) if declared else records
     if not records:
         raise InputError(f"{path} is empty.")
-    return replace(records, separator=declared[1] if declared else _separator(records))
+    records = replace(records, separator=declared[1] if declared else _separator(records))
+    return replace(records, quoting=not _has_stray_quotes(records))
 
 
 def later_half(sample: list[_Line]) -> list[_Line]:
@@ -81,16 +86,18 @@ def later_half(sample: list[_Line]) -> list[_Line]:
     return sample[len(sample) // 2 :]
 
 
-def split_cells(text: str, separator: str) -> list[str]:
+def split_cells(text: str, separator: str, quoting: bool = True) -> list[str]:
     """A line's cells, without quotes, surrounding spaces or trailing empty cells."""
     if separator == WHOLE_LINE:
         return [unquoted(text.strip(_FILLER.replace('"', "")))]
     if separator == SPACES:
         text = " ".join(text.split())
-    if '"' in text:
+    if '"' not in text:
+        cells = text.split(separator)
+    elif quoting:
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     else:
-        cells = text.split(separator)
+        cells = [unquoted(cell.strip()) for cell in text.split(separator)]
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -110,7 +117,7 @@ def with_quoted_lines_joined(records: Records) -> Records:
     unbalanced = [
         at for at, text in enumerate(records.texts) if '"' in text and text.count('"') % 2
     ]
-    if not unbalanced or records.separator == WHOLE_LINE:
+    if not unbalanced or records.separator == WHOLE_LINE or not records.quoting:
         return records
     texts, kept = list(records.texts), np.ones(len(records), bool)
     for start in unbalanced:
@@ -118,6 +125,22 @@ def with_quoted_lines_joined(records: Records) -> Records:
             end = _end_of_record(records, start)
             texts[start], kept[start + 1 : end] = " ".join(texts[start:end]), False
     return replace(records, texts=list(compress(texts, kept)), lines=records.lines[kept])
+
+
+def _has_stray_quotes(records: Records) -> bool:
+    """Quotation marks are plain text if some are unpaired, yet each line is a whole row."""
+    separator, sample = records.separator, later_half(records.texts[:SAMPLE])
+    quoted = [text for text in records.texts if '"' in text] if separator != SPACES else []
+    if not any(text.count('"') % 2 for text in quoted):
+        return False
+    usual = mode(text.count(separator) for text in sample)
+    whole = all(text.count(separator) == usual for text in quoted)
+    # Sentences hold commas too, so there each line must also show its label.
+    ends = ((text.partition(separator)[0], text.rpartition(separator)[2]) for text in quoted)
+    inner = not any(re.search(f'(^|{re.escape(separator)}) *"', text) for text in quoted)
+    labelled = all(is_number(first.strip()) or is_number(last.strip()) for first, last in ends)
+    worded = all(" " in text for text in quoted)
+    return inner or (whole and (separator == "\t" or (labelled and worded)))
 
 
 def _is_filled(line: str) -> bool:
@@ -138,6 +161,8 @@ def _end_of_record(records: Records, start: int) -> int:
 
 
 def _separator(records: Records) -> str:
+    if records.encoding == PARQUET or (records.encoding == WORKBOOK and _is_wide(records)):
+        return ","
     body = [re.sub(r'"[^"]*"', "0", text).strip() for text in later_half(records.texts[:SAMPLE])]
     for separator in _SEPARATORS:
         if 2 * sum(separator in text for text in body) > len(body):
@@ -145,6 +170,10 @@ def _separator(records: Records) -> str:
                 return SPACES  # Such as "1,5 2,5".
             return separator
     return SPACES
+
+
+def _is_wide(records: Records) -> bool:
+    return len(split_cells(records.texts[-1], ",")) > 1
 
 
 def _share_of_numbers(texts: list[str], separator: str) -> float:

@@ -3,36 +3,44 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from qexec.datasets.cells import folded
-from qexec.datasets.headers import lay_out
-from qexec.datasets.sheet import Sheet
+from qexec.datasets.sheet import split_table
+from qexec.datasets.table import Table
 from qexec.datasets.text_records import read_records
 from qexec.errors import InputError, listing
 from qexec.support.arrays import Floats
 from qexec.support.files import PathLike
 
 
-def read_values(path: PathLike, symbols: Iterable[object]) -> dict[str, Floats]:
+def read_values(
+    path: PathLike, symbols: Iterable[object], encoding: str | None = None
+) -> dict[str, Floats]:
     """Each symbol's values, by its name. Columns that name no symbol are ignored."""
     names = [str(symbol) for symbol in symbols]
     if not names:
         raise InputError(f"The circuit has no symbols, so it takes no values from {path}.")
-    sheet = lay_out(read_records(path), names)
-    numbers, _ = sheet.read(_columns(sheet, names))
-    return {name: numbers[:, at] for at, name in enumerate(names)}
+    table, values = split_table(read_records(path, encoding), names), {}
+    for name, column in zip(names, _columns(table, names), strict=True):
+        values[name], _ = table.read(column, text=False)
+        if (missing := np.isnan(values[name])).any():
+            place = table.where(int(missing.argmax()), column)
+            raise InputError(f"{place}: the value is missing. Fill it in, or remove the row.")
+    return values
 
 
-def _columns(sheet: Sheet, symbols: Sequence[str]) -> list[int]:
-    source = sheet.rows.source
-    if sheet.names is None:
-        if sheet.width == len(symbols) == 1:
+def _columns(table: Table, symbols: Sequence[str]) -> list[int]:
+    source = table.source
+    if table.names is None:
+        if len(table.columns) == len(symbols) == 1:
             return [0]
         raise InputError(f"{source} needs a header that names the symbols: {listing(symbols)}.")
-    heading, exact = sheet.heading, set(sheet.names).intersection(symbols)
+    exact = set(table.names).intersection(symbols)
     # Symbols are case-sensitive, so a column that is exactly one symbol's serves no other.
-    loose = replace(heading, names=["" if name in exact else name for name in sheet.names])
+    loose = replace(table, names=["" if name in exact else name for name in table.names])
     inexact = [folded(symbol) for symbol in symbols if symbol not in exact]
-    columns = {symbol: (heading if symbol in exact else loose).find(symbol) for symbol in symbols}
+    columns = {symbol: (table if symbol in exact else loose).find(symbol) for symbol in symbols}
     missing = [
         symbol
         for symbol, column in columns.items()
@@ -40,6 +48,6 @@ def _columns(sheet: Sheet, symbols: Sequence[str]) -> list[int]:
     ]
     if missing:
         raise InputError(
-            f"{source} has no column for {listing(missing)}. Its header has {listing(sheet.names)}."
+            f"{source} has no column for {listing(missing)}. Its header has {listing(table.names)}."
         )
     return [column for column in columns.values() if column is not None]

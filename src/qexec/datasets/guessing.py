@@ -1,0 +1,110 @@
+"""What a column seems to be: the label, sentences or an identifier. Doubt stops the run."""
+
+import re
+
+import numpy as np
+
+from qexec.datasets.cells import folded, is_missing, is_number, is_phrase
+from qexec.datasets.table import FEW, Column, Table
+from qexec.errors import InputError, listing
+from qexec.support.arrays import Floats
+
+LABEL_NAMES = frozenset({"label", "labels", "class", "target", "category"})
+TEXT_NAMES = frozenset({"text", "texts", "sentence", "sentences", "phrase"})
+_LIKELY_LABELS = {"category", "y", "outcome", "diagnosis", "species", "sentiment"}
+_ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|no\.?|#)|.*[a-z]I[dD]")
+_ENOUGH_ROWS = 10
+
+
+def likeliest_label(table: Table, candidates: list[int], is_last: bool, continuous: bool) -> int:
+    """The last candidate, if `is_last` and none is likelier; or else the only likely one."""
+    fits = {at: may_be_label(table.columns[at], continuous) for at in candidates}
+    candidates = [at for at in candidates if fits[at] or not _named_id(table, at)] or candidates
+    ranks = {at: _rank(folded(table.name(at))) for at in candidates}
+    first, last, fitting = candidates[0], candidates[-1], [at for at in candidates if fits[at]]
+    if is_last:
+        rivals = [at for at in fitting if at != last and ranks[at] >= max(ranks[last], 1)]
+        if (
+            fits[first]
+            and len(set(table.columns[first].sample)) > 1
+            and not ranks[last]
+            and not continuous
+        ):
+            poor = not fits[last] or any(map(is_missing, table.columns[last].distinct[0]))
+            rivals += [first] * (poor or bool(rivals))
+        rivals = sorted({*rivals, last})
+    else:
+        best = max((ranks[at] for at in fitting), default=0)
+        rivals = [at for at in fitting if ranks[at] == best] or [last]
+    if len(rivals) > 1:
+        numbers = not (continuous or fits[last]) and table.columns[last].is_numeric
+        raise InputError(
+            f"{table.source}: the label could be any of {listing(map(table.name, rivals))}. "
+            "Name it with --label." + " To predict a number, add --task regression." * numbers
+        )
+    return rivals[0]
+
+
+def sentence_columns(table: Table, candidates: list[int]) -> list[int]:
+    """Those that are named so; or else those of phrases that hardly repeat, unlike categories."""
+    texts = [at for at in candidates if not table.columns[at].is_numeric]
+    named = [at for at in texts if folded(table.name(at)) in TEXT_NAMES]
+    return named or [at for at in texts if _is_prose(table.columns[at].sample)]
+
+
+def has_phrases(column: Column) -> bool:
+    return 2 * sum(map(is_phrase, column.sample)) >= max(len(column.sample), 1)
+
+
+def why_no_feature(
+    table: Table, at: int, values: Floats, categories: tuple[str, ...] | None
+) -> str | None:
+    """A model would learn an identifier by heart, or learn from it how the file was sorted."""
+    filled = values[~np.isnan(values)]
+    if not len(filled):
+        return "empty"
+    whole = bool((filled[:1000] % 1 == 0).all())
+    if whole and _named_id(table, at):
+        return "an identifier"
+    if not whole or len(filled) < _ENOUGH_ROWS:
+        return None
+    if categories:
+        varied = len(categories) > min(0.9 * len(filled), max(FEW, len(filled) / 2))
+        return "text that hardly repeats" if varied else None
+    rising = at == 0 and len(filled) >= 2 * FEW and (np.diff(filled) > 0).all()
+    counting = np.ptp(filled) == len(filled) - 1 and len(np.unique(filled)) == len(filled)
+    return "a running number" if (rising or counting) and len(table.columns) > 2 else None
+
+
+def is_identifier(table: Table, at: int) -> bool:
+    """Beside sentences, where it need not be read: named so, or with no cell that repeats."""
+    cells = table.columns[at].sample
+    codes = not any(is_number(cell) and not cell.isdecimal() for cell in cells)
+    return _named_id(table, at) or (codes and len(set(cells)) == len(cells))
+
+
+def _named_id(table: Table, at: int) -> bool:
+    return bool(_ID.fullmatch(table.name(at)))
+
+
+def _rank(name: str) -> int:
+    return 1 if name in _LIKELY_LABELS else 2 * (name in LABEL_NAMES)
+
+
+def may_be_label(column: Column, continuous: bool = False) -> bool:
+    if continuous:
+        return column.is_numeric
+    values = set(column.sample)
+    whole = all(float(v.replace(",", ".")).is_integer() for v in values if _is_plain_number(v))
+    most = FEW if column.is_numeric else max(FEW, len(column.sample) // 4)
+    return whole and 0 < len(values) <= min(most, max(2, len(column.sample) - 1))
+
+
+def _is_plain_number(cell: str) -> bool:
+    return cell.isascii() and is_number(cell)
+
+
+def _is_prose(sample: list[str]) -> bool:
+    """People's and places' names are no sentences."""
+    phrases = [cell for cell in sample if is_phrase(cell) and not cell.istitle()]
+    return 2 * len(phrases) > len(sample) and len(set(phrases)) > min(len(sample) / 2, 5 * FEW)

@@ -1,0 +1,171 @@
+"""A table's columns, from a file or from memory, and what their cells hold."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from qexec.datasets import cells
+from qexec.datasets.cells import folded, is_absent, is_number, shown
+from qexec.errors import InputError, listing
+from qexec.support.arrays import Floats, Ints
+from qexec.support.imports import import_in_turn
+
+FEW = 20
+"""Up to this many different values may be classes or categories, even if they are numbers."""
+_NUMBERED = re.compile(r"(?:column )?([0-9]{1,9})")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    cells: Any
+    """A NumPy array or, from a file, Arrow's array of strings."""
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Filled cells from all over the column, since files are often sorted."""
+        rows = len(self.cells)
+        parts = (self.cells[at : at + 50].tolist() for at in range(0, rows, max(50, rows // 8)))
+        texts = (str(cell).strip() for part in parts for cell in part)
+        return [text for text in texts if not is_absent(text)]
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], Ints]:
+        """The different cells as text, and each row's position among them."""
+        if isinstance(self.cells, np.ndarray):
+            seen: dict[str, int] = defaultdict(count().__next__)
+            codes = np.fromiter(map(seen.__getitem__, map(str, self.cells)), int, len(self.cells))
+            return [text.strip() for text in seen], codes
+        coded = self.cells.dictionary_encode()
+        return [text.strip() for text in coded.dictionary.tolist()], np.from_dlpack(coded.indices)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return 2 * sum(map(is_number, self.sample)) > len(self.sample)
+
+    def in_bulk(self, decimal_commas: bool) -> Floats | None:
+        """Its numbers, with NaN for a missing one; or `None` if its cells need a closer look."""
+        numbers = None
+        with suppress(ValueError, TypeError, OverflowError):
+            if isinstance(self.cells, np.ndarray):
+                plain = self.cells.dtype.kind in "biuf" or str not in set(map(type, self.cells))
+                numbers = self.cells.astype(float) if plain else None
+            elif all(map(is_number, self.sample)):
+                numbers = np.from_dlpack(self._with_points(decimal_commas))
+        return None if numbers is None or np.isinf(numbers).any() else numbers
+
+    def _with_points(self, decimal_commas: bool) -> Any:
+        compute, texts = import_in_turn("pyarrow.compute"), self.cells
+        if decimal_commas:  # A point may now separate thousands, so it must not pass.
+            texts = compute.replace_substring(compute.replace_substring(texts, ".", "_"), ",", ".")
+        with suppress(ValueError):
+            texts[:1000].cast("float64")  # Failing is slow, so fail on a few.
+            return texts.cast("float64")
+        texts = compute.ascii_trim_whitespace(texts)
+        return compute.replace_substring_regex(texts, r"^(|NA|\?)$", "nan").cast("float64")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str
+    names: Sequence[str] | None
+    columns: Sequence[Column]
+    lines: Ints | None = None
+    """Each row's line, if it is from a file."""
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names and self.names[column] else f"column {column + 1}"
+
+    def where(self, row: int, column: int) -> str:
+        name = shown(self.names[column]) if self.names and self.names[column] else None
+        if self.lines is None:
+            return f"{self.source}, row {row}, column {name or column}"
+        return f"{self.source}, line {self.lines[row]}, column {column + 1}" + (
+            f" ({name})" if name else ""
+        )
+
+    def find(self, name: str) -> int | None:
+        """An exact match, or else one that differs only in case and spaces."""
+        for spelling in (str, folded, lambda text: folded(text.replace("_", " "))):
+            wanted = spelling(name)
+            found = [at for at, own in enumerate(self.names or ()) if spelling(own) == wanted]
+            if len(found) > 1:
+                raise InputError(f"{self.source} has several columns named {name!r}. Keep one.")
+            if found:
+                return found[0]
+        return None
+
+    def locate(self, wanted: str | int) -> int | None:
+        """By name, or by number counting from 1."""
+        column = self.find(wanted) if isinstance(wanted, str) else None
+        number = _NUMBERED.fullmatch(str(wanted).strip())
+        if column is None and number and 1 <= int(number[1]) <= len(self.columns):
+            return int(number[1]) - 1
+        return column
+
+    def demand(self, wanted: str | int, flag: str) -> int:
+        if (column := self.locate(wanted)) is not None:
+            return column
+        choices = f"one of {listing(self.names, FEW)}, or " if self.names else ""
+        raise InputError(
+            f"{self.source} has no column {wanted!r}. "
+            f"For {flag} give {choices}a number from 1 to {len(self.columns)}."
+        )
+
+    def read(self, column: int, text: bool | None) -> tuple[Floats, tuple[str, ...] | None]:
+        """Numbers, or else positions among the categories that follow. NaN is a missing cell.
+
+        `text` says which the column must hold, and `None` leaves that to its cells.
+        """
+        own = self.columns[column]
+        if not text and (numbers := own.in_bulk(self._decimal_commas)) is not None:
+            return numbers, None
+        values, codes = own.distinct
+        if text or (text is None and _are_categories(values, codes)):
+            filled = [math.nan if cells.is_missing(v) else at for at, v in enumerate(values)]
+            return np.array(filled, float)[codes], tuple(values)
+        parsed = np.empty(len(values))
+        for code, value in enumerate(values):
+            try:
+                parsed[code] = cells.to_number(value, self._decimal_commas)
+            except ValueError as error:
+                place = self.where(int(np.argmax(codes == code)), column)
+                raise InputError(f"{place}: {error}") from None
+        return parsed[codes], None
+
+    @cached_property
+    def _decimal_commas(self) -> bool:
+        """Only a comma is worth a search of a whole column."""
+        if self.lines is None:
+            return False
+        doubtful = [c for c in self.columns if "," in "".join(c.sample) and c.is_numeric]
+        return any(any(map(cells.shows_decimal_comma, c.sample)) for c in doubtful) or any(
+            any(map(cells.shows_decimal_comma, c.distinct[0])) for c in doubtful
+        )
+
+
+def _are_categories(values: list[str], codes: Ints) -> bool:
+    """Not so for numbers with a few stray words, or with units, which are mistakes to point out."""
+    numbers = [value for value in values if is_number(value)]
+    worded = [not (is_number(v) or cells.is_value(v) or is_absent(v)) for v in values]
+    words = [value for value, word in zip(values, worded, strict=True) if word]
+    if all(word.casefold() in cells.TRUTH for word in words):
+        return False
+    amounts = list(filter(cells.is_amount, words))
+    if 2 * len(amounts) > len(words) and (
+        len(amounts) > FEW or any(map(cells.is_measured, amounts))
+    ):
+        return False
+    rows = int(np.array(worded)[codes].sum())
+    if len(numbers) <= len(words) and rows > np.array([*map(is_number, values)])[codes].sum():
+        return True
+    # Such as the doors 2, 4 and 5more, or tickets of which some have letters.
+    whole = all(number.lstrip("+-").isdecimal() for number in numbers)
+    return whole and rows >= max(3, len(codes) / 10) and (len(numbers) <= FEW or len(words) > FEW)
