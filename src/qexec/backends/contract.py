@@ -10,8 +10,11 @@ from qexec.budget.usage import Usage
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Template
+from qexec.errors import ExecutionError
 from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Request, Workload
+from qexec.measurements.samples import Samples
+from qexec.measurements.tally import Tally
 from qexec.support.attribute_docs import with_attribute_help
 
 
@@ -31,6 +34,11 @@ class Backend(ABC):
     """Its shots cost money. So it needs a cap, and a run is saved after every step."""
     least_shots = 1
     """The fewest shots that a user may ask for."""
+
+    @property
+    def reads_phases(self) -> bool:
+        """Whether it takes templates that ask for observables or amplitudes, and not outcomes."""
+        return False
 
     def check(self, templates: Sequence[Template]) -> None:  # noqa: B027
         """Raise `InputError` for any circuit that cannot run here, before anything is spent.
@@ -79,12 +87,33 @@ class Backend(ABC):
         return None
 
 
+def answer_of(backend: Backend, request: Request) -> Any:
+    """Run a request, check that the answer fits it, and read its measurement."""
+    answer, rows = backend.run(request), len(request.batch.angles)
+    if isinstance(answer, Tally):
+        whole = np.shape(answer.counts) == (rows, request.batch.templates[0].n_outcomes)
+    else:
+        whole = isinstance(answer, list) and all(isinstance(part, Samples) for part in answer)
+        covered: Any = np.concatenate([[], *(part.rows for part in answer)]) if whole else []
+        whole = whole and np.array_equal(np.sort(covered), np.arange(rows))
+    if not whole:
+        raise ExecutionError(
+            f"The backend {backend.name!r} must answer with one Tally of its {rows:,} rows and "
+            "their outcomes, or with a list of Samples that has each row once."
+        )
+    return request.measurement.read(answer)
+
+
 class Wrapper(Backend):
     """A backend that changes one thing about another."""
 
     def __init__(self, inner: Backend) -> None:
         self.inner = inner
         self.name, self.exact, self.paid = inner.name, inner.exact, inner.paid
+
+    @property
+    def reads_phases(self) -> bool:
+        return self.inner.reads_phases
 
     def check(self, templates: Sequence[Template]) -> None:
         self.inner.check(templates)

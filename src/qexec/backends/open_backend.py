@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from types import TracebackType
@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from qexec.backends.cluster import Cluster
-from qexec.backends.contract import Backend
+from qexec.backends.contract import Backend, answer_of
+from qexec.backends.observing import as_run, exact_tally, request_on_shots, workload_as_run
 from qexec.budget.account import Account
 from qexec.budget.forecast import Forecast, expected_survival
 from qexec.budget.usage import Usage
-from qexec.errors import ExecutionError, InputError
-from qexec.measurements.kinds import Reading
+from qexec.circuits.template import Template
+from qexec.errors import InputError
 from qexec.measurements.request import Request, Workload
-from qexec.measurements.samples import Samples
 from qexec.measurements.tally import Tally
 from qexec.support.arrays import is_traced
 from qexec.support.facts import shown_briefly
@@ -73,13 +73,22 @@ class OpenBackend:
         self._calls += 1
         return int(Key(self.defaults["seed"], "call", self._calls).generator().integers(2**63))
 
+    def check(self, templates: Sequence[Template]) -> None:
+        """Refuse any circuit that cannot run here, before anything is spent."""
+        self.backend.check([form for each in templates for form in as_run(self.backend, each)])
+
     def forecast(self, workload: Workload) -> Usage:
         """What one request would spend, apart from the setup."""
-        return Usage() if self.exact else self.backend.forecast(workload)
+        return (
+            Usage()
+            if self.exact
+            else self.backend.forecast(workload_as_run(self.backend, workload))
+        )
 
     def report(self, total: Usage, workload: Workload | None, **details: Any) -> Forecast:
         """The answer to a dry run, with facts about the circuits of its typical request."""
         if workload is not None and workload.templates:
+            workload = workload_as_run(self.backend, workload)
             facts = self.backend.describe(workload)
             facts["expected_survival"] = expected_survival(workload.templates, workload.rows)
             details = (
@@ -101,24 +110,11 @@ class OpenBackend:
         elif not (finite := np.isfinite(request.batch.angles).all(1)).all():
             raise InputError(f"Row {np.argmin(finite)} has an angle that is NaN or infinite.")
         if self.exact:
-            return request.measurement.read(self._answer(request))
+            return exact_tally(self.backend, request)
+        request = request_on_shots(self.backend, request)
         with self.account.paying(self.setup, lambda: self.forecast(request.workload)):
-            return request.measurement.read(self._answer(request))
-
-    def _answer(self, request: Request) -> Reading:
-        answer, rows = self.backend.run(request), len(request.batch.angles)
-        if isinstance(answer, Tally):
-            whole = np.shape(answer.counts) == (rows, request.batch.templates[0].n_outcomes)
-        else:
-            whole = isinstance(answer, list) and all(isinstance(part, Samples) for part in answer)
-            covered: Any = np.concatenate([[], *(part.rows for part in answer)]) if whole else []
-            whole = whole and np.array_equal(np.sort(covered), np.arange(rows))
-        if not whole:
-            raise ExecutionError(
-                f"The backend {self.name!r} must answer with one Tally of its {rows:,} rows and "
-                "their outcomes, or with a list of Samples that has each row once."
-            )
-        return answer
+            tally: Tally = answer_of(self.backend, request)
+        return tally
 
     def precision(self) -> AbstractContextManager[object]:
         """Under this, JAX computes angles and gradients as precisely as the backend simulates."""

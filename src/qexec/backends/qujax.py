@@ -44,6 +44,10 @@ class QujaxBackend(Simulator):
         """A subclass may hold anything, and change at will."""
         return (self._asked_float64, self.native) if type(self) is QujaxBackend else None
 
+    @property
+    def reads_phases(self) -> bool:
+        return self.exact and type(self) is QujaxBackend
+
     def check(self, templates: Sequence[Template]) -> None:
         engine, float64 = native if self.native else _qujax_engine(), self.float64
         for template in templates:

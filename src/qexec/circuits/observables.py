@@ -99,6 +99,6 @@ class Observables:
         return (scaled[:, :, None] * [1, -1]).reshape(len(slopes), -1)
 
     def shares(self, scaled: Array) -> Array:
-        """A tally's shares, from (rows, sums) values less their constants and over their reaches."""
+        """A tally's shares, from (rows, sums) values that have been scaled to lie within 1 of 0."""
         both = namespace(scaled).stack([1 + scaled, 1 - scaled], axis=2)
         return both.reshape(len(scaled), -1) / (2 * len(self))

@@ -1,22 +1,24 @@
 """The exact gradient on the native engine, which undoes the gates one by one."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from qexec.backends.observing import exact_parts, exact_tally, joined
 from qexec.backends.open_backend import OpenBackend
 from qexec.backends.qujax import QujaxBackend, tally_of
 from qexec.backends.simulator import OnCluster
 from qexec.gradients.pullback import Slopes
-from qexec.measurements.request import Request
+from qexec.measurements.request import Batch, Request
 from qexec.measurements.tally import Tally
 from qexec.simulation.rounding import settled
-from qexec.support.arrays import Floats, jax_uses_float64
+from qexec.support.arrays import Floats
 
 
 def serves(backend: OpenBackend) -> bool:
     """A subclass may have changed what running means."""
-    core = backend.backend.inner if isinstance(backend.backend, OnCluster) else backend.backend
+    core = _core(backend)
     return type(core) is QujaxBackend and core.exact and core.native
 
 
@@ -25,10 +27,30 @@ def pull_back(
 ) -> Slopes:
     """From slopes in each row's conditional shares. If they are known ahead, one pass does."""
     backend.cluster.warn_if_bypassed()
-    batch, measurement = request.batch, request.measurement
-    float64 = jax_uses_float64() if backend.float64 is None else backend.float64
+    batch, template, core = request.batch, request.batch.templates[0], _core(backend)
+    parts = exact_parts(core, template)
     if callable(in_shares):
-        in_shares = in_shares(measurement.read(tally_of(batch, settled(batch, float64))))
-    slopes = measurement.in_outcomes(np.asarray(in_shares), batch.templates[0].n_outcomes)
-    found = settled(batch, float64, slopes, conditional=True)
-    return Slopes(found.slopes, measurement.read(tally_of(batch, found)))
+        in_shares = in_shares(
+            exact_tally(core, request) if parts else tally_of(batch, settled(batch, core.float64))
+        )
+    if not parts:
+        return _at_once(batch, core.float64, np.asarray(in_shares))
+    in_values = (in_shares[:, ::2] - in_shares[:, 1::2]) / template.n_outcomes
+    slopes, tallies = np.zeros_like(batch.angles), []
+    for part in parts:
+        own = part.in_shares(in_values[:, part.sums])
+        found, tally, _ = _at_once(part.batch(batch.angles), core.float64, own)
+        slopes[:, part.slots] += found.reshape(len(slopes), part.n_settings, -1).sum(1)[
+            :, : len(part.slots)
+        ]
+        tallies.append(tally)
+    return Slopes(slopes, joined(template, parts, tallies))
+
+
+def _at_once(batch: Batch, float64: bool, in_shares: Floats) -> Slopes:
+    found = settled(batch, float64, in_shares, conditional=True)
+    return Slopes(found.slopes, tally_of(batch, found))
+
+
+def _core(backend: OpenBackend) -> Any:
+    return backend.backend.inner if isinstance(backend.backend, OnCluster) else backend.backend

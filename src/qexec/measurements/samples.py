@@ -89,12 +89,6 @@ class Samples(NamedTuple):
         required = [value for _, value in self.template.postselect]
         return (self.bits[:, len(self.template.readout) :] == required).all(1)
 
-    def summed(self, columns: Floats) -> Tally:
-        """Add up (strings, columns) values over each row's surviving shots."""
-        sums = np.zeros((len(self.rows), columns.shape[1]))
-        np.add.at(sums, self.owners, columns * (self.counts * self.kept)[:, None])
-        return Tally(sums, self.shots)
-
     def tally(self) -> Tally:
         """Count each row's outcomes."""
         form, flips, n_rows = self.template, self.flips, len(self.rows)

@@ -30,6 +30,8 @@ class Tally(NamedTuple):
     """(rows,): the most that the calibration's own shot noise adds to a probability's."""
     log_scale: Array = None
     """(rows,): exact probabilities are `exp(log_scale)` times the counts, so none underflows."""
+    variances: Array = None
+    """(rows, observables): of the values that shots give for a template's observables."""
 
     @property
     def mitigated(self) -> bool:

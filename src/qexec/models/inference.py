@@ -10,7 +10,6 @@ from qexec.budget.usage import Usage
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.measurements.kinds import PROBABILITIES, Measurement
 from qexec.measurements.request import Batch, Request, Workload
 from qexec.measurements.tally import Tally
 from qexec.models.model import Encoded, Model, QuantumModel
@@ -31,14 +30,12 @@ def check_runs(
             "shots of, so leave out --backend and --shots."
         )
     try:
-        backend.backend.check(list(dict.fromkeys(t for part in parts for t in part.templates)))
+        backend.check(list(dict.fromkeys(t for part in parts for t in part.templates)))
     except InputError:
-        backend.backend.check([])  # A fault of the options belongs to no line.
+        backend.check([])  # A fault of the options belongs to no line.
         for part, data in zip(parts, sources, strict=False):
             if data.kind == "sentences":
-                results = attempt(
-                    lambda template: backend.backend.check([template]), part.templates
-                )
+                results = attempt(lambda template: backend.check([template]), part.templates)
                 accept(data, [results[shape] for shape in part.rows.shapes])
         raise
 
@@ -50,13 +47,12 @@ def measure(
     backend: OpenBackend,
     shots: int,
     key: Key,
-    measurement: Measurement = PROBABILITIES,
 ) -> Tally:
     """The rows of all parts, in order. Parts share a request, which saves jobs and compiling."""
 
     def execute(batch: Batch) -> Tally:
         own = key._replace(purpose=f"{key.purpose}-{len(tallies)}") if tallies else key
-        return backend.measure(Request(batch, shots, own, measurement))
+        return backend.measure(Request(batch, shots, own))
 
     tallies: list[Tally] = []
     for pieces in _requests(parts):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qexec.measurements.kinds import PROBABILITIES, Measurement
 from qexec.measurements.tally import Tally
 from qexec.support.arrays import Array, Floats
 
@@ -21,7 +20,6 @@ class Objective(NamedTuple):
     """A row with fewer surviving shots scores what guessing would."""
     linear: bool = False
     """In the shares, so that its slopes are the same at any."""
-    measurement: Measurement = PROBABILITIES
     centred: bool = False
     """Its slopes must be taken at the circuit itself, and not at the mean of distant probes."""
 

@@ -56,7 +56,7 @@ class Register:
 
 class Plan(NamedTuple):
     registers: list[Register]
-    """Each comes after its inputs. The last holds the probabilities, or a coherent readout's state."""
+    """Each comes after its inputs. The last holds the probabilities or, if coherent, the state."""
     bits: int
     """Of the largest."""
     wide: bool

@@ -101,7 +101,7 @@ class ThroughAngles(Differentiator):
 
     def _request(self, batch: Batch, plan: Plan, step: int) -> Request:
         key = Key(self.problem.seed, "step", step)
-        return Request(batch, plan.shots, key, self.problem.objective.measurement)
+        return Request(batch, plan.shots, key)
 
 
 class ByAdjoint(ThroughAngles):

@@ -58,8 +58,8 @@ class Problem(NamedTuple):
         return self.backend.spent + self.uncounted
 
     def measure(self, weights: Floats, splits: Sequence[Split], shots: int, key: Key) -> Tally:
-        parts, measurement = [split.encoded for split in splits], self.objective.measurement
-        return inference.measure(self.model, weights, parts, self.backend, shots, key, measurement)
+        parts = [split.encoded for split in splits]
+        return inference.measure(self.model, weights, parts, self.backend, shots, key)
 
 
 def batch_rows(n_rows: int, size: int, seed: int, step: int) -> Ints:

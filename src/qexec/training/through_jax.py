@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from qexec.backends.contract import Backend
+from qexec.backends.observing import exact_tally
 from qexec.circuits.angles import reduced
 from qexec.circuits.template import Template
 from qexec.gradients import autodiff
@@ -70,8 +71,7 @@ def _in_angles(
 ) -> Estimate:
     def measure(angles: Array) -> Tally:
         batch = Batch(templates, shapes, angles)
-        request = Request(batch, 0, Key(0, "step"), objective.measurement)
-        return request.measurement.read(backend.run(request))
+        return exact_tally(backend, Request(batch, 0, Key(0, "step")))
 
     return _estimate(measure, angles, objective.weighted(factors), targets)
 

@@ -1,0 +1,125 @@
+"""Expectation values from shots: sharing a row's shots among settings, and adding them up again."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from qexec.circuits.memo import memoised
+from qexec.circuits.observables import Observables
+from qexec.circuits.settings import Settings, settings_of
+from qexec.circuits.template import Template
+from qexec.errors import InputError
+from qexec.measurements.kinds import Reading
+from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
+from qexec.measurements.tally import Tally
+from qexec.support.arrays import Floats, Ints, row_blocks, sums_at
+
+# A job gives every circuit the same shots, so a heavy setting is listed several times. This is the
+# most listings for each setting, on average, and the variance that fewer of them may add.
+_MOST_LISTINGS, _TOLERATED = 16, 1.03
+_CELLS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Expectations:
+    """Of a template's observables. No array of all outcomes is made."""
+
+    observed: Observables
+    settings: Settings
+    listed: Ints
+    """The setting of each circuit that a row runs."""
+    shots: int
+    """Of each of those circuits."""
+
+    @classmethod
+    def of(cls, template: Template, total: int, least: int = 1) -> Self:
+        """For `total` shots of a row, on a backend that runs a circuit at least `least` times."""
+        assert template.observed
+        settings = settings_of(template)
+        if total < (needed := least * len(settings.members)):
+            raise InputError(
+                f"These observables take {len(settings.members):,} measurement settings, which "
+                f"{total:,} shots cannot cover. Use --shots {needed} or more."
+            )
+        listed = _listing(template, total, least)
+        return cls(template.observed, settings, listed, total // len(listed))
+
+    def read(self, reading: Reading) -> Tally:
+        """A row is empty if any of its settings kept no shot."""
+        if isinstance(reading, Tally):
+            every = np.arange(len(reading.counts))
+            reading = [Samples.of_tally(self.settings.template, every, reading)]
+        n_rows = sum(len(part.rows) for part in reading) // len(self.listed)
+        n_sums, shots = len(self.observed), np.zeros(n_rows)
+        moments = np.zeros((len(self.settings.members), 5, n_rows, n_sums))
+        for part in reading:
+            self._add_moments(part, moments)
+            shots += sums_at(part.rows // len(self.listed), part.shots.astype(float), n_rows)
+        kept, total, squared_kept, squared_total, squares = moments.swapaxes(0, 1)
+        whole, divisor = (kept[:, :, 0] >= 0.5).all(0), np.maximum(kept, 0.5)
+        means = total / divisor
+        # One more shot of a random state stands in for Bessel's correction, so that shots which
+        # happen to agree do not claim an error of zero.
+        random = [(self.observed.weights[own] ** 2).sum(0) for own in self.settings.members]
+        scatter = squares - 2 * means * squared_total + means**2 * squared_kept
+        variances = ((scatter.clip(min=0) + np.array(random)[:, None]) / divisor**2).sum(0)
+        variances += np.max([self._calibration_variance(part) for part in reading], axis=0)
+        counts = self.observed.shares(means.sum(0)) * (whole * kept[:, :, 0].sum(0))[:, None]
+        return Tally(counts, shots.astype(int), variances=variances * self.observed.reaches**2)
+
+    def _add_moments(self, part: Samples, moments: Floats) -> None:
+        """With each shot's weight w and score s: the sums of w, ws, ww, wws and wwss."""
+        rows, places = np.divmod(part.rows[part.owners], len(self.listed))
+        settings, (_, _, n_rows, n_sums) = self.listed[places], moments.shape
+        order = np.argsort(settings, kind="stable")
+        present, starts = np.unique(settings[order], return_index=True)
+        for setting, strings in zip(present, np.split(order, starts[1:]), strict=False):
+            own = self.settings.members[setting]
+            size = _CELLS_AT_ONCE // (len(own) + part.bits.shape[1] + n_sums) + 1
+            for some in (strings[block] for block in row_blocks(len(strings), size)):
+                weights, products = _of_strings(part, some, self.observed.letters[own] > 0)
+                scores, once = products @ self.observed.weights[own], part.counts[some] * weights
+                cells = rows[some, None] * n_sums + np.arange(n_sums)
+                once, twice = (np.repeat(w[:, None], n_sums, 1) for w in (once, once * weights))
+                terms = once, once * scores, twice, twice * scores, twice * scores**2
+                for moment, term in zip(moments[setting], terms, strict=True):
+                    moment += sums_at(cells, term, n_rows * n_sums).reshape(n_rows, n_sums)
+
+    def _calibration_variance(self, part: Samples) -> Floats:
+        """(sums,): the most that the calibration's own shot noise adds."""
+        if part.flips is None:
+            return np.zeros(len(self.observed))
+        on_wires = (self.observed.letters > 0).T @ abs(self.observed.weights)
+        leverage = np.pad(on_wires, ((0, len(part.template.postselect)), (0, 0)), constant_values=1)
+        each = part.flips.max(1) / (1 - part.flips.sum(1)) ** 2 / CALIBRATION_SHOTS
+        return np.asarray(each @ (2 * leverage) ** 2)
+
+
+def _of_strings(part: Samples, strings: Ints, supports: Any) -> tuple[Floats, Floats]:
+    """Each string's weight in place of its survival, and its value of each of some products."""
+    bits, width = part.bits[strings], supports.shape[1]
+    required = np.array([value for _, value in part.template.postselect], bool)
+    if part.flips is None:
+        odd = (bits[:, :width].astype(np.float32) @ supports.T).astype(np.int32) & 1
+        return (bits[:, width:] == required).all(1).astype(float), 1.0 - 2 * odd
+    zero, one = part.flips.T
+    signs = (1 - 2.0 * bits - (one - zero)) / (1 - zero - one)  # Each has the true Z as its mean.
+    read, weights = signs[:, :width], ((1 + signs[:, width:] * (1 - 2 * required)) / 2).prod(1)
+    odd = ((read < 0).astype(np.float32) @ supports.T).astype(np.int32) & 1
+    return weights, (1 - 2 * odd) * np.exp(np.log(abs(read).clip(1e-300)) @ supports.T)
+
+
+@memoised
+def _listing(template: Template, total: int, least: int) -> Ints:
+    """The fewest circuits that come near to sharing the shots in proportion to the spreads."""
+    spreads = settings_of(template).spreads + 1e-300
+    most = min(_MOST_LISTINGS * len(spreads), total // least)
+    # Each further listing goes where it lowers the variance most.
+    times = np.arange(1, min(most - len(spreads) + 1, _CELLS_AT_ONCE // len(spreads) + 2))
+    gains = (spreads[:, None] / spreads.max()) ** 2 / (times * (times + 1))
+    best = np.argsort(-gains, axis=None, kind="stable")[: most - len(spreads)]
+    left = ((spreads / spreads.max()) ** 2).sum() - np.append(0, gains.ravel()[best].cumsum())
+    variances = left / (total // (len(spreads) + np.arange(len(left))))
+    extra = best[: (variances <= _TOLERATED * variances.min()).argmax()] // max(len(times), 1)
+    return np.sort(np.append(np.arange(len(spreads)), extra))
