@@ -5,8 +5,11 @@ from .api.execution import Result as Result
 from .api.execution import run as run
 from .api.loading import load as load
 from .api.opening import backend as backend
+from .api.regressor import Regressor as Regressor
+from .api.results import Estimates as Estimates
 from .api.results import Evaluation as Evaluation
 from .api.results import Prediction as Prediction
+from .api.results import RegressionEvaluation as RegressionEvaluation
 from .api.resuming import resume as resume
 from .api.runs import Run as Run
 from .api.sampling import Shots as Shots
@@ -27,6 +30,7 @@ from .errors import QexecWarning as QexecWarning
 from .interop.lambeq_weights import from_lambeq as from_lambeq
 from .interop.lambeq_weights import to_lambeq as to_lambeq
 from .interop.scikit_learn import QuantumClassifier as QuantumClassifier
+from .interop.scikit_learn import QuantumRegressor as QuantumRegressor
 from .measurements.request import Request as Request
 from .measurements.request import Workload as Workload
 from .measurements.samples import Samples as Samples

@@ -5,13 +5,15 @@ from typing import Any, Literal, Unpack, cast, overload
 
 import numpy as np
 
-from qexec.api.classifier import Classifier
-from qexec.api.loading import load
-from qexec.api.results import Prediction
+from qexec.api.loading import load_trained
+from qexec.api.predictor import AnyPredictor, Predictor
+from qexec.api.results import Estimates, Prediction
 from qexec.api.runs import Run
+from qexec.api.trained import Trained
 from qexec.budget.forecast import Forecast
 from qexec.errors import InputError
 from qexec.objectives.intervals import intervals, survival_intervals
+from qexec.objectives.regression import MeanBit
 from qexec.options.describing import documented
 from qexec.options.keywords import CheckKeywords, PredictKeywords
 from qexec.options.parsing import only, parse_keywords
@@ -36,7 +38,7 @@ class Agreement:
     differing_rows: list[int]
     """Positions of the rows whose probabilities or survival lie outside shot error."""
     largest_difference: float
-    """In any class probability."""
+    """In any class probability or, for a regressor, in the chance that a readout bit is 1."""
     bias: float
     """The mean probability that shots give to the exact prediction, less the exact one."""
     biased: bool
@@ -56,7 +58,7 @@ class Agreement:
 
 @overload
 def check(
-    run: PathLike | Run | Classifier,
+    run: PathLike | Run[Any] | AnyPredictor,
     data: Any,
     *,
     dry_run: Literal[False] = False,
@@ -64,7 +66,7 @@ def check(
 ) -> Agreement: ...
 @overload
 def check(
-    run: PathLike | Run | Classifier,
+    run: PathLike | Run[Any] | AnyPredictor,
     data: Any,
     *,
     dry_run: Literal[True],
@@ -72,11 +74,15 @@ def check(
 ) -> Forecast: ...
 @overload
 def check(
-    run: PathLike | Run | Classifier, data: Any, *, dry_run: bool, **keywords: Unpack[CheckKeywords]
+    run: PathLike | Run[Any] | AnyPredictor,
+    data: Any,
+    *,
+    dry_run: bool,
+    **keywords: Unpack[CheckKeywords],
 ) -> Agreement | Forecast: ...
 @documented(CheckKeywords)
 def check(
-    run: PathLike | Run | Classifier,
+    run: PathLike | Run[Any] | AnyPredictor,
     data: Any,
     *,
     dry_run: bool = False,
@@ -85,24 +91,32 @@ def check(
     """Compare a shot backend, `aer` by default, with exact simulation of the same weights.
 
     Args:
-        run: A run folder, a model file, a `Run` or a `Classifier`.
+        run: A run folder, a model file, a `Run`, a `Classifier` or a `Regressor`.
         data: A file, or rows or sentences in memory.
     """
     run = run.model if isinstance(run, Run) else run
-    classifier, given = (
-        run if isinstance(run, Classifier) else load(run),
-        parse_keywords(CheckKeywords, keywords),
-    )
+    predictor = run if isinstance(run, Trained) else load_trained(run)
+    if not isinstance(predictor, Predictor):
+        raise InputError("A check needs a classifier or a regressor, which takes rows of data.")
+    given = parse_keywords(CheckKeywords, keywords)
     options = only(PredictKeywords, {"backend": "aer", **given, "extra_shots": 0})
     if options["backend"] == "qujax" and "shots" not in options:
         raise InputError("Exact simulation would be compared with itself. Add --shots.")
-    dataset = classifier.read(data, labelled=False)
+    dataset = predictor.read(data, labelled=False)
     # Exact first: if that is refused, no shot has been spent.
-    exact = classifier.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
-    sampled = classifier.infer(dataset, dry_run=dry_run, **options)
+    exact = predictor.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
+    sampled = predictor.infer(dataset, dry_run=dry_run, **options)
     if isinstance(exact, Forecast) or isinstance(sampled, Forecast):
         return cast(Forecast, sampled)
-    return _compare(exact, sampled, (given.get("tolerance") or 0) + _ROUNDING)
+    return _compare(_by_class(exact), _by_class(sampled), (given.get("tolerance") or 0) + _ROUNDING)
+
+
+def _by_class(found: Prediction | Estimates) -> Prediction:
+    """A regressor's value is affine in the chance that a readout bit is 1."""
+    if isinstance(found, Prediction):
+        return found
+    decoding, miss = MeanBit.of(found.tally.counts.shape[1]), np.full(len(found.values), 0.05)
+    return Prediction((0, 1), found.survival, found.spent, found.tally, decoding, miss)
 
 
 def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreement:

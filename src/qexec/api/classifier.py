@@ -1,14 +1,14 @@
 """A trained model whose labels are classes."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
 from qexec.api.predictor import Predictor, RunAgain
-from qexec.api.results import Evaluation, Prediction, evaluation
+from qexec.api.results import FURTHER_SCORES, Evaluation, Prediction, printed_scores, survival_of
 from qexec.api.trained import Scored, Scores
 from qexec.backends.open_backend import OpenBackend
 from qexec.budget.usage import Usage
@@ -18,16 +18,18 @@ from qexec.datasets.labels import class_indices
 from qexec.errors import InputError, listing
 from qexec.formats.model_file import ClassifierFile, ModelFile
 from qexec.measurements.tally import Tally
-from qexec.models.model import QuantumModel
+from qexec.models.model import Encoded, QuantumModel
 from qexec.objectives.classification import COSTS, checked_table, classification
 from qexec.objectives.decoding import Decoding, OutcomeMap, is_by_outcome, nearest_classes
 from qexec.objectives.intervals import extra_rounds, with_extra_shots
 from qexec.objectives.objective import Objective
+from qexec.objectives.scores import class_scores
 from qexec.options.describing import documented
 from qexec.options.keywords import PredictKeywords
 from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.facts import shown_briefly
+from qexec.training.problem import Split
 
 _STORED = "classes", "outcome_map", "class_weights"
 
@@ -109,17 +111,56 @@ class Classifier(Predictor[Prediction, Evaluation]):
     def summarise(self, objective: Objective, scored: Mapping[str, Scored]) -> Scores:
         found = {n: self._evaluation(rows, objective, "", Usage()) for n, rows in scored.items()}
         train, test = found.get("train"), found.get("test")
-        summary = {
+        summary: dict[str, Any] = {
             "cost": train and train.cost,
             "train_accuracy": train and train.accuracy,
             "test_accuracy": test and test.accuracy,
             "majority_accuracy": (last := test or train) and last.majority_accuracy,
         }
-        return Scores(summary, {name: score.confusion for name, score in found.items()})
+        summary |= {f"test_{name}": getattr(test, name, None) for name in FURTHER_SCORES}
+        if test:  # As JSON has it, so that a stored summary equals a fresh one.
+            summary["test_accuracy_interval"] = list(test.accuracy_interval)
+        confusion = {name: score.confusion for name, score in found.items()}
+        return Scores(summary, confusion, self._doubt(scored, found) if scored else None)
 
     def headline(self, summary: Mapping[str, Any]) -> dict[str, Any]:
         facts = {name: summary[name] for name in ("cost", "train_accuracy", "test_accuracy")}
+        facts |= printed_scores(summary, "test_")
+        facts["logistic regression"] = summary.get("baseline_accuracy")
+        if self.class_weights:
+            facts["its balanced accuracy"] = summary.get("baseline_balanced_accuracy")
         return facts | {"majority_class": summary["majority_accuracy"]}
+
+    def split(self, encoded: Encoded, targets: Array, sample_weights: Floats | None) -> Split:
+        if self.class_weights is None:
+            return Split(encoded, targets, sample_weights)
+        factors = np.array(self.class_weights)[targets]
+        return Split(encoded, targets, factors * (1 if sample_weights is None else sample_weights))
+
+    def _sample_weights(self, split: Split) -> Floats | None:
+        """Scores count rows as the user weighed them. Class weights are for the cost alone."""
+        if self.class_weights is None or split.weights is None:
+            return split.weights
+        return np.asarray(split.weights / np.array(self.class_weights)[split.targets])
+
+    def _doubt(self, scored: Mapping[str, Scored], found: Mapping[str, Evaluation]) -> str | None:
+        name, train = [*scored][-1], scored["train"].split
+        commonest = np.bincount(train.targets, self._sample_weights(train)).argmax()
+        judged = scored[name].split
+        sizes = np.bincount(judged.targets, self._sample_weights(judged), len(self.classes))
+        measure, score = "accuracy", found[name].accuracy
+        if self.class_weights:
+            measure, score, sizes = "balanced accuracy", found[name].balanced_accuracy, sizes > 0
+        if score > (guessed := sizes[commonest] / sizes.sum()) + 1e-9:
+            return None
+        rare = not self.class_weights and guessed > 0.8
+        return (
+            "The model does no better than always guessing the training rows' commonest class, "
+            f"{listing([self.classes[commonest]])}: its {name} {measure} is {score:.3f}, and the "
+            f"guess has {guessed:.3f}."
+            + " To find rare classes, add --class-weight balanced."
+            * rare
+        )
 
     def _rounds(self, backend: OpenBackend, options: PredictKeywords) -> list[int]:
         """The later ones are for rows too close to call."""
@@ -138,7 +179,23 @@ class Classifier(Predictor[Prediction, Evaluation]):
         self, scored: Scored, objective: Objective, backend: str, spent: Usage
     ) -> Evaluation:
         split, tally = scored
-        return evaluation(tally, split.targets, backend, self.decoding, objective, spent)
+        chances, weights = self.decoding.probabilities(tally), self._sample_weights(split)
+        scores = class_scores(split.targets, chances, np.asarray(tally.empty), weights)
+        return Evaluation(
+            backend,
+            len(split.targets),
+            scores.accuracy,
+            split.mean(objective.costs(tally, split.targets)),
+            scores.majority_accuracy,
+            *survival_of(tally),
+            scores.confusion,
+            *astuple(spent)[:4],
+            scores.balanced_accuracy,
+            scores.macro_f1,
+            scores.auc,
+            scores.accuracy_interval,
+            dict(zip(map(str, self.classes), scores.recall, strict=True)),
+        )
 
     def _stored(self) -> dict[str, Any]:
         return super()._stored() | {name: getattr(self, name) for name in _STORED}

@@ -1,5 +1,6 @@
 """A trained model that takes rows: reading them, running them on a backend, and forecasts."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,8 +9,12 @@ from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, Unpack, over
 
 import numpy as np
 
+from qexec.api.loading import run_path
 from qexec.api.opening import backend_for
+from qexec.api.provenance import provenance
 from qexec.api.results import Estimates, Prediction
+from qexec.api.saved_evaluations import save_evaluation
+from qexec.api.stored_options import options_to_json
 from qexec.api.trained import Scored, Trained
 from qexec.backends.open_backend import OpenBackend
 from qexec.budget.forecast import Forecast
@@ -23,11 +28,12 @@ from qexec.models.inference import check_runs, forecast_measure, measure, worklo
 from qexec.models.model import Encoded, QuantumModel
 from qexec.objectives.objective import Objective
 from qexec.options.describing import documented
-from qexec.options.keywords import BackendKeywords, EvaluateKeywords, PredictKeywords
+from qexec.options.keywords import BackendKeywords, EvaluateKeywords, FitKeywords, PredictKeywords
 from qexec.options.parsing import Keywords, only, parse_keywords
 from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.randomness import Key
 from qexec.training.problem import Split
+from qexec.training.run_folder import RunFolder
 
 _Found = TypeVar("_Found", Prediction, Estimates)
 _Score = TypeVar("_Score")
@@ -132,6 +138,7 @@ class Predictor(Trained, Generic[_Found, _Score]):
         options = self._options(EvaluateKeywords, keywords)
         dataset, cost = self.read(data, labels, label=options.get("label")), options.get("cost")
         targets = self.targets(dataset)
+        folder = None if (run := options.get("save")) is None else RunFolder.existing(run_path(run))
         with self._opened(dataset, options) as (backend, encoded):
             shots = backend.shots(options.get("shots"))
             if dry_run:
@@ -139,18 +146,33 @@ class Predictor(Trained, Generic[_Found, _Score]):
             if cost is None and shots and str(self.cost) == "cross-entropy":
                 cost = "hamming"
             objective = self.objective(cost, backend.exact)
+            if folder is not None:
+                origin = provenance(backend, workload_of([encoded], shots), options.get("device"))
             before, key = backend.spent, Key(backend.seed(options.get("seed")), "evaluate")
             tally = measure(self.model, self.weights, [encoded], backend, shots, key)
             spent = backend.spent - before
         warn_of_empty_rows(tally.empty, self.if_empty)
-        scored = Scored(self.split(encoded, targets, None), tally)
-        return self._evaluation(scored, objective, backend.name, spent)
+        scored = Scored(self.split(encoded, targets, dataset.weights), tally)
+        scores = self._evaluation(scored, objective, backend.name, spent)
+        if folder is not None:
+            given = options_to_json(only(FitKeywords, options))["options"]
+            facts = {"data": dataset.source, "backend": backend.name, "shots": shots}
+            figures = json.loads(json.dumps(vars(scores)))
+            save_evaluation(folder, self, **facts, options=given, scores=figures, provenance=origin)
+        return scores
 
     def read(
         self, data: Any, labels: Any = None, *, label: str | None = None, labelled: bool = True
     ) -> Dataset:
         """`data` with its columns matched to the training data's."""
-        return load_dataset(data, labels, label=label, labelled=labelled, expected=self.columns)
+        return load_dataset(
+            data,
+            labels,
+            label=label,
+            labelled=labelled,
+            continuous=not self.columns.classes,
+            expected=self.columns,
+        )
 
     @property
     def columns(self) -> Columns:
@@ -210,6 +232,9 @@ class Predictor(Trained, Generic[_Found, _Score]):
         with backend_for(options) as backend:
             check_runs(self.model, [encoded], backend, [data])
             yield backend, encoded
+
+
+AnyPredictor: TypeAlias = Predictor[Any, Any]
 
 
 def _at_most(encoded: Encoded, backend: OpenBackend, rounds: list[int]) -> Usage:

@@ -1,6 +1,7 @@
 """What predicting and scoring give back."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +13,10 @@ from qexec.errors import listing
 from qexec.measurements.tally import Tally
 from qexec.objectives.decoding import Decoding
 from qexec.objectives.intervals import intervals
-from qexec.objectives.objective import Objective
 from qexec.support.arrays import Floats, Ints
 from qexec.support.facts import shown_briefly
+
+_MOST_RECALLS = 4
 
 
 @shown_briefly(
@@ -128,31 +130,86 @@ class Evaluation:
     qpu_seconds: float | None
     billed_seconds: float | None
 
+    balanced_accuracy: float
+    """The mean recall of the classes that occur."""
+    macro_f1: float
+    """The mean F1 of the classes that occur or are predicted."""
+    auc: float | None
+    """The mean area under the ROC curve of one class against the rest; `None` for one class."""
+    accuracy_interval: tuple[float, float]
+    """Wilson's 95% interval, for the chance of these rows being drawn."""
+    recall: dict[str, float | None]
+    """By class: the share of its rows that are found; `None` if it has none."""
+
     @property
     def facts(self) -> dict[str, Any]:
         """The figures worth printing."""
-        facts, usual = vars(self), {"survival": 1, "empty_rows": 0, "jobs": 0, "shots": 0}
-        return (
-            facts
-            | {k: None for k, v in usual.items() if round(facts[k], 4) == v}
-            | {"confusion": None}
-        )
+        first = {name: vars(self)[name] for name in ("backend", "rows", "accuracy")}
+        return first | printed_scores(vars(self)) | _unusual(self, *FURTHER_SCORES, "confusion")
 
 
-def evaluation(
-    tally: Tally, labels: Ints, backend: str, decoding: Decoding, objective: Objective, spent: Usage
-) -> Evaluation:
-    n_classes, answered = decoding.n_classes, ~np.asarray(tally.empty)
-    chosen = decoding.probabilities(tally).argmax(1)
-    pairs = np.bincount((labels * n_classes + chosen)[answered], minlength=n_classes**2)
-    return Evaluation(
-        backend,
-        len(labels),
-        float(np.mean((chosen == labels) & answered)),
-        float(np.mean(np.asarray(objective.costs(tally, labels), float))),
-        float(np.bincount(labels).max() / len(labels)),
-        float(np.mean(tally.survival, dtype=float)),
-        int(tally.empty.sum()),
-        pairs.reshape(n_classes, n_classes).tolist(),
-        *astuple(spent)[:4],
-    )
+FURTHER_SCORES = "accuracy_interval", "balanced_accuracy", "macro_f1", "auc", "recall"
+"""Beside the accuracy. A run's summary has them for its test rows."""
+
+
+def printed_scores(scores: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The further scores, from keys that have this prefix."""
+    interval, balanced, f1, auc, recall = (scores.get(prefix + name) for name in FURTHER_SCORES)
+    worst = sorted((share, label) for label, share in (recall or {}).items() if share is not None)
+    shown = ", ".join(f"{label[:20]}: {share:.3g}" for share, label in worst[:_MOST_RECALLS])
+    return {
+        "95% interval": interval and "{:.3f} to {:.3f}".format(*interval),
+        "balanced accuracy": balanced,
+        "macro F1": f1,
+        "AUC": auc,
+        "recall" if len(worst) <= _MOST_RECALLS else "lowest recall": shown or None,
+    }
+
+
+@shown_briefly(lambda scores: scores.facts)
+@dataclass(frozen=True)
+class RegressionEvaluation:
+    """A regressor's scores on labelled rows. All but the cost include the noise of any shots."""
+
+    backend: str
+    """The backend's name."""
+    rows: int
+    """How many were scored."""
+    r2: float | None
+    """The share of these targets' variance that is explained; `None` if they are all equal."""
+    rmse: float
+    """The root of the mean squared error, in the target's units."""
+    mae: float
+    """The mean absolute error."""
+    cost: float
+    """The mean squared error over the training targets' variance, without bias on shots."""
+    survival: float
+    """The mean share that passed post-selection."""
+    empty_rows: int
+    """Those in which nothing survived. They count as guesses."""
+    jobs: int
+    """Spent by this call, as are the shots and seconds. See `Usage`."""
+    shots: int
+    qpu_seconds: float | None
+    billed_seconds: float | None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures worth printing."""
+        return {
+            k.upper() if k in ("r2", "rmse", "mae") else k: v for k, v in _unusual(self).items()
+        }
+
+
+def survival_of(tally: Tally) -> tuple[float, int]:
+    """The mean survival, and the number of empty rows."""
+    return float(np.mean(tally.survival, dtype=float)), int(tally.empty.sum())
+
+
+def _unusual(scores: Any, *left_out: str) -> dict[str, Any]:
+    usual = {"survival": 1, "empty_rows": 0, "jobs": 0, "shots": 0}
+    return {
+        name: value
+        for name, value in vars(scores).items()
+        if name not in left_out and (name not in usual or round(value, 4) != usual[name])
+    }

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 import numpy as np
 from typing_extensions import TypeVar
 
+from qexec.api.provenance import provenance
 from qexec.api.trained import Scored, Trained
 from qexec.errors import BudgetError, warn
-from qexec.formats.run_files import ResultsFile
+from qexec.formats.run_files import Provenance, ResultsFile
 from qexec.measurements.tally import warn_of_empty_rows
 from qexec.models.model import QuantumModel
 from qexec.options.keywords import WatchKeywords
@@ -20,6 +21,7 @@ from qexec.support.arrays import Floats
 from qexec.support.display import NO_LOSS
 from qexec.support.facts import shown_briefly
 from qexec.training.loop import Trainer
+from qexec.training.run_folder import RunFolder
 from qexec.training.state import Progress
 
 if TYPE_CHECKING:
@@ -75,6 +77,7 @@ def finish(
     """
     objective, folder = trainer.problem.objective, trainer.folder
     with trainer.saving_on_error():
+        origin = folder and _provenance(trainer, folder)
         try:
             status = trainer.train(watching.get("callback"), bool(watching.get("progress")))
             splits, tally = trainer.score()
@@ -92,9 +95,12 @@ def finish(
         summary = _summary(trainer, status, scored, scores.summary | dict(known), began)
         if folder is not None:
             survival = [] if summary["survival"] is None else _quantiles(tally.survival)
-            folder.write_results(
-                ResultsFile(summary=summary, confusion=dict(scores.confusion), survival=survival)
-            )
+            kept: dict[str, Any] = {
+                "confusion": scores.confusion,
+                "survival": survival,
+                "provenance": origin,
+            }
+            folder.write_results(ResultsFile(summary=summary, **kept))
             trainer.save()  # After the results, or a kill between them would pay for scoring twice.
     warn_of_empty_rows(tally.empty, trained.if_empty)
     if skipped := sum(progress.cost is None for progress in trainer.history):
@@ -102,6 +108,16 @@ def finish(
     if scores.doubt and trainer.state.step:
         warn(scores.doubt)
     return Run(trained, summary, trainer.history, folder.path if folder else None)
+
+
+def _provenance(trainer: Trainer, folder: RunFolder) -> Provenance:
+    """Of a training step."""
+    method, plan = trainer.fitter.differentiator, trainer.plan
+    workload, device = (
+        method.workload(method.rows(plan, 0), plan),
+        folder.read_run().options.get("device"),
+    )
+    return provenance(trainer.problem.backend, workload, None if device is None else str(device))
 
 
 def _summary(

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from qexec.api.classifier import Classifier
+from qexec.api.predictor import AnyPredictor
 from qexec.datasets import builtin
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices, find_classes
 from qexec.datasets.loading import load_dataset
 from qexec.datasets.splitting import hold_out
+from qexec.datasets.targets import numeric_targets
+from qexec.datasets.weighting import weighted
 from qexec.errors import InputError
 from qexec.options.keywords import FitKeywords, SourceKeywords
+from qexec.support.arrays import Ints
 from qexec.support.randomness import Key
 
 _HELD_OUT = 0.2
@@ -28,10 +31,12 @@ class Sources(NamedTuple):
     label: str | None
     test: Any
     validation: Any
+    sample_weight: Any = None
 
     @classmethod
     def of(cls, data: Any, labels: Any, given: SourceKeywords) -> Self:
-        return cls(data, labels, given.get("label"), given.get("test"), given.get("validation"))
+        others = given.get("test"), given.get("validation"), given.get("sample_weight")
+        return cls(data, labels, given.get("label"), *others)
 
     @property
     def is_builtin(self) -> bool:
@@ -43,19 +48,24 @@ class Sources(NamedTuple):
 
 
 def load_splits(
-    sources: Sources, options: FitKeywords, start: Classifier | None, note: Callable[[str], None]
+    sources: Sources, options: FitKeywords, start: AnyPredictor | None, note: Callable[[str], None]
 ) -> tuple[dict[str, Dataset], tuple[Label, ...]]:
-    """The `train`, `test` and `validation` splits that exist, and the classes."""
+    """The `train`, `test` and `validation` splits that exist, and the classes, if any."""
     data, splits = sources.data, {}
     if sources.is_builtin:
         data, splits["test"] = builtin.dataset(data)
-    known = start.columns if start else None
-    train = load_dataset(data, sources.labels, label=sources.label, expected=known)
-    classes = start.classes if start else find_classes(train)
+    known, numeric = start.columns if start else None, _task(options, start) == "regression"
+    train = load_dataset(
+        data, sources.labels, label=sources.label, continuous=numeric, expected=known
+    )
+    train = weighted(train, sources.sample_weight)
+    classes = start.columns.classes if start else () if numeric else find_classes(train)
     expected = known or Columns.of(train, classes)
     for name, source in {"test": sources.test, "validation": sources.validation}.items():
         if source is not None:
-            splits[name] = load_dataset(source, label=sources.label, expected=expected)
+            splits[name] = load_dataset(
+                source, label=sources.label, continuous=numeric, expected=expected
+            )
     if "validation" in splits and "test" in splits and _same(splits["validation"], splits["test"]):
         raise InputError("--validation is the test data, which must never choose the model.")
     if options.get("holdout") and "test" in splits:
@@ -68,7 +78,7 @@ def load_splits(
         if wanted and name not in splits:
             generator = Key(split_seed(options, start), f"{name} split").generator()
             total = len(train)
-            train, held = hold_out(train, class_indices(train, classes), wanted, generator)
+            train, held = hold_out(train, _strata(train, classes, wanted), wanted, generator)
             if name == "validation" and not len(held):
                 raise InputError(f"{total} rows are too few to validate on. Add --validation FILE.")
             note(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
@@ -76,7 +86,21 @@ def load_splits(
     return {"train": train} | splits, classes
 
 
-def split_seed(options: FitKeywords, start: Classifier | None) -> int:
+def _task(options: FitKeywords, start: AnyPredictor | None) -> str | None:
+    if start and options.get("task") not in (None, start.task):
+        raise InputError(f"The model in --init is for {start.task}, which cannot change.")
+    return start.task if start else options.get("task")
+
+
+def _strata(train: Dataset, classes: tuple[Label, ...], share: float) -> Ints:
+    """Classes or, for a regression, up to ten stretches of the rows in order of their targets."""
+    if classes:
+        return class_indices(train, classes)
+    ranks = np.argsort(np.argsort(numeric_targets(train), kind="stable"))
+    return ranks * int(np.clip(len(train) * min(share, 1 - share) / 20, 1, 10)) // len(train)
+
+
+def split_seed(options: FitKeywords, start: AnyPredictor | None) -> int:
     inherited = start.split_seed if start else None
     return (options.get("seed") or 0) if inherited is None else inherited
 
@@ -92,4 +116,6 @@ def sample_for_pictures(train: Dataset, classes: tuple[Label, ...]) -> dict[str,
     if train.inputs.shape[1] != 2:
         return {}
     some = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLE_ROWS)).astype(int))
+    if not classes:
+        return {"points": some.inputs.tolist(), "targets": numeric_targets(some).tolist()}
     return {"points": some.inputs.tolist(), "classes": class_indices(some, classes).tolist()}

@@ -10,25 +10,27 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from qexec.api.classifier import Classifier
-from qexec.api.loading import load
+from qexec.api.loading import load_trained
 from qexec.api.opening import may_be_paid
 from qexec.api.paid_runs import refuse_twin, relative_journal
+from qexec.api.predictor import AnyPredictor, Predictor
 from qexec.api.problems import fitter_for, model_saver, open_problem
+from qexec.api.regressor import Regressor
 from qexec.api.runs import Run, finish
 from qexec.api.splits import Sources, load_splits, sample_for_pictures, split_seed
 from qexec.api.stored_options import options_to_json
+from qexec.api.supervision import Supervision, baseline_scores, for_training
+from qexec.api.trained import Trained
 from qexec.budget.forecast import Forecast
 from qexec.datasets.builtin import builtin_model_options
 from qexec.datasets.dataset import Dataset, Label
-from qexec.datasets.labels import class_indices
 from qexec.errors import InputError, listing
 from qexec.formats.run_files import RunFile
 from qexec.models.model import QuantumModel
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.registry import build_model, refuse_model_options
 from qexec.options.describing import documented
-from qexec.options.keywords import FitKeywords, TrainKeywords
+from qexec.options.keywords import FitKeywords, RegressionKeywords, TrainKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.display import say
@@ -42,6 +44,14 @@ from qexec.training.run_folder import RunFolder, stored_plan
 from qexec.training.step import initial_state
 
 
+@overload
+def train(  # type: ignore[overload-overlap]
+    data: Any,
+    labels: Any = None,
+    *,
+    dry_run: Literal[False] = False,
+    **keywords: Unpack[RegressionKeywords],
+) -> Run[Regressor]: ...
 @overload
 def train(
     data: Any,
@@ -61,8 +71,8 @@ def train(
 @documented(TrainKeywords)
 def train(
     data: Any, labels: Any = None, *, dry_run: bool = False, **keywords: Unpack[TrainKeywords]
-) -> Run | Forecast:
-    """Train a classifier, exactly or on shots.
+) -> Run[Any] | Forecast:
+    """Train a classifier or a regressor, exactly or on shots.
 
     Without `out` nothing is written, unless the backend may be a paid one.
 
@@ -81,14 +91,14 @@ def train(
     place = None if isinstance(out, bool) else out
     with RunFolder.new(place, sources.name) if keeps_files else nullcontext() as folder:
         datasets, classes = load_splits(sources, options, start, note)
-        classifier = start or _untrained(datasets["train"], classes, options, sources, init)
-        cost, seed = _stored_cost(options, classifier), split_seed(options, start)
-        classifier = replace(classifier.with_cost(cost), options={}, split_seed=seed)
-        if isinstance(model := classifier.model, CircuitModel):
+        predictor = start or _untrained(datasets["train"], classes, options, sources, init)
+        predictor = for_training(predictor, datasets["train"], options)
+        predictor = replace(predictor, options={}, split_seed=split_seed(options, start))
+        if isinstance(model := predictor.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
-        splits = {name: _encode(classifier, dataset) for name, dataset in datasets.items()}
+        splits = {name: _encode(predictor, dataset) for name, dataset in datasets.items()}
         name, read = secrets.token_hex(8), [*datasets.values()]
-        with open_problem(classifier, splits, options, folder, name, None, None, read) as problem:
+        with open_problem(predictor, splits, options, folder, name, None, None, read) as problem:
             optimizer = optimizer_name(options.get("optimizer"), problem)
             fitter = fitter_for(optimizer, problem, splits, options)
             plan = fitter.fitted(
@@ -97,12 +107,13 @@ def train(
             if dry_run:
                 return fitter.forecast(plan)
             rule = update_rule(options.get("optimizer"), plan)
-            state = initial_state(classifier.weights, rule)
-            trainer = Trainer(fitter, rule, plan, state, folder, model_saver(classifier))
+            state = initial_state(predictor.weights, rule)
+            trainer = Trainer(fitter, rule, plan, state, folder, model_saver(predictor))
             about = _about(datasets["train"], classes, sources, init) | options_to_json(options)
             about |= stored_plan(plan, []) | {"id": name}
+            about["known"] = baseline_scores(predictor, datasets, splits)
             if folder is not None and place is None and problem.backend.backend.paid:
-                refuse_twin(folder, RunFile(**about), classifier, splits["train"])
+                refuse_twin(folder, RunFile(**about), predictor, splits["train"])
             problem.backend.account.begin_run()
             if folder is not None:
                 folder.write_splits(splits)
@@ -110,7 +121,7 @@ def train(
                 # Last, because it is what makes the folder a run.
                 relative = relative_journal(folder, problem.backend.account.journal)
                 folder.write_run(RunFile(**about, relative_journal=relative))
-            return finish(trainer, classifier, given, began, {})
+            return finish(trainer, predictor, given, began, about["known"])
 
 
 def _about(
@@ -127,30 +138,33 @@ def _ignore(message: str) -> None:
     pass
 
 
-def _trained_start(init: Any, options: FitKeywords) -> Classifier | None:
+def _trained_start(init: Any, options: FitKeywords) -> AnyPredictor | None:
     """The model to fine-tune, which brings its own circuit, scaling and vocabulary."""
     if isinstance(init, str | os.PathLike):
-        init = load(init, angles=options.get("angles"))
+        init = load_trained(init, options.get("angles"))
     init = init.model if isinstance(init, Run) else init
-    if not isinstance(init, Classifier):
+    if not isinstance(init, Trained):
         return None
+    if not isinstance(init, Predictor):
+        raise InputError("--init needs a classifier or a regressor, which takes rows of data.")
     refuse_model_options(options, {"angles"}, "with --init, whose model is kept")
     return init
 
 
 def _untrained(
     train: Dataset, classes: tuple[Label, ...], options: FitKeywords, sources: Sources, init: Any
-) -> Classifier:
+) -> AnyPredictor:
     if sources.is_builtin and train.kind == "table" and options.get("circuit") is None:
         options = only(FitKeywords, {**builtin_model_options(sources.data), **options})
-    model = build_model(train, len(classes), options, init)
+    wanted = Supervision.of(train, classes, options)
+    model = build_model(wanted.train, wanted.n_outcomes, options, init)
     weights = model.initial_weights(Key(options.get("seed") or 0, "weights").generator())
     if init is not None and options.get("angles") is None:
         if isinstance(init, Mapping) and isinstance(model, CircuitModel):
             init = _by_symbol(init, model.trained)
         weights = _checked_weights(init, len(weights))
-    return Classifier(
-        model, weights, classes, feature_names=train.feature_names, label_name=train.label_name
+    return wanted.predictor(
+        model, weights, feature_names=train.feature_names, label_name=train.label_name
     )
 
 
@@ -174,23 +188,14 @@ def _checked_weights(given: Any, size: int) -> Floats:
     return weights.astype(float)
 
 
-def _stored_cost(options: FitKeywords, classifier: Classifier) -> Any:
-    usual = classifier.model.defaults.get("cost", "hamming")
-    return (
-        usual
-        if options.get("cost") is None or callable(options.get("cost"))
-        else options.get("cost")
-    )
-
-
-def _encode(classifier: Classifier, dataset: Dataset) -> Split:
-    model, labels = classifier.model, class_indices(dataset, classifier.classes)
+def _encode(predictor: AnyPredictor, dataset: Dataset) -> Split:
+    model, labels = predictor.model, predictor.targets(dataset)
     encoded = model.encode(dataset)
     # Users' expressions may leave their domain.
     if isinstance(model, QuantumModel) and model.kind in ("circuit", "function"):
         for rows in np.array_split(np.arange(len(labels)), len(labels) // 2**16 + 1):
-            finite = np.isfinite(model.angles(classifier.weights, encoded.rows.take(rows))).all(1)
+            finite = np.isfinite(model.angles(predictor.weights, encoded.rows.take(rows))).all(1)
             if not finite.all():
                 where = dataset.where(rows[np.argmin(finite)])
                 raise InputError(f"{where} gives the circuit an angle that is NaN or infinite.")
-    return Split(encoded, labels)
+    return predictor.split(encoded, labels, dataset.weights)

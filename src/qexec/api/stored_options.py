@@ -19,7 +19,7 @@ from qexec.options.parsing import parse_keywords
 
 def options_to_json(options: FitKeywords) -> dict[str, Any]:
     """Python objects are only named. The model file holds the model's options."""
-    values, objects = {}, []
+    values, objects = dict[str, Any](), []
     for name, value in options.items():
         if name in ModelKeywords.__annotations__ and name != "angles":
             continue
@@ -29,11 +29,17 @@ def options_to_json(options: FitKeywords) -> dict[str, Any]:
             values[name] = value
         elif isinstance(value, Path):
             values[name] = str(value.absolute())
+        elif name == "class_weight":
+            values[name] = _as_json(value)
         elif name == "cost" and not callable(value):
             values[name] = np.asarray(value).tolist()
         else:
             objects.append(name)
     return {"options": values, "python_objects": objects}
+
+
+def _as_json(weights: Mapping[Any, Any]) -> dict[str, float]:
+    return {str(label): float(weight) for label, weight in weights.items()}
 
 
 def resumed_options(stored: RunFile, keywords: Mapping[str, Any]) -> FitKeywords:
@@ -52,6 +58,7 @@ def resumed_options(stored: RunFile, keywords: Mapping[str, Any]) -> FitKeywords
         )
     options = parse_keywords(FitKeywords, values | given)
     for name, value in given.items():
+        value = _as_json(value) if name == "class_weight" and isinstance(value, Mapping) else value
         if name not in (*MAY_CHANGE, *objects) and value != values.get(name):
             raise InputError(
                 f"A resumed run keeps its {name}. Only {', '.join(MAY_CHANGE)} can change; "

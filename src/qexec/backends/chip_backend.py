@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from qexec.backends.contract import Backend
+from qexec.backends.contract import Backend, Placement
 from qexec.budget.usage import Usage
 from qexec.circuits.lowering import Rewritten
 from qexec.circuits.simplify import device_slot_map, simplify_for_device
@@ -84,6 +84,12 @@ class ChipBackend(Backend):
                 (plain.qpu_seconds or 1) / (saved.qpu_seconds or 1), 2
             ),
         }
+
+    def compiled(self, workload: Workload) -> tuple[list[Template], Placement | None]:
+        tiled = [tiling.tiles for tiling, _ in self._tilings(workload, self._most_tiles)]
+        widest = max(tiled, key=lambda tiles: len(tiles[0].qubits))
+        placement = Placement(self.chip.name, [list(tile.qubits) for tile in widest])
+        return [tiles[0].form for tiles in tiled], placement
 
     def _tilings(self, workload: Workload, most_tiles: int) -> list[tuple[TiledCircuit, int]]:
         return [

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,12 @@ from qexec.measurements.request import Request, Workload
 from qexec.measurements.samples import Samples
 from qexec.measurements.tally import Tally
 from qexec.support.attribute_docs import with_attribute_help
+
+
+class Placement(NamedTuple):
+    device: str
+    tiles: list[list[int]]
+    """The physical qubits of each copy of the widest circuit."""
 
 
 @with_attribute_help
@@ -81,6 +87,14 @@ class Backend(ABC):
         pairs = (sum(gate.is_two_qubit_gate for gate in form.gates) for form in forms)
         return {"qubits": max(form.n_qubits for form in forms), "two_qubit_gates": max(pairs)}
 
+    def compiled(self, workload: Workload) -> tuple[list[Template], Placement | None]:
+        """Give the circuits in the gates that run, and where they run, for a run's records.
+
+        Args:
+            workload: The size of the request.
+        """
+        return [self.rewrite(template).template for template in workload.templates], None
+
     @property
     def signature(self) -> Hashable:
         """Exact backends whose signatures are equal, and not `None`, share compiled steps."""
@@ -126,3 +140,6 @@ class Wrapper(Backend):
 
     def describe(self, workload: Workload) -> dict[str, Any]:
         return self.inner.describe(workload)
+
+    def compiled(self, workload: Workload) -> tuple[list[Template], Placement | None]:
+        return self.inner.compiled(workload)

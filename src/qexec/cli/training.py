@@ -18,7 +18,7 @@ from qexec.options.keywords import (
 @click.argument("data")
 @flags(TrainKeywords)
 def train(data: str, out: str | None, as_json: bool, **options: Any) -> None:
-    """Train a classifier, and write a run folder.
+    """Train a classifier or a regressor, and write a run folder.
 
     DATA is a table, a file of sentences, or one of donut, circle, three-circles, annulus, food-it.
     """

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,8 +25,17 @@ from qexec.support.display import NO_LOSS
 @click.argument("data")
 @flags(EvaluateKeywords)
 def evaluate(run: str, data: str, as_json: bool, **options: Any) -> None:
-    """Score a trained model on labelled data."""
-    print_result(qexec.load(run).evaluate(data, **options), as_json)
+    """Score a trained model on labelled data, and keep the scores in its run folder."""
+    folder = Path(run).parent if Path(run).name == "model.json" else Path(run)
+    save = folder if (folder / "run.json").is_file() else None
+    print_result(_predictor(run).evaluate(data, save=save, **options), as_json)
+
+
+def _predictor(run: str) -> Any:
+    model = qexec.load(run)
+    if not hasattr(model, "infer"):
+        raise InputError(f"{run} is not a classifier or a regressor, so it takes no data.")
+    return model
 
 
 @click.command()
@@ -33,14 +43,17 @@ def evaluate(run: str, data: str, as_json: bool, **options: Any) -> None:
 @click.argument("data")
 @flags(PredictKeywords)
 def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
-    """Write each row's label and class probabilities as CSV.
+    """Write each row's label and class probabilities, or its value, as CSV.
 
     On shots, kept is the surviving shots, and low and high bound the label's probability at 95%.
+    A value comes with its standard error.
     A row in which nothing survives post-selection gets no label.
     """
-    result = qexec.load(run).infer(data, **options)
+    result = _predictor(run).infer(data, **options)
     if isinstance(result, qexec.Forecast):
         print_result(result, as_json)
+    elif isinstance(result, qexec.Estimates):
+        _print_estimates(result, as_json)
     elif as_json:
         labels = result.labels.astype(object)
         labels[result.empty] = None
@@ -51,6 +64,21 @@ def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
         )
     else:
         _print_predictions(result)
+
+
+def _print_estimates(result: Any, as_json: bool) -> None:
+    values, errors = (column.astype(object) for column in (result.values, result.errors))
+    values[result.empty] = errors[result.empty] = None
+    if as_json:
+        facts = {"values": values, "errors": errors, "kept": result.kept}
+        print_json(facts | {"survival": result.survival} | asdict(result.spent))
+        return
+    columns = {"value": values}
+    if result.kept is not None:
+        columns |= {"standard_error": errors, "kept": result.kept}
+    if result.survival.min() < NO_LOSS:
+        columns["survival"] = result.survival
+    print_csv(columns, [*columns.values()])
 
 
 def _print_predictions(result: Any) -> None:

@@ -30,14 +30,14 @@ def typed_labels(values: list[str], codes: Ints) -> Any:
 
 def find_classes(dataset: Dataset) -> tuple[Label, ...]:
     """The classes of training data, in order. Refuses labels that do not look like classes."""
-    values, codes = _checked_labels(dataset)
+    values, codes = checked_labels(dataset)
     _check_not_measurements(dataset, values)
     spellings: dict[Any, list[int]] = defaultdict(list)
     for code, value in enumerate(values):
         spellings[meaning(value)].append(code)
     kept = []
     for first, *others in spellings.values():
-        pairs = [(values[first], values[other], _first_row(codes, other)) for other in others]
+        pairs = [(values[first], values[other], first_row(codes, other)) for other in others]
         kept += [values[first], *(pair[1] for pair in pairs if _are_two(dataset, *pair))]
     if len(dataset) == 1:
         raise InputError(
@@ -57,7 +57,7 @@ def find_classes(dataset: Dataset) -> tuple[Label, ...]:
 
 def class_indices(dataset: Dataset, classes: Sequence[Label]) -> Ints:
     """The position of each row's label among `classes`."""
-    values, codes = _checked_labels(dataset, classes)
+    values, codes = checked_labels(dataset, classes)
     exact = {label: position for position, label in enumerate(classes)}
     alike = {meaning(label): position for label, position in reversed(exact.items())}
     found = np.array([exact.get(value, alike.get(meaning(value), -1)) for value in values], int)
@@ -97,7 +97,7 @@ def _distinct(labels: Any) -> tuple[list[Any], Ints]:
     return [_plain(value) for value in seen], codes
 
 
-def _checked_labels(dataset: Dataset, known: Sequence[Label] = ()) -> tuple[list[Label], Ints]:
+def checked_labels(dataset: Dataset, known: Sequence[Label] = ()) -> tuple[list[Label], Ints]:
     if dataset.labels is None:
         raise InputError(f"{dataset.source} has no labels, and this needs them.")
     try:
@@ -111,7 +111,7 @@ def _checked_labels(dataset: Dataset, known: Sequence[Label] = ()) -> tuple[list
             problem = f"a label must be a number or a string, not {type(value).__name__}."
         else:
             continue
-        raise InputError(f"{dataset.where(_first_row(codes, code))}: {problem}")
+        raise InputError(f"{dataset.where(first_row(codes, code))}: {problem}")
     return values, codes
 
 
@@ -130,7 +130,7 @@ def _is_absent(value: Any, written: bool) -> bool:
     return value is None or is_missing(str(value))
 
 
-def _first_row(codes: Ints, code: int) -> int:
+def first_row(codes: Ints, code: int) -> int:
     return int(np.argmax(codes == code))
 
 
@@ -172,7 +172,7 @@ def _warn_of_stray_labels(dataset: Dataset, values: list[Label], codes: Ints) ->
     meanings = Counter(map(meaning, values))
     for code in np.flatnonzero(sizes == 1)[:3].tolist():
         if meanings[meaning(values[code])] == 1:
-            place = dataset.where(_first_row(codes, code))
+            place = dataset.where(first_row(codes, code))
             warn(f"{place}: no other row has the label {values[code]!r}. Is it a class?")
 
 

@@ -58,6 +58,44 @@ class RunFile(Schema):
 RUN_MIGRATIONS: dict[int, Migration] = {1: lambda stored: stored | {"id": ""}}
 
 
+class StoredCircuits(Schema):
+    """As a backend runs them: on a device in its own gates, after routing."""
+
+    shapes: PositiveInt
+    qubits: NonNegativeInt
+    """Of the widest shape."""
+    gates: dict[str, PositiveInt]
+    """By name, in one copy of the shape that has the most."""
+    two_qubit_gates: NonNegativeInt
+    """The most of any shape."""
+    physical_qubits: list[list[NonNegativeInt]] | None
+    """Those of each tile of the widest shape, where qexec places the circuits."""
+
+
+class Provenance(Schema):
+    versions: dict[str, str]
+    """Of Python, and of the libraries that were in use."""
+    device: str | None
+    circuits: StoredCircuits | None
+
+
+class EvaluationFile(Schema):
+    """A file in `evaluations/`."""
+
+    time: str
+    model: str
+    """A digest of the weights that were scored."""
+    data: str
+    backend: str
+    shots: Shots
+    """For each row; 0 when exact."""
+    options: dict[str, JsonValue]
+    """Those that were given, under their public names."""
+    scores: dict[str, JsonValue]
+    """With the spending, under the public keys of `qexec evaluate --json`."""
+    provenance: Provenance
+
+
 class ResultsFile(Schema):
     """`results.json`"""
 
@@ -65,6 +103,7 @@ class ResultsFile(Schema):
     """Under the public keys of `qexec train --json`."""
     confusion: dict[str, list[list[NonNegativeInt]]]
     survival: list[float]
+    provenance: Provenance | None = None
 
 
 RESULTS_MIGRATIONS: dict[int, Migration] = {

@@ -1,63 +1,35 @@
-"""`qexec.QuantumClassifier`: `qexec.train` as a scikit-learn estimator."""
+"""`qexec.train` as scikit-learn estimators: `QuantumClassifier` and `QuantumRegressor`."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, fields, is_dataclass, replace
-from itertools import count
-from pathlib import Path
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self, Unpack, cast
 
 import numpy as np
 
 from qexec.api.classifier import Classifier
-from qexec.api.opening import may_be_paid
-from qexec.api.results import Prediction
-from qexec.api.starting import train
-from qexec.backends.open_backend import OpenBackend
-from qexec.budget.caps import Caps
-from qexec.budget.forecast import Forecast
-from qexec.budget.shared import SharedBudget
-from qexec.budget.usage import Usage
-from qexec.datasets.cells import is_number
+from qexec.api.regressor import Regressor
+from qexec.api.results import Estimates, Prediction
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.labels import class_indices, find_classes
-from qexec.datasets.loading import load_dataset
 from qexec.errors import InputError, needing_extra
+from qexec.interop.estimator import QuantumEstimator
 from qexec.options.describing import documented
 from qexec.options.keywords import (
+    ClassifierKeywords,
     EstimatorKeywords,
-    FitKeywords,
-    PredictKeywords,
-    ProfileKeywords,
 )
-from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.files import PathLike
-from qexec.support.randomness import Key, seed_or_fresh
-from qexec.training.cap_fitting import SETTINGS
 from qexec.training.loop import Callback
 
 with needing_extra("sklearn"):
-    from sklearn import exceptions
-    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.base import ClassifierMixin, RegressorMixin
     from sklearn.metrics import accuracy_score
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import column_or_1d, validate_data
-
-# Clones get these themselves, where scikit-learn would copy them.
-_SHARED_BY_CLONES = ("backend", "scheduler", "callback", "init")
+    from sklearn.utils.validation import check_array
 
 
-class InputTypeError(InputError, TypeError):
-    """Input for which scikit-learn expects a `TypeError`."""
-
-
-class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
-    """Predicting before fitting."""
-
-
-class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class QuantumClassifier(ClassifierMixin, QuantumEstimator):  # type: ignore[misc]
     """A quantum classifier of numeric features or of sentences.
 
     The parameters are the keywords of `qexec.train`, and `None` leaves one at its default.
@@ -66,7 +38,10 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Fitting sets `classes_`, `model_` (a `qexec.Classifier`), `summary_` and `history_`.
     """
 
-    @documented(EstimatorKeywords)
+    _task, _keywords = "classification", ClassifierKeywords
+    model_: Classifier
+
+    @documented(ClassifierKeywords)
     def __init__(
         self,
         backend: Any = None,
@@ -75,7 +50,7 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         callback: Callback | None = None,
         out: PathLike | None = None,
         random_state: Any = None,
-        **keywords: Unpack[EstimatorKeywords],
+        **keywords: Unpack[ClassifierKeywords],
     ) -> None:
         """Store the parameters, which are checked on use.
 
@@ -86,42 +61,18 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             out: A folder in which each fit makes a run folder.
             random_state: The seed, or a NumPy generator.
         """
-        if unknown := keywords.keys() - EstimatorKeywords.__annotations__.keys():
-            raise InputTypeError(f"QuantumClassifier has no parameter {min(unknown)!r}.")
-        self.__dict__.update(dict.fromkeys(EstimatorKeywords.__annotations__), **keywords)
-        self.backend, self.init, self.callback = backend, init, callback
-        self.out, self.random_state = out, random_state
-        self._budget = SharedBudget()
+        own = {"backend": backend, "init": init, "callback": callback, "out": out}
+        self._hold({**keywords}, **own, random_state=random_state)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on every row. `patience` alone holds some out, to validate on."""
-        self.__dict__.pop("model_", None)
-        data, classes = self._labelled(X, y)
-        options = self._training_options()
-
-        def start(chosen: dict[str, Any]) -> tuple[Any, Usage]:
-            run = train(
-                data, dry_run=False, out=out, init=self.init, callback=self.callback, **chosen
-            )
-            return run, Usage(*(run.summary[part.name] for part in fields(Usage)))
-
-        with _run_folder(self.out) as out:
-            run = self._spend(options, lambda free: self._forecast(data, free), start)
-        names = _class_names(classes)
-        if len(run.model.classes) > len(classes):  # A model from `init` may know more than y has.
-            classes = names = np.unique(np.array(run.model.classes))
-        self.classes_, self.summary_, self.history_ = classes, run.summary, run.history
-        self._columns = class_indices(Dataset(names, names), run.model.classes)
-        self._seeds = Key(options["seed"], "predictions").generator()
-        self.model_: Classifier = run.model
+        model = self._fit(*self._labelled(X, y, sample_weight)).model
+        names = _class_names(self.classes_)
+        if len(model.classes) > len(names):  # A model from `init` may know more than y has.
+            self.classes_ = names = np.unique(np.array(model.classes))
+        self._columns = class_indices(Dataset(names, names), model.classes)
+        self.model_ = model
         return self
-
-    def forecast(self, X: Any, y: Any) -> Forecast:
-        """What one `fit` would spend. Nothing is run."""
-        trial = self.__sklearn_clone__()  # Checking X sets attributes.
-        options = trial._training_options()
-        forecast = trial._forecast(trial._labelled(X, y)[0], _uncapped(options))
-        return replace(forecast, over_cap=Caps.of(options).excess(self.spent + forecast.usage))
 
     def predict(self, X: Any) -> Any:
         """Where nothing survives post-selection the label is a guess, with a warning."""
@@ -143,149 +94,82 @@ class QuantumClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def infer(self, X: Any) -> Prediction:
         """Predictions with their kept shots and intervals, in the order of their own `classes`."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This QuantumClassifier is not fitted yet. Call fit first.")
-        data = self._unlabelled(X)
-        options: dict[str, Any] = {**only(PredictKeywords, self._options())}
-        options["seed"] = int(self._seeds.integers(2**63))
-
-        def start(chosen: dict[str, Any]) -> tuple[Any, Usage]:
-            prediction = self.model_.infer(data, dry_run=False, **chosen)
-            return prediction, prediction.spent
-
-        prediction: Prediction = self._spend(
-            options, lambda free: self.model_.infer(data, dry_run=True, **free), start
-        )
-        return prediction
-
-    @property
-    def spent(self) -> Usage:
-        """What this estimator and its clones have been charged while they had a cap."""
-        return self._budget.charged
+        return cast(Prediction, self._infer(X))
 
     def _labels(self, prediction: Prediction) -> Any:
         return self.classes_[prediction.probabilities[:, self._columns].argmax(1)]
 
-    def _spend(
-        self,
-        options: dict[str, Any],
-        forecast: Callable[[dict[str, Any]], Any],
-        start: Callable[[dict[str, Any]], tuple[Any, Usage]],
-    ) -> Any:
-        """Forecast with no cap, so that the settings never depend on what is left of it."""
-        caps = Caps.of(options)
-        planned = forecast(_uncapped(options)) if caps else None
-        need = planned.usage if planned else Usage()
-        if not need.shots:
-            return start(options)[0]
-        # Given as the user's own, these are never lowered to fit the cap or the bills.
-        settings = planned.details.get("settings", {}) if planned else {}
-        names = [name for name in SETTINGS if settings.get(name)]
-        options = options | {name: settings[name] for name in names if name != "directions"}
-        if settings.get("optimizer") == "spsa":
-            options["directions"] = settings["directions"]
-        device = may_be_paid(options)
-        return self._budget.spend(caps, need, device, lambda own: start(options | asdict(own)))
+    def _checked_labels(self, y: Any) -> Any:
+        check_classification_targets(y)
+        return y
 
-    def _forecast(self, data: Dataset, options: dict[str, Any]) -> Forecast:
-        return cast(Forecast, train(data, init=self.init, dry_run=True, **options))
-
-    def _options(self) -> dict[str, Any]:
-        options: dict[str, Any] = {}
-        for kind in (ProfileKeywords, FitKeywords):
-            options |= parse_keywords(kind, only(kind, self.get_params(False)))
-        backend = options.get("backend")
-        if isinstance(backend, OpenBackend) and (backend.account.caps or Caps.of(options)):
-            raise InputError(
-                "Each worker would get its own copy of a qexec backend, and so of its cap. "
-                "Give the estimator the backend's name, options and cap instead."
-            )
-        return options
-
-    def _training_options(self) -> dict[str, Any]:
-        """A fit's jobs are recorded in its own run folder, and `journal` is for predictions."""
-        options = self._options()
-        seed = _seed(options.get("seed") if self.random_state is None else self.random_state)
-        return options | {"seed": seed, "holdout": 0, "journal": None, "extra_shots": None}
-
-    def _labelled(self, X: Any, y: Any) -> tuple[Dataset, Any]:
-        with _as_input_errors():
-            if (inputs := _sentences(X)) is None:
-                inputs, y = validate_data(self, X, y, dtype=float)
-            else:
-                y = column_or_1d(y, warn=True)
-                for name in ("n_features_in_", "feature_names_in_"):
-                    self.__dict__.pop(name, None)
-            check_classification_targets(y)
-            classes, indices = np.unique(y, return_inverse=True)
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, dict[str, Any]]:
+        inputs, y, weights = self._distinct_rows(X, y, sample_weight)
+        classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("y has only one class, and training needs two or more.")
-        data = load_dataset(inputs, _class_names(classes)[indices])
-        return replace(data, feature_names=self._feature_names()), classes
-
-    def _unlabelled(self, X: Any) -> Any:
-        if not hasattr(self, "n_features_in_"):
-            if isinstance(X, str):
-                raise InputError("X is one string. Give a list of sentences.")
-            return _sentences(X) or X
-        with _as_input_errors():
-            inputs = validate_data(self, X, dtype=float, reset=False)
-        return Dataset(inputs, None, self._feature_names())
-
-    def _feature_names(self) -> tuple[str, ...] | None:
-        return tuple(getattr(self, "feature_names_in_", ())) or None
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.non_deterministic = vars(self)["shots"] is not None or self.backend not in (
-            None,
-            "qujax",
-        )
-        return tags
-
-    def __sklearn_clone__(self) -> Self:
-        shared = {name: getattr(self, name) for name in (*_SHARED_BY_CLONES, "_budget")}
-        rest = copy.copy(self)
-        rest.__dict__.update(dict.fromkeys(shared))
-        clone: Self = BaseEstimator.__sklearn_clone__(rest)
-        clone.__dict__.update(shared)
-        return clone
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        for name in ("model_", "init"):
-            if isinstance(held := state.get(name), Classifier) and is_dataclass(held.model):
-                # A model made anew holds no compiled functions, which cannot be pickled.
-                state[name] = replace(held, model=replace(held.model))
-        return state
+        self.classes_, names = classes, _class_names(classes)
+        keywords: dict[str, Any] = {"sample_weight": weights}
+        if isinstance(given := vars(self)["class_weight"], Mapping) and names is not classes:
+            keywords["class_weight"] = {at: given.get(name, 1) for at, name in enumerate(classes)}
+        return self._dataset(inputs, names[indices]), keywords
 
 
-def _uncapped(options: dict[str, Any]) -> dict[str, Any]:
-    return options | asdict(Caps())
+class QuantumRegressor(RegressorMixin, QuantumEstimator):  # type: ignore[misc]
+    """A quantum model of one number, from numeric features or from sentences.
 
+    Its parameters and its caps work as those of `QuantumClassifier` do.
 
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int.from_bytes(random_state.bytes(7))
-    if random_state is None or (isinstance(random_state, int | np.integer) and random_state >= 0):
-        return int(seed_or_fresh(random_state))  # type: ignore[arg-type]
-    raise InputError(
-        f"random_state = {random_state!r}: give None, a whole number from 0, or a NumPy generator."
-    )
+    Fitting sets `model_` (a `qexec.Regressor`), `summary_` and `history_`.
+    """
 
+    _task, _keywords = "regression", EstimatorKeywords
+    model_: Regressor
 
-def _sentences(X: Any) -> list[Any] | None:
-    """`X` as a list, if it is one column of text."""
-    sliceable = isinstance(X, list | tuple) or (
-        hasattr(X, "__array__") and getattr(X, "ndim", 0) > 0
-    )
-    first = np.asarray(X[:1] if sliceable else (), object)
-    if first.size != 1 or not isinstance(first.item(), str) or is_number(first.item().strip()):
-        return None
-    return list(np.asarray(X, object).ravel())
+    @documented(EstimatorKeywords)
+    def __init__(
+        self,
+        backend: Any = None,
+        *,
+        init: Any = None,
+        callback: Callback | None = None,
+        out: PathLike | None = None,
+        random_state: Any = None,
+        **keywords: Unpack[EstimatorKeywords],
+    ) -> None:
+        """Store the parameters, which are checked on use.
+
+        Args:
+            backend: As for `train`.
+            init: A trained model to start from, or the first weights.
+            callback: Called after every step. Returning True ends the fit there.
+            out: A folder in which each fit makes a run folder.
+            random_state: The seed, or a NumPy generator.
+        """
+        own = {"backend": backend, "init": init, "callback": callback, "out": out}
+        self._hold({**keywords}, **own, random_state=random_state)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on every row. `patience` alone holds some out, to validate on."""
+        self.model_ = self._fit(*self._labelled(X, y, sample_weight)).model
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """On shots, each call takes new ones."""
+        return self.infer(X).values
+
+    def infer(self, X: Any) -> Estimates:
+        """Predictions with their standard errors and kept shots."""
+        return cast(Estimates, self._infer(X))
+
+    def _checked_labels(self, y: Any) -> Any:
+        return check_array(y, dtype=float, ensure_2d=False, input_name="y")
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, dict[str, Any]]:
+        inputs, y, weights = self._distinct_rows(X, y, sample_weight)
+        if len(y) < 2:
+            raise InputError("There is only one sample, and training needs two or more.")
+        return self._dataset(inputs, y), {"sample_weight": weights}
 
 
 def _class_names(classes: Any) -> Any:
@@ -295,35 +179,3 @@ def _class_names(classes: Any) -> Any:
         if len(find_classes(Dataset(twice, twice))) == len(classes):
             return classes
     return np.arange(len(classes))
-
-
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    try:
-        yield
-    except TypeError as error:
-        raise InputTypeError(str(error)) from error
-    except ValueError as error:
-        raise InputError(str(error)) from error
-
-
-@contextmanager
-def _run_folder(out: PathLike | None) -> Iterator[Path | None]:
-    """A new folder in `out`. Making it claims it, so clones never pick the same one."""
-    if out is None:
-        yield None
-        return
-    try:
-        Path(out).mkdir(parents=True, exist_ok=True)
-        for number in count(1):
-            with suppress(FileExistsError):
-                (path := Path(out, f"fit-{number}")).mkdir()
-                break
-    except (OSError, TypeError) as error:
-        raise InputError(f"Cannot make a run folder in out={out!r}: {error}.") from error
-    try:
-        yield path
-    finally:
-        if {file.name for file in path.iterdir()} <= {"lock"}:
-            (path / "lock").unlink(missing_ok=True)
-            path.rmdir()

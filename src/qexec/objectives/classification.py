@@ -84,15 +84,23 @@ def _differing_bits(shares: Array, labels: Array) -> Array:
 
 
 def _brier(decoding: Decoding, tally: Tally, labels: Array) -> Array:
-    """The square of an estimate is too large by its variance, which the shots' scatter tells."""
-    plain = ((decoding.shares(tally) - _is_label(labels, decoding)) ** 2).sum(1)
+    return squared_distance(decoding, tally, _is_label(labels, decoding))
+
+
+def squared_distance(decoding: Decoding, tally: Tally, wanted: Array) -> Array:
+    """From the (rows, classes) probabilities that are wanted, estimated without bias.
+
+    The square of an estimate is too large by its variance, which the shots' scatter tells.
+    """
+    plain = ((decoding.shares(tally) - wanted) ** 2).sum(1)
     if tally.shots is None:
         return plain
     pairs = tally.kept * (tally.kept - 1)
     if tally.mitigated:  # As in the shares' own ratio, uneven weights add to the denominator.
         pairs = pairs + tally.squared_weights.sum(1) - tally.kept
     variance = decoding.scatter(tally).sum(1) / np.maximum(pairs, 1)
-    return np.where(tally.kept < 1.5, 1 - 1 / decoding.n_classes, plain - variance)
+    guessing = ((1 / decoding.n_classes - wanted) ** 2).sum(1)
+    return np.where(tally.kept < 1.5, guessing, plain - variance)
 
 
 def _brier_slopes(decoding: Decoding, shares: Floats, labels: Ints) -> Floats:

@@ -186,9 +186,20 @@ class SettingKeywords(ScoringKeywords, CostKeywords, total=False):
     """Stop after this many steps without a better validation cost."""
 
 
-class FitKeywords(BackendKeywords, ModelKeywords, SettingKeywords, total=False):
+class ClassKeywords(TypedDict, total=False):
+    """For classification alone."""
+
+    class_weight: Annotated[
+        str | Mapping[Any, float] | None, SkipValidation, "balanced|LABEL=W,..."
+    ]
+    """Make classes count equally in the cost, or give each its weight. From Python, a mapping."""
+
+
+class FitKeywords(BackendKeywords, ModelKeywords, SettingKeywords, ClassKeywords, total=False):
     """What a run is started with, and keeps."""
 
+    task: Annotated[Literal["classification", "regression"] | None, "classification|regression"]
+    """Whether the labels are classes, the default, or numbers to predict."""
     holdout: Annotated[Annotated[float, Field(ge=0, lt=1)] | None, "SHARE"]
     """Share of rows kept for testing when there is no test data; 0.2 of a table."""
 
@@ -225,6 +236,8 @@ class SourceKeywords(LabelKeywords, total=False):
     """Held-out data. From Python, also an (inputs, labels) pair."""
     validation: Annotated[Any, "FILE"]
     """Data that picks the best model, and stops early."""
+    sample_weight: Any
+    """For each row of the data, the number of rows that it counts for."""
     init: Annotated[Any, "RUN"]
     """A trained model to start from. From Python, also the first weights."""
     out: Annotated[PathLike | bool | None, "DIR"]
@@ -235,8 +248,17 @@ class TrainKeywords(ResumeKeywords, SourceKeywords):
     """For starting a run."""
 
 
-class EvaluateKeywords(BackendKeywords, LabelKeywords, CostKeywords):
+class RegressionKeywords(TrainKeywords):
+    """Those of `TrainKeywords`, by which a type checker knows that a `Regressor` comes back."""
+
+    task: Literal["regression"]  # type: ignore[misc]
+
+
+class EvaluateKeywords(BackendKeywords, LabelKeywords, CostKeywords, total=False):
     """For scoring a model."""
+
+    save: Any
+    """The model's run or run folder, in which to keep these scores for its report."""
 
 
 class CheckKeywords(BackendKeywords, total=False):
@@ -255,8 +277,12 @@ class SweepKeywords(FitKeywords, SourceKeywords, ProgressKeywords, total=False):
     """Options, and the values to try for each. On the command line, `default` leaves one out."""
 
 
-class EstimatorKeywords(SpendingKeywords, CloseCallKeywords, ModelKeywords, SettingKeywords):
+class EstimatorKeywords(SpendingKeywords, ModelKeywords, SettingKeywords):
     """For scikit-learn, whose fits and predictions share one set of parameters."""
+
+
+class ClassifierKeywords(EstimatorKeywords, CloseCallKeywords, ClassKeywords):
+    """For scikit-learn's classifier."""
 
 
 MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"

@@ -63,7 +63,7 @@ def _alike(records: Sequence[Record]) -> list[list[Record]]:
     """Runs with equal settings and equal seeds differ in something unrecorded, so stay apart."""
     found: dict[Any, list[Record]] = defaultdict(list)
     for record in records:
-        found[frozenset(record.settings.items()), record.classifier.classes].append(record)
+        found[frozenset(record.settings.items()), record.classifier.columns.classes].append(record)
     groups = []
     for runs in found.values():
         seeds = {run.seed for run in runs}

@@ -141,8 +141,8 @@ def _several_runs(groups: Sequence[Group], records: Sequence[Record]) -> dict[st
 
 def _run_section(record: Record, title: str, prefix: str, curves: Iterable[Picture]) -> _Section:
     painters: list[Callable[[], Iterable[Picture | None]]] = [
-        lambda: [data_picture(record)],
-        lambda: [boundary_picture(record)],
+        lambda: [data_picture(record)] if record.classifier.columns.classes else [],
+        lambda: [boundary_picture(record)] if record.classifier.columns.classes else [],
         lambda: curves,
         lambda: [survival_picture(record), confusion_picture(record)],
         lambda: [circuit_picture(record.classifier)],

@@ -102,7 +102,8 @@ def model_facts(record: Record) -> PageTable:
     """The size, classes and features of a run's model."""
     classifier = record.classifier
     facts: dict[str, Any] = {"weights": len(classifier.weights)}
-    facts["classes"] = _some(classifier.classes)
+    if classes := classifier.columns.classes:
+        facts["classes"] = _some(classes)
     if width := classifier.columns.n_features:
         facts["features"] = _some(classifier.feature_names) if classifier.feature_names else width
     if classifier.label_name:

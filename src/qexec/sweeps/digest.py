@@ -12,13 +12,20 @@ import numpy as np
 from pytket.circuit import Circuit, Qubit
 
 from qexec.api.classifier import Classifier
+from qexec.api.regressor import Regressor
 from qexec.circuit_files.given import as_pytket
 from qexec.datasets.dataset import Dataset
 from qexec.support.qiskit_objects import is_qiskit
 
+_FIRST_FIELDS = "inputs", "labels", "feature_names", "label_name", "source", "lines", "lexicon"
+
 
 def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(_plain(content)).encode()).hexdigest()
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or bool(value)
 
 
 def _plain(value: Any) -> Any:
@@ -40,7 +47,11 @@ def _plain(value: Any) -> Any:
             exact = array.dtype.str, array.shape, array.tobytes()
             return _plain(array.tolist() if array.dtype == object else exact)
         case Dataset():
-            return _plain(vars(replace(value, source="", lines=None)))
+            # A field that is unset is left out, unless the first sweeps' digests had it.
+            own = vars(replace(value, source="", lines=None, encoding=None, left_out=()))
+            return _plain({k: v for k, v in own.items() if k in _FIRST_FIELDS or _is_set(v)})
+        case Regressor():
+            return _plain([value.model.to_json(), value.weights, value.scaling])
         case Classifier():
             # Sweeps from a model of format 1 keep their digest, and so can be continued.
             own_map = [] if value.outcome_map == "modulo" else [value.outcome_map]

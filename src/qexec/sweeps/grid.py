@@ -35,6 +35,8 @@ def grid_of(vary: Mapping[str, Any], fixed: Mapping[str, Any], seeds: int) -> di
 def _axis(name: str, values: Any, fixed: Mapping[str, Any]) -> dict[str, Any]:
     if name in ("seed", "scheduler", "profile"):
         raise InputError(f"A sweep cannot vary {name}. For several seeds, use --seeds N.")
+    if name == "task":
+        raise InputError("A sweep cannot vary task, since its runs are compared by one score.")
     if fixed.get(name) is not None:
         raise InputError(f"{name} is both given and varied. Leave one of them out.")
     several = isinstance(values, Iterable) and not isinstance(values, str | Mapping | Circuit)

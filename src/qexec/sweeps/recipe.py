@@ -8,14 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
-from qexec.api.classifier import Classifier
-from qexec.api.loading import load
+from qexec.api.loading import load_trained
+from qexec.api.predictor import Predictor
 from qexec.api.runs import Run
 from qexec.api.splits import Sources, load_splits
 from qexec.api.starting import train
 from qexec.backends.cluster import is_cancelled
 from qexec.budget.forecast import Forecast
 from qexec.errors import BudgetError, ExecutionError, InputError
+from qexec.options.keywords import FitKeywords
 from qexec.support.arrays import jax_uses_float64
 from qexec.support.files import write_atomically
 from qexec.support.imports import import_in_turn
@@ -26,17 +27,21 @@ from qexec.training.run_folder import MODEL_FILE, RunFolder
 _FILE_OPTIONS = "circuit", "lexicon", "init"
 
 
-def loaded_arguments(sources: Sources, init: Any, angles: Any) -> dict[str, Any]:
+def loaded_arguments(sources: Sources, init: Any, options: FitKeywords) -> dict[str, Any]:
     """The arguments of `train`, with data in place of file names. Each run holds out its own."""
     start = init = init.model if isinstance(init, Run) else init
     if isinstance(init, str | os.PathLike):
-        start = load(init, angles=angles)
+        start = load_trained(init, options.get("angles"))
         init = Path(init, MODEL_FILE) if Path(init).is_dir() else init
-    start = start if isinstance(start, Classifier) else None
-    splits, _ = load_splits(sources, {"holdout": 0}, start, lambda note: None)
+    start = start if isinstance(start, Predictor) else None
+    splits, _ = load_splits(
+        sources, {"holdout": 0, "task": options.get("task")}, start, lambda note: None
+    )
     given = {name: splits[name] for name in ("test", "validation") if name in splits}
     if sources.is_builtin and sources.test is None:
         del given["test"]
+    if sources.is_builtin and sources.sample_weight is not None:
+        given["sample_weight"] = sources.sample_weight
     return given | {"data": sources.data if sources.is_builtin else splits["train"], "init": init}
 
 

@@ -25,7 +25,8 @@ from qexec.sweeps.recipe import Recipe, loaded_arguments
 from qexec.sweeps.sweep_folder import SweepFolder
 from qexec.training.run_folder import RunFolder
 
-_FIGURES = "test_accuracy", "train_accuracy", "cost", "shots"
+_OF_CLASSES = "test_accuracy", "train_accuracy", "test_balanced_accuracy", "cost", "shots"
+_OF_NUMBERS = "test_r2", "train_r2", "test_rmse", "cost", "shots"
 
 
 @shown_briefly(lambda sweep: sweep.facts)
@@ -47,12 +48,13 @@ class Sweep(NamedTuple):
 
     @property
     def facts(self) -> dict[str, Any]:
-        """The figures worth printing: each setting's median accuracy, and where to find more."""
+        """The figures worth printing: each setting's median score, and where to find more."""
         medians = {
             " ".join(f"{name}={value}" for name, value in row["setting"].items())[:60]
-            or "accuracy": figure["median"]
+            or ("R2" if "test_r2" in row else "accuracy"): figure["median"]
             for row in self.table
-            if (figure := row["test_accuracy"] or row["train_accuracy"])
+            for score in ("accuracy", "r2")
+            if (figure := row.get(f"test_{score}") or row.get(f"train_{score}"))
         }
         counts = {name: len(getattr(self, name)) or None for name in ("runs", "capped", "failed")}
         return medians | counts | {"report": self.report}
@@ -93,7 +95,7 @@ def sweep(
     grid = grid_of(given.get("vary") or {}, keywords, seeds)
     chosen = {name: on_simulators(shared | varied) for name, varied in grid.items()}
     sources = Sources.of(data, labels, given)
-    common = Recipe.of(loaded_arguments(sources, init, shared.get("angles")), {})
+    common = Recipe.of(loaded_arguments(sources, init, only(FitKeywords, given)), {})
     recipes = {name: Recipe.of(common.arguments, own) for name, own in chosen.items()}
     forecasts = {name: recipe.forecast(first) for name, recipe in recipes.items()}
     base = common.fingerprint()
@@ -109,9 +111,8 @@ def sweep(
     if dry_run:
         return _total([forecasts[name] for name, _ in folder.missing()], forecasts, folder)
     with cluster, folder.claimed(prints):
-        return _conclusion(
-            folder, _run_missing(folder, recipes, cluster, bool(given.get("progress")))
-        )
+        failed = _run_missing(folder, recipes, cluster, bool(given.get("progress")))
+        return _conclusion(folder, failed)
 
 
 def _run_missing(
@@ -137,7 +138,7 @@ def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
     import_in_turn("qexec.report.page")
     from qexec.report.page import write_report
 
-    table, runs, capped, starved = [], [], [], 0
+    finished, runs, capped, starved = [], [], [], 0
     for setting, varied in folder.grid.items():
         paths = (folder.run_path(setting, seed) for seed in folder.seeds)
         results = {path: RunFolder.existing(path).results() for path in paths if path.exists()}
@@ -145,8 +146,13 @@ def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
         runs += [path for path, result in results.items() if result]
         capped += [path for path, result in results.items() if not result]
         starved += sum(summary["empty_rows"] > 0 for summary in summaries)
-        figures = {name: _spread(summaries, name) for name in _FIGURES}
-        table.append({"setting": varied, "runs": len(summaries)} | figures)
+        finished.append((varied, summaries))
+    numeric = any("test_r2" in summary for _, own in finished for summary in own)
+    table = [
+        {"setting": varied, "runs": len(own)}
+        | {name: _spread(own, name) for name in (_OF_NUMBERS if numeric else _OF_CLASSES)}
+        for varied, own in finished
+    ]
     report = write_report(runs + capped, folder.path / "report") if runs or capped else None
     for error in dict.fromkeys(failed.values()):
         warn(f"{listing((name for name in failed if failed[name] == error), 3)} failed: {error}")
@@ -159,7 +165,7 @@ def _conclusion(folder: SweepFolder, failed: dict[str, str]) -> Sweep:
 
 
 def _spread(summaries: Sequence[dict[str, Any]], name: str) -> dict[str, float] | None:
-    if not (values := [summary[name] for summary in summaries if summary[name] is not None]):
+    if not (values := [summary[name] for summary in summaries if summary.get(name) is not None]):
         return None
     return {"median": float(np.median(values)), "min": min(values), "max": max(values)}
 

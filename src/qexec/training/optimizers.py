@@ -7,6 +7,7 @@ from typing import Any
 
 from qexec.errors import InputError
 from qexec.gradients import adjoint
+from qexec.gradients.centred_spsa import CentredSpsa
 from qexec.gradients.shift import Shift
 from qexec.gradients.spsa import Spsa
 from qexec.models.model import QuantumModel
@@ -30,7 +31,7 @@ def _exactly(problem: Problem) -> Differentiator:
 DIFFERENTIATORS: dict[str, Callable[[Problem], Differentiator]] = {
     "adam": _exactly,
     "gd": _exactly,
-    "spsa": partial(ByProbes, Spsa),
+    "spsa": lambda problem: ByProbes(CentredSpsa if problem.objective.centred else Spsa, problem),
     "spsa-classic": partial(ClassicSpsa, Spsa),
     "shift": partial(ByProbes, Shift),
 }
