@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
@@ -19,6 +19,7 @@ from qexec.api.trained import Scored, Trained
 from qexec.backends.open_backend import OpenBackend
 from qexec.budget.forecast import Forecast
 from qexec.budget.usage import Usage
+from qexec.datasets.coding import Coding
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.loading import load_dataset
@@ -52,29 +53,32 @@ class Predictor(Trained, Generic[_Found, _Score]):
     """The label column, if it had a name."""
     split_seed: int | None = None
     """What picked the held-out rows. Fine-tuning keeps it, so as not to test on trained rows."""
+    coding: Coding = field(default_factory=Coding)
+    """How the columns' text and missing cells become the model's numbers."""
 
     @overload
     def infer(
-        self, data: Any, *, dry_run: Literal[False] = False, **keywords: Unpack[PredictKeywords]
+        self, data: Any, *, dry_run: Literal[False] = False, **keywords: Unpack[InferKeywords]
     ) -> _Found: ...
     @overload
     def infer(
-        self, data: Any, *, dry_run: Literal[True], **keywords: Unpack[PredictKeywords]
+        self, data: Any, *, dry_run: Literal[True], **keywords: Unpack[InferKeywords]
     ) -> Forecast: ...
     @overload
     def infer(
-        self, data: Any, *, dry_run: bool, **keywords: Unpack[PredictKeywords]
+        self, data: Any, *, dry_run: bool, **keywords: Unpack[InferKeywords]
     ) -> _Found | Forecast: ...
-    @documented(PredictKeywords)
+    @documented(InferKeywords)
     def infer(
-        self, data: Any, *, dry_run: bool = False, **keywords: Unpack[PredictKeywords]
+        self, data: Any, *, dry_run: bool = False, **keywords: Unpack[InferKeywords]
     ) -> _Found | Forecast:
         """Give the predictions, with the survival, kept shots and uncertainty behind them.
 
         Args:
             data: A file, or rows or sentences in memory.
         """
-        options, dataset = self._options(PredictKeywords, keywords), self.read(data, labelled=False)
+        options = self._options(InferKeywords, keywords)
+        dataset = self.read(data, labelled=False, **only(DataKeywords, options))
         with self._opened(dataset, options) as (backend, encoded):
             first, *later = rounds = self._rounds(backend, options)
             if dry_run:
@@ -136,7 +140,7 @@ class Predictor(Trained, Generic[_Found, _Score]):
             labels: One for each row in memory.
         """
         options = self._options(EvaluateKeywords, keywords)
-        dataset, cost = self.read(data, labels, label=options.get("label")), options.get("cost")
+        dataset, cost = self.read(data, labels, **only(LabelKeywords, options)), options.get("cost")
         targets = self.targets(dataset)
         folder = None if (run := options.get("save")) is None else RunFolder.existing(run_path(run))
         with self._opened(dataset, options) as (backend, encoded):
@@ -162,22 +166,28 @@ class Predictor(Trained, Generic[_Found, _Score]):
         return scores
 
     def read(
-        self, data: Any, labels: Any = None, *, label: str | None = None, labelled: bool = True
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        labelled: bool = True,
+        **keywords: Unpack[LabelKeywords],
     ) -> Dataset:
-        """`data` with its columns matched to the training data's."""
+        """`data` with its columns matched to the training data's, and not yet coded."""
         return load_dataset(
             data,
             labels,
-            label=label,
             labelled=labelled,
-            continuous=not self.columns.classes,
             expected=self.columns,
+            continuous=self.task == "regression",
+            **parse_keywords(LabelKeywords, keywords),
         )
 
     @property
     def columns(self) -> Columns:
         kind: Any = "sentences" if self.model.n_features is None else "table"
-        return Columns(kind, self.model.n_features, self.feature_names, self.label_name)
+        columns = Columns(kind, self.model.n_features, self.feature_names, self.label_name)
+        return self.coding.expecting(columns)
 
     @abstractmethod
     def targets(self, data: Dataset) -> Array:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets.dataset import Dataset, Label
-from qexec.datasets.labels import class_indices
-from qexec.datasets.targets import numeric_targets
+from qexec.datasets.labels import class_indices, numeric_targets
 from qexec.errors import listing
 from qexec.support.display import printable
 
@@ -61,7 +60,7 @@ def as_text(read: Mapping[str, Any]) -> str:
         )
         for c in read["columns"]
     ]
-    rows = f"{read['rows']:,} rows from {read['source']}"
+    rows, example = f"{read['rows']:,} rows from {read['source']}", read["example"]
     skipped = read["rows_left_out"] and f"{read['rows_left_out']:,} more have no words"
     lines = {
         "label": repr(read["label"]) if read["label"] else "given apart",
@@ -69,7 +68,7 @@ def as_text(read: Mapping[str, Any]) -> str:
         "range": read["range"] and "{:g} to {:g}".format(*read["range"]),
         "used": _joined(used),
         "left out": _joined([f"{c['name']!r} ({c['reason']})" for c in read["left_out"]]),
-        "example": f"{listing(read['example']['inputs'], _MOST_SHOWN)} -> {read['example']['label']!r}",
+        "example": f"{listing(example['inputs'], _MOST_SHOWN)} -> {example['label']!r}",
     }
     facts = (f"\n  {name:<8}  {text}" for name, text in lines.items() if text)
     return printable(f"Read {rows}{_in_brackets(read['encoding'], skipped)}.{''.join(facts)}")

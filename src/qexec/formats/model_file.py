@@ -13,6 +13,7 @@ from pydantic import (
     StrictStr,
 )
 
+from qexec.formats.codings import StoredCoding
 from qexec.formats.schema import Schema
 from qexec.formats.versions import Migration, read_stored, write_stored
 from qexec.support.files import PathLike
@@ -54,6 +55,7 @@ class PredictorFile(ModelFile):
     feature_names: tuple[str, ...] | None
     label_name: str | None
     split_seed: NonNegativeInt | None
+    coding: StoredCoding | None = None
 
 
 class ClassifierFile(PredictorFile):

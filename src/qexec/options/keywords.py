@@ -4,7 +4,9 @@ The text beside a type is the placeholder of its flag. An option without one has
 is a switch. `None` leaves any option open.
 """
 
+import csv
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -30,7 +32,18 @@ else:  # `--help` must not wait for these. Whoever takes such an object checks i
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Shots = Annotated[int, Field(gt=0, le=MAX_SHOTS)]
 Qubits = Annotated[int, Field(gt=0, le=MAX_QUBITS)]
+ColumnNames = Annotated[Any, AfterValidator(lambda given: _column_names(given))]
 File = Annotated[PathLike, AfterValidator(lambda path: Path(path))]
+
+
+def _column_names(given: Any) -> tuple[str | int, ...]:
+    """A name that holds a comma is quoted, as in a CSV file."""
+    if isinstance(given, str):
+        given = next(csv.reader([given.replace("\n", " ")], skipinitialspace=True))
+    names = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(name, str | Integral) for name in names):
+        raise ValueError("give columns' names, or their numbers counting from 1")
+    return names
 
 
 class ChoiceKeywords(TypedDict, total=False):
@@ -222,11 +235,35 @@ class ResumeKeywords(FitKeywords, WatchKeywords):
     """For continuing a run. Only those in `MAY_CHANGE` may differ from the run's own."""
 
 
-class LabelKeywords(TypedDict, total=False):
+class ColumnKeywords(TypedDict, total=False):
+    """Which columns are the inputs. Each is a name, or a number counting from 1."""
+
+    features: Annotated[ColumnNames, "A,B"]
+    """The feature columns, in order; by default all but the label and identifiers."""
+    drop: Annotated[ColumnNames, "A,B"]
+    """Columns to leave out."""
+    text: Annotated[ColumnNames, "A[,B]"]
+    """The column of sentences, or the two columns of sentence pairs."""
+
+
+class DataKeywords(ColumnKeywords, total=False):
+    """For every call that reads data."""
+
+    encoding: Annotated[str | None, "NAME"]
+    """Of a text file that is not UTF-8, UTF-16 or Windows-1252."""
+    sheet: Annotated[str | None, "NAME"]
+    """Of a workbook that has several."""
+
+
+class InferKeywords(PredictKeywords, DataKeywords):
+    """For predicting rows that may have to be read."""
+
+
+class LabelKeywords(DataKeywords, total=False):
     """For labelled files."""
 
     label: Annotated[str | None, SkipValidation, "COLUMN"]
-    """The label column; the last by default."""
+    """The label column; the last by default, unless another is likelier."""
 
 
 class SourceKeywords(LabelKeywords, total=False):
@@ -261,7 +298,7 @@ class EvaluateKeywords(BackendKeywords, LabelKeywords, CostKeywords, total=False
     """The model's run or run folder, in which to keep these scores for its report."""
 
 
-class CheckKeywords(BackendKeywords, total=False):
+class CheckKeywords(BackendKeywords, DataKeywords, total=False):
     """For comparing shots with exact simulation."""
 
     tolerance: Annotated[Annotated[float, Field(ge=0, le=1)] | None, "P"]
