@@ -15,7 +15,7 @@ from qexec.errors import InputError
 from qexec.objectives.intervals import intervals, survival_intervals
 from qexec.objectives.regression import MeanBit
 from qexec.options.describing import documented
-from qexec.options.keywords import CheckKeywords, PredictKeywords
+from qexec.options.keywords import CheckKeywords, DataKeywords, PredictKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats, Ints
 from qexec.support.facts import shown_briefly
@@ -102,7 +102,7 @@ def check(
     options = only(PredictKeywords, {"backend": "aer", **given, "extra_shots": 0})
     if options["backend"] == "qujax" and "shots" not in options:
         raise InputError("Exact simulation would be compared with itself. Add --shots.")
-    dataset = predictor.read(data, labelled=False)
+    dataset = predictor.read(data, labelled=False, **only(DataKeywords, given))
     # Exact first: if that is refused, no shot has been spent.
     exact = predictor.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
     sampled = predictor.infer(dataset, dry_run=dry_run, **options)

@@ -25,7 +25,7 @@ from qexec.objectives.intervals import extra_rounds, with_extra_shots
 from qexec.objectives.objective import Objective
 from qexec.objectives.scores import class_scores
 from qexec.options.describing import documented
-from qexec.options.keywords import PredictKeywords
+from qexec.options.keywords import InferKeywords, PredictKeywords
 from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.facts import shown_briefly
@@ -54,23 +54,23 @@ class Classifier(Predictor[Prediction, Evaluation]):
     class_weights: tuple[float, ...] | None = None
     """What a row of each class counts for in the cost, if they differ."""
 
-    @documented(PredictKeywords)
-    def predict(self, data: Any, **keywords: Unpack[PredictKeywords]) -> Any:
+    @documented(InferKeywords)
+    def predict(self, data: Any, **keywords: Unpack[InferKeywords]) -> Any:
         """Give one label for each row. Where nothing survives post-selection it is a guess.
 
         Args:
             data: A file, or rows or sentences in memory.
         """
-        return self.infer(data, dry_run=False, **parse_keywords(PredictKeywords, keywords)).labels
+        return self.infer(data, dry_run=False, **parse_keywords(InferKeywords, keywords)).labels
 
-    @documented(PredictKeywords)
-    def predict_proba(self, data: Any, **keywords: Unpack[PredictKeywords]) -> Floats:
+    @documented(InferKeywords)
+    def predict_proba(self, data: Any, **keywords: Unpack[InferKeywords]) -> Floats:
         """Give the (rows, classes) probabilities, in the order of `classes`.
 
         Args:
             data: A file, or rows or sentences in memory.
         """
-        found: Prediction = self.infer(data, **parse_keywords(PredictKeywords, keywords))
+        found: Prediction = self.infer(data, **parse_keywords(InferKeywords, keywords))
         return found.probabilities
 
     @cached_property

@@ -29,7 +29,15 @@ from qexec.models.inference import check_runs, forecast_measure, measure, worklo
 from qexec.models.model import Encoded, QuantumModel
 from qexec.objectives.objective import Objective
 from qexec.options.describing import documented
-from qexec.options.keywords import BackendKeywords, EvaluateKeywords, FitKeywords, PredictKeywords
+from qexec.options.keywords import (
+    BackendKeywords,
+    DataKeywords,
+    EvaluateKeywords,
+    FitKeywords,
+    InferKeywords,
+    LabelKeywords,
+    PredictKeywords,
+)
 from qexec.options.parsing import Keywords, only, parse_keywords
 from qexec.support.arrays import Array, Floats, Ints
 from qexec.support.randomness import Key
@@ -215,14 +223,18 @@ class Predictor(Trained, Generic[_Found, _Score]):
     ) -> _Score: ...
 
     def _stored(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _STORED}
+        return {name: getattr(self, name) for name in _STORED} | {"coding": self.coding.store()}
 
     @classmethod
     def _restored(cls, stored: Any) -> dict[str, Any]:
-        return {name: getattr(stored, name) for name in _STORED}
+        coding = Coding.restore(stored.coding)
+        return {name: getattr(stored, name) for name in _STORED} | {"coding": coding}
 
     def _check_parts_fit(self) -> None:
         super()._check_parts_fit()
+        require(
+            self.coding.width in (0, self.model.n_features), "its coding does not fit its model"
+        )
         n_features, names = self.columns.n_features, self.feature_names
         require(
             not (n_features and names) or len(names) == n_features,
@@ -238,7 +250,7 @@ class Predictor(Trained, Generic[_Found, _Score]):
     def _opened(
         self, data: Dataset, options: BackendKeywords
     ) -> Iterator[tuple[OpenBackend, Encoded]]:
-        encoded = self.model.encode(data)
+        encoded = self.model.encode(self.coding.apply(data))
         with backend_for(options) as backend:
             check_runs(self.model, [encoded], backend, [data])
             yield backend, encoded

@@ -21,7 +21,7 @@ from qexec.objectives.objective import Objective
 from qexec.objectives.regression import TargetScaling, mean_z, squared_error
 from qexec.objectives.scores import number_scores
 from qexec.options.describing import documented
-from qexec.options.keywords import PredictKeywords
+from qexec.options.keywords import InferKeywords, PredictKeywords
 from qexec.options.parsing import parse_keywords
 from qexec.support.arrays import Array, Floats
 from qexec.support.facts import shown_briefly
@@ -46,14 +46,14 @@ class Regressor(Predictor[Estimates, RegressionEvaluation]):
     _: KW_ONLY
     cost: Any = _COST
 
-    @documented(PredictKeywords)
-    def predict(self, data: Any, **keywords: Unpack[PredictKeywords]) -> Floats:
+    @documented(InferKeywords)
+    def predict(self, data: Any, **keywords: Unpack[InferKeywords]) -> Floats:
         """Give one value for each row. Where nothing survives post-selection it is a guess.
 
         Args:
             data: A file, or rows or sentences in memory.
         """
-        return self.infer(data, dry_run=False, **parse_keywords(PredictKeywords, keywords)).values
+        return self.infer(data, dry_run=False, **parse_keywords(InferKeywords, keywords)).values
 
     def with_cost(self, cost: Any) -> Self:
         if cost is not None and not (isinstance(cost, str) and cost == _COST):

@@ -14,7 +14,7 @@ from qexec.errors import InputError, listing
 from qexec.options.keywords import (
     CheckKeywords,
     EvaluateKeywords,
-    PredictKeywords,
+    InferKeywords,
     RunKeywords,
 )
 from qexec.support.display import NO_LOSS
@@ -41,7 +41,7 @@ def _predictor(run: str) -> Any:
 @click.command()
 @click.argument("run")
 @click.argument("data")
-@flags(PredictKeywords)
+@flags(InferKeywords)
 def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
     """Write each row's label and class probabilities, or its value, as CSV.
 
