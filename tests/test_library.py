@@ -15,12 +15,11 @@ from pytket import Circuit
 from sympy import symbols
 
 import qexec
-from qexec.circuits.normalise import normalise
+from qexec.circuit_files.pauli_sums import observed_circuit
 from qexec.gradients import autodiff
 from qexec.gradients.probing import Probing
 from qexec.gradients.shift import Shift
 from qexec.gradients.spsa import Spsa
-from qexec.measurements.kinds import Expectations
 from qexec.measurements.request import Batch, Request
 from qexec.support.randomness import Key
 
@@ -54,16 +53,14 @@ def test_nothing_below_the_objectives_knows_of_labels_or_classes():
 def test_every_gradient_pulls_back_expectation_values(method, shots):
     """On this circuit <Z0> is cos a, and <Z0 Z1> is cos b."""
     a, b = symbols("a b")
-    template = normalise(Circuit(2).Ry(a, 0).Ry(b, 1).CX(0, 1)).template
+    circuit = Circuit(2).Ry(a, 0).Ry(b, 1).CX(0, 1)
+    template = observed_circuit(circuit, ["Z0", "Z0 Z1"], None).normal.template
     angles, weights = np.array([[0.3, -0.4], [1.2, 0.1]]), np.array([2.0, -1.0])
-    products = Expectations((0b10, 0b11))
-    request = Request(
-        Batch((template,), np.zeros(2, int), angles), shots or 0, Key(1, "t"), products
-    )
+    request = Request(Batch((template,), np.zeros(2, int), angles), shots or 0, Key(1, "t"))
     expected = -np.pi * weights * np.sin(np.pi * angles)
 
     def cotangent(tally):
-        return jax.grad(lambda joint: (products.values(qexec.Tally(joint)) @ weights).sum())(
+        return jax.grad(lambda joint: (template.observed.values(joint) @ weights).sum())(
             tally.joint
         )
 

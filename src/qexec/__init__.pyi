@@ -3,6 +3,8 @@ from .api.checking import check as check
 from .api.classifier import Classifier as Classifier
 from .api.execution import Result as Result
 from .api.execution import run as run
+from .api.expecting import ExpectationValues as ExpectationValues
+from .api.expecting import expect as expect
 from .api.loading import load as load
 from .api.opening import backend as backend
 from .api.regressor import Regressor as Regressor

@@ -16,6 +16,7 @@ from qexec.backends.observing import as_run, exact_tally, request_on_shots, work
 from qexec.budget.account import Account
 from qexec.budget.forecast import Forecast, expected_survival
 from qexec.budget.usage import Usage
+from qexec.circuits.settings import settings_of
 from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.measurements.request import Request, Workload
@@ -26,6 +27,7 @@ from qexec.support.imports import import_in_turn
 from qexec.support.randomness import Key, seed_or_fresh
 
 DEFAULT_SHOTS = 1024
+_SHOTS_PER_SETTING = 64
 
 
 @shown_briefly(lambda held: {"backend": held.name} | vars(held.account.caps) | held.spent.facts)
@@ -62,9 +64,13 @@ class OpenBackend:
         """What is still to be spent once. Calibration comes before any other shot."""
         return self.calibration if self.calibration.shots and not self.spent.shots else Usage()
 
-    def shots(self, asked: int | None) -> int:
-        """The shots for each row of a call."""
-        return 0 if self.exact else asked or self.defaults.get("shots") or DEFAULT_SHOTS
+    def shots(self, asked: int | None, template: Template | None = None) -> int:
+        """The shots for each row of a call. Observables with many settings get more by default."""
+        if self.exact:
+            return 0
+        settings = len(settings_of(template).members) if template and template.observed else 0
+        usual = max(DEFAULT_SHOTS, settings * max(_SHOTS_PER_SETTING, self.backend.least_shots))
+        return asked or self.defaults.get("shots") or usual
 
     def seed(self, asked: int | None) -> int:
         """The seed of a call. The backend's own fixes a sequence of independent ones."""
@@ -88,8 +94,10 @@ class OpenBackend:
     def report(self, total: Usage, workload: Workload | None, **details: Any) -> Forecast:
         """The answer to a dry run, with facts about the circuits of its typical request."""
         if workload is not None and workload.templates:
-            workload = workload_as_run(self.backend, workload)
+            asked, workload = workload.templates[0], workload_as_run(self.backend, workload)
             facts = self.backend.describe(workload)
+            if asked.observed and not self.exact:
+                facts["measurement_settings"] = len(settings_of(asked).members)
             facts["expected_survival"] = expected_survival(workload.templates, workload.rows)
             details = (
                 facts | ({} if self.exact else {"shots_per_circuit": workload.shots}) | details

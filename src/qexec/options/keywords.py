@@ -122,13 +122,22 @@ class ProfileKeywords(PredictKeywords, ScoringKeywords):
     """What a profile, or a backend that is kept open, may hold for the calls that use it."""
 
 
-class ReadoutKeywords(TypedDict, total=False):
+class PostselectKeywords(TypedDict, total=False):
+    """Which shots of your own circuit count."""
+
+    postselect: Annotated[Mapping[Any, int] | None, SkipValidation, "QUBIT=BIT,..."]
+    """Qubits to post-select, and the bit that each must read."""
+
+
+class ReadoutKeywords(PostselectKeywords, total=False):
     """What is measured of your own circuit."""
 
     readout: Annotated[Sequence[int | Qubit] | int | Qubit | None, SkipValidation, "QUBITS"]
     """Qubits to read, such as 0,2, most significant first; the measured bits by default."""
-    postselect: Annotated[Mapping[Any, int] | None, SkipValidation, "QUBIT=BIT,..."]
-    """Qubits to post-select, and the bit that each must read."""
+
+
+class ExpectKeywords(BackendKeywords, PostselectKeywords):
+    """For measuring observables."""
 
 
 class RunKeywords(BackendKeywords, ReadoutKeywords):
