@@ -153,7 +153,7 @@ class Classifier(Predictor[Prediction, Evaluation]):
             measure, score, sizes = "balanced accuracy", found[name].balanced_accuracy, sizes > 0
         if score > (guessed := sizes[commonest] / sizes.sum()) + 1e-9:
             return None
-        rare = not self.class_weights and guessed > 0.8
+        rare = not self.class_weights and bool(guessed > 0.8)
         return (
             "The model does no better than always guessing the training rows' commonest class, "
             f"{listing([self.classes[commonest]])}: its {name} {measure} is {score:.3f}, and the "
