@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,8 +19,9 @@ PAULIS: dict[str, Matrix] = {
 TOLERANCE = 1e-13
 
 
+@lru_cache(maxsize=256)
 def rotation(axis: str, angle: float) -> Matrix:
-    """The matrix of "Rx", "Ry" or "Rz" at an angle in half-turns."""
+    """The matrix of "Rx", "Ry" or "Rz" at an angle in half-turns. Callers share it."""
     half = math.pi * angle / 2
     return math.cos(half) * IDENTITY - 1j * math.sin(half) * PAULIS[axis]
 

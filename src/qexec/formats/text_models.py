@@ -10,6 +10,7 @@ from qexec.formats.schema import Count, Index, Number, Schema, distinct, require
 from qexec.formats.templates import StoredGate
 from qexec.support.limits import MAX_QUBITS, MAX_READOUT_QUBITS
 
+MAX_MEANING_SIZE = 8
 _MOST = 1_000_000
 
 _Item = TypeVar("_Item")
@@ -81,6 +82,10 @@ class StoredSentences(Schema):
     outputs: _Some[StoredType]
     n_readout: Annotated[Count, Field(le=MAX_READOUT_QUBITS)]
     vocabulary: StoredVocabulary
+    meaning_size: Annotated[Index, Field(le=MAX_MEANING_SIZE)] = 0
+    """The numbers that each word shares among its types."""
+    pace: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    """The share of a training step that the stand-ins take."""
 
 
 class StoredSpider(Schema):

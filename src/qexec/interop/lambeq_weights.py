@@ -97,7 +97,8 @@ def to_lambeq(classifier: Classifier, into: Any = None) -> dict[str, Any]:
     tensors = isinstance(model, SpiderModel)
     words = _tensors(blank) if tensors else _angles(blank)
     entries = [(word, kind, len(value)) for (word, kind), value in words.items()]
-    exported = by_symbol(model.vocabulary, classifier.weights, entries, tensors)
+    meanings = model.meanings if isinstance(model, SentenceModel) else None
+    exported = by_symbol(model.vocabulary, classifier.weights, entries, meanings)
     _set_weights(into, [exported[symbol.name] for symbol in symbols])
     return exported
 

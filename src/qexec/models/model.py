@@ -66,6 +66,15 @@ class Model(ABC):
         return 0.0
 
     @property
+    def paces(self) -> Floats | float:
+        """The share of the optimiser's step that each weight takes."""
+        return 1.0
+
+    def with_objects(self, given: Mapping[str, Any]) -> Self:
+        """With the lambeq `reader` or `rewrite` that no file can hold, given again."""
+        raise InputError(f"This model takes no --{min(given)}. Leave it out.")
+
+    @property
     def n_features(self) -> int | None:
         """`None` for sentences."""
         return None

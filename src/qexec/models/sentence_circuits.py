@@ -1,10 +1,11 @@
 """Sentences as circuits: each angle is its type's stand-in plus its word's own offset.
 
 Every training row therefore trains the stand-ins, at no cost in shots, and an unknown word is one
-with no offset.
+with no offset. With a parser, a word also has a meaning that all its types share.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
@@ -16,7 +17,8 @@ from qexec.formats.schema import require
 from qexec.formats.text_models import StoredSentences
 from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, QuantumModel, Rows
-from qexec.support.arrays import Array, Floats, namespace, sums_at
+from qexec.models.word_meanings import Meanings
+from qexec.support.arrays import Array, Floats, namespace, pad_to, sums_at
 from qexec.support.caching import Recent
 from qexec.support.limits import MAX_QUBITS, check_limit
 from qexec.text import serialise
@@ -33,6 +35,7 @@ from qexec.text.vocabulary import MISSING, Vocabulary
 
 # With no stand-in to take. Zero would cut a word's wires apart, and so fix the sentence's class.
 _UNTRAINED_ANGLE = 0.5
+_START_NOISE = 0.005
 
 Worded = tuple[SentenceCircuit, tuple[str, ...]]
 
@@ -48,16 +51,39 @@ class SentenceModel(QuantumModel):
     outputs: tuple[Type, ...]
     n_readout: int
     vocabulary: Vocabulary
+    meaning_size: int = 0
+    pace: float = 1.0
+    """The share of a training step that is taken by the weights that whole types share."""
+    first: dict[str, Floats] = field(default_factory=dict)
+    """The "stand_ins" and "meanings" to start from, where the training data has suggested any."""
+
+    @cached_property
+    def meanings(self) -> Meanings:
+        return Meanings(self.vocabulary, self.meaning_size)
+
+    @property
+    def _n_by_type(self) -> int:
+        """The words' own weights and the stand-ins, which come before those of `meanings`."""
+        return self.vocabulary.n_own + self.vocabulary.n_shared
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
         """Words start as their stand-ins, so that they come to differ only as the data says."""
         stand_ins = generator.uniform(0, 2, self.vocabulary.n_shared)
-        return np.concatenate([np.zeros(self.vocabulary.n_own), stand_ins])
+        if "stand_ins" in self.first:
+            stand_ins = self.first["stand_ins"] + _START_NOISE * (stand_ins - 1)
+        known = [np.zeros(self.vocabulary.n_own), stand_ins, self.first.get("meanings", [])]
+        return pad_to(np.concatenate(known), self._n_by_type + self.meanings.n_weights)
+
+    @cached_property
+    def paces(self) -> Floats | float:
+        n_shared, size = self.vocabulary.n_shared, self.meaning_size
+        counts = self.vocabulary.n_own, n_shared, size * self.meanings.n_words, size * n_shared
+        return np.repeat([1, self.pace, 1, self.pace**0.5], counts)
 
     def encode(self, data: Dataset) -> Encoded:
         worded = self.circuits(data)
         sentences = [(circuit.layout, words) for circuit, words in worded]
-        self.vocabulary.warn_of_strangers(sentences, data.source)
+        self.vocabulary.warn_of_strangers(sentences, data.source, bool(self.meaning_size))
         own, shared = self.vocabulary.locate(sentences)
         positions: dict[Any, int] = {}
         shapes = [positions.setdefault(circuit.template, len(positions)) for circuit, _ in worded]
@@ -65,26 +91,35 @@ class SentenceModel(QuantumModel):
         for row, (circuit, _) in enumerate(worded):
             scales[row, : len(circuit.scales)] = circuit.scales
         # `angles` appends two constants to the weights.
-        zero = self.vocabulary.n_own + self.vocabulary.n_shared
+        zero = self._n_by_type
         own, shared = (
             np.where(own == MISSING, zero, own),
             np.where(shared == MISSING, zero + 1, shared),
         )
         arrays = {"own": own, "stand_in": shared, "scale": scales}
+        if self.meaning_size:
+            arrays["word"] = self.meanings.locate(sentences, own.shape[1])
         return Encoded(tuple(positions), Rows(np.array(shapes, np.int32), arrays))
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        xp = namespace(weights, rows)
-        table = xp.concatenate([weights, xp.asarray([0, _UNTRAINED_ANGLE], weights.dtype)])
-        return rows.data["scale"] * (table[rows.data["own"]] + table[rows.data["stand_in"]])
+        xp, data, n = namespace(weights, rows), rows.data, self._n_by_type
+        table = xp.concatenate([weights[:n], xp.asarray([0, _UNTRAINED_ANGLE], weights.dtype)])
+        angles = table[data["own"]] + table[data["stand_in"]]
+        if self.meaning_size:
+            angles += self.meanings.offsets(weights[n:], data["word"], data["stand_in"])
+        return data["scale"] * angles
 
     def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
-        scaled, size = rows.data["scale"] * slopes, len(weights) + 2
-        own, shared = (sums_at(rows.data[part], scaled, size) for part in ("own", "stand_in"))
-        return (own + shared)[:-2]
+        data, n = rows.data, self._n_by_type
+        scaled = data["scale"] * slopes
+        own, shared = (sums_at(data[part], scaled, n + 2)[:n] for part in ("own", "stand_in"))
+        if not self.meaning_size:
+            return own + shared
+        rest = self.meanings.pull_back(weights[n:], data["word"], data["stand_in"], scaled)
+        return np.concatenate([own + shared, rest])
 
     def parameters(self, weights: Floats) -> dict[str, Any]:
-        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), tensors=False)
+        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), self.meanings)
 
     @property
     def n_outcomes(self) -> int:
@@ -113,7 +148,7 @@ class SentenceModel(QuantumModel):
 
     @cached_property
     def _circuits(self) -> Recent:
-        return Recent(mebibytes=128)
+        return Recent(128, lambda circuit: circuit.template.memo.n_bytes)
 
     def _circuit(self, shape: Shape) -> SentenceCircuit:
         circuit = self._circuits.recall(shape, lambda: assemble(shape, self.ansatz, self.keep_cups))
@@ -128,10 +163,17 @@ class SentenceModel(QuantumModel):
             )
         return circuit
 
-    def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
-        model = replace(self, vocabulary=vocabulary, reader=reader)
-        vars(model)["_circuits"] = self._circuits  # They depend on neither.
+    def changed(self, **fields: Any) -> Self:
+        """With other fields on which its circuits do not depend, so that it keeps those."""
+        model = replace(self, **fields)
+        vars(model)["_circuits"] = self._circuits
         return model
+
+    def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
+        return self.changed(vocabulary=vocabulary, reader=reader)
+
+    def with_objects(self, given: Mapping[str, Any]) -> Self:
+        return self.changed(reader=self.reader.with_objects(given))
 
     def store(self) -> StoredSentences:
         return StoredSentences(
@@ -141,6 +183,8 @@ class SentenceModel(QuantumModel):
             outputs=tuple(map(serialise.store_type, self.outputs)),
             n_readout=self.n_readout,
             vocabulary=serialise.store_vocabulary(self.vocabulary),
+            meaning_size=self.meaning_size,
+            pace=self.pace,
         )
 
     @classmethod
@@ -153,4 +197,5 @@ class SentenceModel(QuantumModel):
         # A model of the user's own circuits has no widths.
         fits = not ansatz.widths or ansatz.width(outputs[0]) == stored.n_readout
         require(fits, "n_readout is not the width of the output type")
-        return cls(reader, ansatz, stored.keep_cups, outputs, stored.n_readout, vocabulary)
+        parts = reader, ansatz, stored.keep_cups, outputs, stored.n_readout, vocabulary
+        return cls(*parts, stored.meaning_size, stored.pace)

@@ -111,7 +111,7 @@ class SpiderModel(Model):
         )
 
     def parameters(self, weights: Floats) -> dict[str, Any]:
-        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), tensors=True)
+        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), None)
 
     @property
     def n_outcomes(self) -> int:

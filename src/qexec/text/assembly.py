@@ -6,6 +6,7 @@ acts on the other's qubit. Transposing every second word of a tree removes all o
 
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from qexec.circuits.template import Gate, Template
@@ -15,6 +16,9 @@ from qexec.text.diagram import Node, Shape, upright, wiring
 from qexec.text.fragment import Fragment, transposed
 from qexec.text.symbol_names import kind_of, split_angle_name
 from qexec.text.vocabulary import Part, WeightLayout
+
+# Thousands of shapes share a few gates.
+_gate = lru_cache(maxsize=1 << 14)(Gate)
 
 
 class SentenceCircuit(NamedTuple):
@@ -125,7 +129,7 @@ class _Assembly:
         """Apply a word's circuit, and give its output qubits."""
         qubits = inputs + self._fresh(fragment.n_qubits - fragment.n_inputs)
         self._gates += [
-            Gate(gate.name, tuple(qubits[qubit] for qubit in gate.qubits), gate.angles)
+            _gate(gate.name, tuple([qubits[qubit] for qubit in gate.qubits]), gate.angles)
             for gate in fragment.gates
         ]
         self._selected += [qubits[qubit] for qubit in fragment.selected]

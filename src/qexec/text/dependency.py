@@ -7,7 +7,7 @@ from typing import Any
 from qexec.errors import InputError, import_extra
 from qexec.support.caching import recalled
 from qexec.support.limits import check_limit
-from qexec.text.diagram import Diagram, Shape, pregroup_shape
+from qexec.text.diagram import BYTES_PER_BOX, Diagram, Shape, pregroup_shape
 from qexec.text.refusals import attempt
 from qexec.text.tokens import MAX_WORDS
 from qexec.text.types import NOUN, SENTENCE
@@ -15,7 +15,7 @@ from qexec.text.types import NOUN, SENTENCE
 DEFAULT_MODEL = "en_core_web_sm"
 
 
-@recalled(mebibytes=32)
+@recalled(32, size=lambda shape: BYTES_PER_BOX * (len(shape) + 1))
 def tree_shape(heads: tuple[int, ...]) -> Shape:
     """The shape of a dependency tree.
 

@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from qexec.support.caching import recalled
 from qexec.text.types import Type
 
+# Generous. Measuring a shape for a cache would take longer than making it.
+BYTES_PER_BOX = 400
+
 
 class Box(NamedTuple):
     role: Literal["word", "cup", "cap", "swap", "spider"]
@@ -46,7 +49,7 @@ class Wiring(NamedTuple):
     output_type: Type
 
 
-@recalled(mebibytes=32)
+@recalled(32, size=lambda found: 2 * BYTES_PER_BOX * (len(found.nodes) + 1))
 def wiring(shape: Shape) -> Wiring:
     """Which wires each box of a shape joins, and which stay open."""
     fresh, words = count(), count()
@@ -69,6 +72,8 @@ def wiring(shape: Shape) -> Wiring:
 def upright(node: Node) -> Node:
     """A word as it was before any rotation or dagger. That is the form which owns the weights."""
     box = node.box
+    if box.role == "word" and not (box.z or box.daggered):
+        return node
     sides = [(box.dom, node.inputs), (box.cod, node.outputs)][:: -1 if box.daggered else 1]
     order = -1 if box.z % 2 else 1
     dom, cod = (tuple(atom.adjoint(-box.z) for atom in atoms[::order]) for atoms, _ in sides)

@@ -1,6 +1,7 @@
 """The names that lambeq gives a word's symbols, which say the word and its kind."""
 
 import re
+from functools import lru_cache
 
 from qexec.text.types import Type, spell
 
@@ -9,6 +10,7 @@ _ANGLE_NAME = re.compile(r"(.*)_([^_]*_[^_]*)_(0|[1-9][0-9]{0,3})", re.DOTALL)
 _TENSOR_NAME = re.compile(r"(.*)_([0-9]+_[^_]*_[^_]*)", re.DOTALL)
 
 
+@lru_cache(maxsize=1024)
 def kind_of(dom: Type, cod: Type) -> str:
     """A word's type, as it follows the word in the names of lambeq's symbols."""
     return f"{spell(dom)}_{spell(cod)}"

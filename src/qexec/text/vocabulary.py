@@ -155,8 +155,13 @@ class Vocabulary:
             kind = self._commonest.get((_wires(kind), part.size), kind)
         return self.n_own + self._shared[kind] if kind in self.sizes else MISSING
 
-    def warn_of_strangers(self, sentences: Iterable[Sentence], source: str) -> None:
-        """Name the words that have no weights of their own, and give their share."""
+    def warn_of_strangers(
+        self, sentences: Iterable[Sentence], source: str, meanings: bool = False
+    ) -> None:
+        """Name the words that have no weights of their own, and give their share.
+
+        With `meanings`, the model carries a word over to a new type.
+        """
         known, n_words = {word for word, _ in self._folded}, 0
         rules: dict[str, list[str]] = defaultdict(list)
         for layout, words in sentences:
@@ -172,6 +177,7 @@ class Vocabulary:
                     rule = "Words unlike any trained type get fixed, untrained weights"
                 elif fold(words[at]) in known:
                     rule = "Known words with a new type get a trained stand-in"
+                    rule = "Known words keep their meaning in a new type" if meanings else rule
                 else:
                     rule = "Unknown words get a trained stand-in"
                 rules[rule].append(words[at])

@@ -11,8 +11,9 @@ from qexec.circuits.simplify import simplify
 from qexec.errors import InputError
 from qexec.options.keywords import FitKeywords
 from qexec.options.parsing import flag
+from qexec.simulation.planning import plan_of
 from qexec.support.limits import MAX_SHOTS
-from qexec.training.differentiation import ByProbes, Differentiator
+from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 
@@ -40,7 +41,7 @@ def default_plan(
     plan = Plan(
         name,
         _EXACT_STEPS,
-        min(max(_AMPLITUDES_PER_STEP >> qubits, 32), _MOST_ROWS),
+        min(max(_AMPLITUDES_PER_STEP >> _width(method, qubits), 32), _MOST_ROWS),
         rate * (_FINE_TUNING if fine_tuning else 1),
         averaging=0 if name == "gd" or not isinstance(given.get("optimizer", name), str) else 5,
     )
@@ -68,6 +69,15 @@ def _typical_circuit(problem: Problem) -> tuple[float, int, float]:
     if not angles:
         raise InputError("No angle can reach the readout, so there is nothing to train.")
     return angles, max(form.n_qubits for form in forms), expected_survival(templates, counts)
+
+
+def _width(method: Differentiator, qubits: int) -> int:
+    """The qubits that an average row needs at once, which on the native engine may be few."""
+    if not isinstance(method, ByAdjoint):
+        return qubits
+    templates, rows = method.problem.train.encoded
+    sizes = np.array([2.0 ** plan_of(template).bits for template in templates])
+    return math.ceil(math.log2(sizes[rows.shapes].mean()))
 
 
 def _for_probes(

@@ -31,7 +31,13 @@ def take_step(
         with np.errstate(all="ignore"):  # A step that is not finite is reported as such.
             estimate = differentiator(state.weights, rows, plan, state.step)
             gradient = estimate.gradient + problem.model.penalty_slopes(state.weights)
-            updated = _updated(state, rule, estimate._replace(gradient=gradient), plan.averaging)
+            updated = _updated(
+                state,
+                rule,
+                estimate._replace(gradient=gradient),
+                plan.averaging,
+                problem.model.paces,
+            )
     except NotFiniteError:
         pass
     except UnusableShotsError as error:
@@ -54,11 +60,11 @@ def take_step(
 
 
 def _updated(
-    state: TrainState, rule: Rule, estimate: Estimate, averaging: float
+    state: TrainState, rule: Rule, estimate: Estimate, averaging: float, paces: Floats | float
 ) -> TrainState | None:
     """`None` if anything is not finite."""
     changes, optimizer = rule.update(estimate.gradient, state.optimizer, state.weights)
-    weights = state.weights + changes
+    weights = state.weights + paces * changes
     if not (math.isfinite(estimate.cost) and np.isfinite([weights, estimate.gradient]).all()):
         return None
     memory = averaging and state.step / (state.step + averaging)
