@@ -197,6 +197,11 @@ class Predictor(Trained, Generic[_Found, _Score]):
         columns = Columns(kind, self.model.n_features, self.feature_names, self.label_name)
         return self.coding.expecting(columns)
 
+    @property
+    def input_names(self) -> tuple[str, ...] | None:
+        """Of the numbers that the circuit takes, such as `colour=red` and `age missing`."""
+        return self.coding.names(self.feature_names)
+
     @abstractmethod
     def targets(self, data: Dataset) -> Array:
         """The labels, as its objective takes them."""

@@ -1,6 +1,5 @@
 """From what the user passed to `train` to labelled splits."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -8,16 +7,19 @@ import numpy as np
 
 from qexec.api.predictor import AnyPredictor
 from qexec.datasets import builtin
+from qexec.datasets.coding import Coding
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset, Label
+from qexec.datasets.description import as_text, describe, warn_of_left_out
 from qexec.datasets.labels import class_indices, find_classes
 from qexec.datasets.loading import load_dataset
 from qexec.datasets.splitting import hold_out
 from qexec.datasets.targets import numeric_targets
-from qexec.datasets.weighting import weighted
 from qexec.errors import InputError
-from qexec.options.keywords import FitKeywords, SourceKeywords
+from qexec.options.keywords import FitKeywords, LabelKeywords, SourceKeywords
+from qexec.options.parsing import only
 from qexec.support.arrays import Ints
+from qexec.support.display import say
 from qexec.support.randomness import Key
 
 _HELD_OUT = 0.2
@@ -28,7 +30,7 @@ _SAMPLE_SENTENCES = 3
 class Sources(NamedTuple):
     data: Any
     labels: Any
-    label: str | None
+    reading: LabelKeywords
     test: Any
     validation: Any
     sample_weight: Any = None
@@ -36,7 +38,7 @@ class Sources(NamedTuple):
     @classmethod
     def of(cls, data: Any, labels: Any, given: SourceKeywords) -> Self:
         others = given.get("test"), given.get("validation"), given.get("sample_weight")
-        return cls(data, labels, given.get("label"), *others)
+        return cls(data, labels, only(LabelKeywords, given), *others)
 
     @property
     def is_builtin(self) -> bool:
@@ -47,25 +49,46 @@ class Sources(NamedTuple):
         return (Path(self.data).stem if isinstance(self.data, str | Path) else "") or "run"
 
 
+class Loaded(NamedTuple):
+    splits: dict[str, Dataset]
+    """`train`, and `test` and `validation` if they exist. They are not yet coded."""
+    classes: tuple[Label, ...]
+    read: dict[str, Any]
+    """The summary's `data`."""
+
+    def coded(self, start: AnyPredictor | None) -> tuple[Coding, dict[str, Dataset]]:
+        """Held-out rows may have new categories by chance alone, so they raise no warning."""
+        train = self.splits["train"]
+        coding = start.coding if start else Coding.learn(train)
+        held = self.read["held_out"]
+        return coding, {
+            name: coding.apply(data, name in held) for name, data in self.splits.items()
+        }
+
+
 def load_splits(
-    sources: Sources, options: FitKeywords, start: AnyPredictor | None, note: Callable[[str], None]
-) -> tuple[dict[str, Dataset], tuple[Label, ...]]:
-    """The `train`, `test` and `validation` splits that exist, and the classes, if any."""
+    sources: Sources, options: FitKeywords, start: AnyPredictor | None, aloud: bool
+) -> Loaded:
+    """With `aloud`, what was read goes to standard error."""
     data, splits = sources.data, {}
     if sources.is_builtin:
         data, splits["test"] = builtin.dataset(data)
     known, numeric = start.columns if start else None, _task(options, start) == "regression"
+    reading: dict[str, Any] = {"continuous": numeric, **sources.reading}
     train = load_dataset(
-        data, sources.labels, label=sources.label, continuous=numeric, expected=known
+        data, sources.labels, expected=known, weights=sources.sample_weight, **reading
     )
-    train = weighted(train, sources.sample_weight)
     classes = start.columns.classes if start else () if numeric else find_classes(train)
+    read = describe(train, classes) | {"held_out": {}}
+    if aloud:
+        say(as_text(read))
+    elif not isinstance(data, Dataset):
+        warn_of_left_out(train)
     expected = known or Columns.of(train, classes)
+    reading |= {"features": None, "drop": None, "text": None}  # They are now in `expected`.
     for name, source in {"test": sources.test, "validation": sources.validation}.items():
         if source is not None:
-            splits[name] = load_dataset(
-                source, label=sources.label, continuous=numeric, expected=expected
-            )
+            splits[name] = load_dataset(source, expected=expected, **reading)
     if "validation" in splits and "test" in splits and _same(splits["validation"], splits["test"]):
         raise InputError("--validation is the test data, which must never choose the model.")
     if options.get("holdout") and "test" in splits:
@@ -81,9 +104,11 @@ def load_splits(
             train, held = hold_out(train, _strata(train, classes, wanted), wanted, generator)
             if name == "validation" and not len(held):
                 raise InputError(f"{total} rows are too few to validate on. Add --validation FILE.")
-            note(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
+            read["held_out"][name] = len(held)
+            if aloud:
+                say(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
             splits |= {name: held} if len(held) else {}
-    return {"train": train} | splits, classes
+    return Loaded({"train": train} | splits, classes, read)
 
 
 def _task(options: FitKeywords, start: AnyPredictor | None) -> str | None:
@@ -106,14 +131,18 @@ def split_seed(options: FitKeywords, start: AnyPredictor | None) -> int:
 
 
 def _same(a: Dataset, b: Dataset) -> bool:
-    return bool(np.array_equal(a.inputs, b.inputs) if a.kind == "table" else a.inputs == b.inputs)
+    return bool(
+        np.array_equal(a.inputs, b.inputs, equal_nan=True)
+        if a.kind == "table"
+        else a.inputs == b.inputs
+    )
 
 
 def sample_for_pictures(train: Dataset, classes: tuple[Label, ...]) -> dict[str, Any]:
     """The little of the raw data that a report draws."""
     if train.kind == "sentences":
         return {"sentences": [s for s in train.inputs[:_SAMPLE_SENTENCES] if isinstance(s, str)]}
-    if train.inputs.shape[1] != 2:
+    if train.inputs.shape[1] != 2 or train.indicators:
         return {}
     some = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLE_ROWS)).astype(int))
     if not classes:

@@ -90,8 +90,13 @@ def train(
     keeps_files = not dry_run and (out not in (None, False) or may_be_paid(options))
     place = None if isinstance(out, bool) else out
     with RunFolder.new(place, sources.name) if keeps_files else nullcontext() as folder:
-        datasets, classes = load_splits(sources, options, start, note)
-        predictor = start or _untrained(datasets["train"], classes, options, sources, init)
+        loaded = load_splits(sources, options, start, bool(given.get("progress")))
+        (coding, datasets), classes = loaded.coded(start), loaded.classes
+        predictor = start or replace(
+            _untrained(datasets["train"], classes, options, sources, init),
+            feature_names=loaded.splits["train"].feature_names,
+            coding=coding,
+        )
         predictor = for_training(predictor, datasets["train"], options)
         predictor = replace(predictor, options={}, split_seed=split_seed(options, start))
         if isinstance(model := predictor.model, CircuitModel):
@@ -105,13 +110,14 @@ def train(
                 default_plan(optimizer, fitter.differentiator, options, bool(start))
             )
             if dry_run:
-                return fitter.forecast(plan)
+                forecast = fitter.forecast(plan)
+                return replace(forecast, details=forecast.details | {"data": loaded.read})
             rule = update_rule(options.get("optimizer"), plan)
             state = initial_state(predictor.weights, rule)
             trainer = Trainer(fitter, rule, plan, state, folder, model_saver(predictor))
             about = _about(datasets["train"], classes, sources, init) | options_to_json(options)
             about |= stored_plan(plan, []) | {"id": name}
-            about["known"] = baseline_scores(predictor, datasets, splits)
+            about["known"] = baseline_scores(predictor, datasets, splits) | {"data": loaded.read}
             if folder is not None and place is None and problem.backend.backend.paid:
                 refuse_twin(folder, RunFile(**about), predictor, splits["train"])
             problem.backend.account.begin_run()
@@ -163,9 +169,7 @@ def _untrained(
         if isinstance(init, Mapping) and isinstance(model, CircuitModel):
             init = _by_symbol(init, model.trained)
         weights = _checked_weights(init, len(weights))
-    return wanted.predictor(
-        model, weights, feature_names=train.feature_names, label_name=train.label_name
-    )
+    return wanted.predictor(model, weights, label_name=train.label_name)
 
 
 def _by_symbol(init: Mapping[Any, float], trained: tuple[str, ...]) -> list[float]:

@@ -42,7 +42,7 @@ class Forecast:
     @property
     def facts(self) -> dict[str, Any]:
         """The figures worth printing."""
-        facts = vars(self) | {"details": None} | self.details
+        facts = vars(self) | {"details": None} | self.details | {"data": None}
         return {name: value or None for name, value in facts.items()} | {"shots": self.shots}
 
 

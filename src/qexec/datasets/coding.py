@@ -1,6 +1,6 @@
 """How text and missing cells become numbers. It is learned from the training rows alone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -11,7 +11,7 @@ from qexec.datasets.dataset import Dataset, Layout
 from qexec.datasets.labels import meaning
 from qexec.errors import InputError, listing, warn
 from qexec.formats.codings import StoredCoding, StoredFeature
-from qexec.support.arrays import Floats
+from qexec.support.arrays import Floats, Ints
 from qexec.support.limits import MAX_FEATURES, check_limit, check_memory
 
 MOST_CATEGORIES = 32
@@ -31,9 +31,11 @@ class Coding(NamedTuple):
         if train.kind != "table":
             paired = isinstance(train.inputs[0], tuple)
             return cls((), train.layout or (Layout((0, 1), 2) if paired else None))
-        categories = train.categories or {}
+        categories, weights = train.categories or {}, train.weights
         features = (
-            _learn_categories(column, categories[at]) if at in categories else _learn_number(column)
+            _learn_categories(column, categories[at], weights)
+            if at in categories
+            else _learn_number(column, weights)
             for at, column in enumerate(train.inputs.T)
         )
         coding = cls(tuple(features), train.layout)
@@ -44,6 +46,15 @@ class Coding(NamedTuple):
     def width(self) -> int:
         """The numbers that a model gets for a row."""
         return sum(len(_suffixes(feature)) for feature in self.features)
+
+    def names(self, raw: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        """Of those numbers, from the features' names."""
+        if not (raw and self.features):
+            return raw
+        named = [
+            [name + end for end in _suffixes(f)] for name, f in zip(raw, self.features, strict=True)
+        ]
+        return *(own[0] for own in named), *(name for own in named for name in own[1:])
 
     def expecting(self, columns: Columns) -> Columns:
         """What to read, for a model that takes these coded `columns`."""
@@ -66,10 +77,9 @@ class Coding(NamedTuple):
             return data
         check_memory(16 * len(data) * self.width, "Coding the table", "Leave text out with --drop.")
         coded, end = np.empty((len(data), self.width)), width
-        names, indicators, news = [""] * self.width, [], []
+        indicators, news = [], []
         for at, feature in enumerate(self.features):
-            name, suffixes = data.feature_name(at), _suffixes(feature)
-            places = [at, *range(end, end := end + len(suffixes) - 1)]
+            places = [at, *range(end, end := end + len(_suffixes(feature)) - 1)]
             column = data.inputs[:, at]
             if feature.groups:
                 coded[:, places], new = _indicators(feature, column, (data.categories or {})[at])
@@ -77,12 +87,10 @@ class Coding(NamedTuple):
                 parts = np.where(absent[:, at], feature.fill, column), absent[:, at]
                 coded[:, places] = np.stack(parts[: len(places)], 1)
                 new = Counter({_MISSING: 0 if feature.flagged else int(absent[:, at].sum())})
-            for place, suffix in zip(places, suffixes, strict=True):
-                names[place] = name + suffix
             indicators += places if feature.groups else places[1:]
             if new := +new:
                 found = listing((value or "missing" for value in new), 3)
-                news.append(f"{new.total():,} in {name!r} ({found})")
+                news.append(f"{new.total():,} in {data.feature_name(at)!r} ({found})")
         if news and not quietly:
             warn(
                 f"{data.source} has cells unlike any in the training rows, which count as typical "
@@ -91,7 +99,7 @@ class Coding(NamedTuple):
         return replace(
             data,
             inputs=coded,
-            feature_names=tuple(names) if data.feature_names else None,
+            feature_names=self.names(data.feature_names),
             categories=None,
             indicators=tuple(sorted(indicators)),
         )
@@ -108,28 +116,33 @@ class Coding(NamedTuple):
         return cls(stored.features, layout)
 
 
-def _learn_number(column: Floats) -> StoredFeature:
-    filled = column[~np.isnan(column)]
-    # The lower middle value, since a mean of two may overflow or be no value of the column.
-    fill = float(np.quantile(filled, 0.5, method="lower")) if len(filled) else 0.0
-    return StoredFeature(fill=fill, flagged=len(filled) < len(column))
+def _learn_number(column: Floats, weights: Floats | None) -> StoredFeature:
+    """The fill is the median, which is a value of the column and heeds no wild cell."""
+    if not (filled := ~np.isnan(column)).any():
+        return StoredFeature(flagged=True)
+    counts = None if weights is None else weights[filled]
+    fill = np.quantile(column[filled], 0.5, method="inverted_cdf", weights=counts)
+    return StoredFeature(fill=float(fill), flagged=not filled.all())
 
 
-def _learn_categories(column: Floats, categories: tuple[str, ...]) -> StoredFeature:
+def _learn_categories(
+    column: Floats, categories: tuple[str, ...], weights: Floats | None
+) -> StoredFeature:
     """Rare categories share one indicator, which would otherwise single out their few rows."""
-    sizes, spellings = Counter[object](), dict[object, str]()
-    for value, size in zip((*categories, _MISSING), _sizes(column, categories), strict=True):
+    sizes, spellings = defaultdict[object, float](float), dict[object, str]()
+    counts = np.bincount(_codes(column, categories), weights, len(categories) + 1).tolist()
+    for value, size in zip((*categories, _MISSING), counts, strict=True):
         if size:
             sizes[key := _key(value)] += size
             spellings.setdefault(key, value)
-    least = min(_ENOUGH_ROWS, len(column) / 100)
+    least = min(_ENOUGH_ROWS, sum(counts) / 100)
     ranked = sorted(sizes, key=lambda key: (-sizes[key], str(key)))
     common = sum(sizes[key] >= least for key in ranked[: MOST_CATEGORIES - 1])
     alone = [[key] for key in sorted(ranked[:common], key=str)]
     groups = alone + [ranked[common:]] * (common < len(ranked))
     return StoredFeature(
         groups=tuple(tuple(spellings[key] for key in group) for group in groups),
-        shares=tuple(sum(sizes[key] for key in group) / len(column) for group in groups),
+        shares=tuple(sum(sizes[key] for key in group) / sum(counts) for group in groups),
     )
 
 
@@ -141,15 +154,15 @@ def _indicators(
     values, size = (*categories, _MISSING), len(feature.groups)
     found = np.array([places.get(_key(value), size) for value in values])
     rows = np.vstack([np.eye(size), feature.shares])[:, size == 2 :]
-    counted = zip(values, _sizes(column, categories), found, strict=True)
-    new = Counter({value: count for value, count, place in counted if place == size and count})
-    return rows[found[np.nan_to_num(column, nan=len(categories)).astype(int)]], new
+    codes = _codes(column, categories)
+    return rows[found[codes]], Counter(
+        values[code] for code in codes[found[codes] == size].tolist()
+    )
 
 
-def _sizes(column: Floats, categories: tuple[str, ...]) -> list[int]:
-    """The rows of each category, and last those with none."""
-    codes = np.nan_to_num(column, nan=len(categories)).astype(int)
-    return [*np.bincount(codes, minlength=len(categories) + 1).tolist()]
+def _codes(column: Floats, categories: tuple[str, ...]) -> Ints:
+    """A missing cell comes after the categories."""
+    return np.nan_to_num(column, nan=len(categories)).astype(int)
 
 
 def _key(category: str) -> object:

@@ -19,8 +19,8 @@ from qexec.datasets.labels import are_classes
 from qexec.datasets.table import Table
 from qexec.errors import InputError, listing
 
-ASKED = "as asked"
-_UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
+ASKED, UNNAMED = "as asked", "no name"
+_NO_NAME = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
 
 
 class Columns(NamedTuple):
@@ -95,7 +95,7 @@ def choose(table: Table, request: Request) -> Choice:
         )
     left_out = dict.fromkeys(dropped, ASKED)
     for at in set(range(len(table.columns))).difference(named, dropped, [label]):
-        left_out |= {at: "no name"} if _is_filler(table, at) else {}
+        left_out |= {at: UNNAMED} if _is_filler(table, at) else {}
     rest = [at for at in range(len(table.columns)) if at not in left_out and at != label]
     if request.expected:
         inputs, label = _as_trained(table, request, request.expected, named, rest, label)
@@ -126,7 +126,7 @@ def choose(table: Table, request: Request) -> Choice:
 
 def _is_filler(table: Table, at: int) -> bool:
     """An unnamed column that is empty, or that pandas or R has filled with an index."""
-    if table.names is None or not _UNNAMED.fullmatch(table.names[at]):
+    if table.names is None or not _NO_NAME.fullmatch(table.names[at]):
         return False
     cells = table.columns[at].sample
     index = len(set(cells)) == len(cells) and all(c.isdecimal() or not is_number(c) for c in cells)

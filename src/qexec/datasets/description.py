@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from qexec.datasets.columns import ASKED, UNNAMED
 from qexec.datasets.dataset import Dataset, Label
-from qexec.datasets.labels import class_indices, numeric_targets
-from qexec.errors import listing
+from qexec.datasets.labels import class_indices
+from qexec.datasets.targets import numeric_targets
+from qexec.errors import listing, warn
 from qexec.support.display import printable
 
 _MOST_SHOWN = 20
@@ -72,6 +74,17 @@ def as_text(read: Mapping[str, Any]) -> str:
     }
     facts = (f"\n  {name:<8}  {text}" for name, text in lines.items() if text)
     return printable(f"Read {rows}{_in_brackets(read['encoding'], skipped)}.{''.join(facts)}")
+
+
+def warn_of_left_out(data: Dataset) -> None:
+    """For a caller who sees no description. No column goes unused in silence."""
+    if unasked := [
+        f"{name!r} ({why})" for name, why in data.left_out if why not in (ASKED, UNNAMED)
+    ]:
+        warn(
+            f"{data.source}: left out {_joined(unasked)}. "
+            "Choose the columns with --features, --text or --drop."
+        )
 
 
 def _place_of_label(data: Dataset) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets.cells import folded, is_missing, shown
-from qexec.datasets.columns import Request, choose
+from qexec.datasets.columns import UNNAMED, Request, choose
 from qexec.datasets.dataset import Dataset, Layout
 from qexec.datasets.guessing import why_no_feature
 from qexec.datasets.labels import check_first_label, typed_labels
@@ -45,9 +45,7 @@ def examples_of(table: Table, request: Request) -> Dataset:
         name for name, n in Counter(table.names).items() if n > 1 and name in (names or ())
     ]:
         raise InputError(f"{table.source} has several columns named {listing(repeated)}.")
-    others = [
-        at for at in range(len(table.columns)) if at != label and left_out.get(at) != "no name"
-    ]
+    others = [at for at in range(len(table.columns)) if at != label and left_out.get(at) != UNNAMED]
     places = {at: place for place, at in enumerate(others)}
     layout = Layout(tuple(places[at] for at in inputs), len(others))
     in_order = not sentences and inputs == others

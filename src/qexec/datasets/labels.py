@@ -11,10 +11,9 @@ import numpy as np
 
 from qexec.datasets.cells import TRUTH, folded, is_missing, is_number, shown, tidied
 from qexec.datasets.dataset import Dataset, Label
-from qexec.datasets.table import Column
 from qexec.errors import InputError, listing, warn
 from qexec.formats.model_file import MAX_CLASSES
-from qexec.support.arrays import Floats, Ints
+from qexec.support.arrays import Ints
 
 WELL_FILLED = 5
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -70,24 +69,6 @@ def class_indices(dataset: Dataset, classes: Sequence[Label]) -> Ints:
             f"classes in the training data, which are {listing(classes)}."
         )
     return indices
-
-
-def numeric_targets(dataset: Dataset) -> Floats:
-    """The labels as the finite numbers that a regression predicts."""
-    if dataset.labels is None:
-        raise InputError(f"{dataset.source} has no labels, and this needs them.")
-    column = Column(np.asarray(dataset.labels))
-    if (targets := column.in_bulk(False)) is None:
-        values, codes = column.distinct
-        numbers = [meaning(value) if is_number(value) else math.nan for value in values]
-        targets = np.array([math.nan if isinstance(n, str) else n for n in numbers], float)[codes]
-    if not (finite := np.isfinite(targets)).all():
-        row = int(finite.argmin())
-        raise InputError(
-            f"{dataset.where(row)}: the target {shown(str(dataset.labels[row]))} is missing or "
-            f"not a finite number. {_LABEL_HINT}"
-        )
-    return targets
 
 
 def are_classes(cells: Iterable[str], classes: Sequence[Label]) -> bool:

@@ -17,6 +17,7 @@ from qexec.datasets.in_memory import conformed, from_memory, with_labels
 from qexec.datasets.sentence_files import is_table, read_sentences
 from qexec.datasets.sheet import split_table
 from qexec.datasets.text_records import read_records
+from qexec.datasets.weighting import weighted
 from qexec.errors import InputError, listing, warn
 from qexec.support.files import PathLike
 
@@ -27,6 +28,7 @@ def load_dataset(
     *,
     labelled: bool = True,
     expected: Columns | None = None,
+    weights: Any = None,
     **reading: Any,
 ) -> Dataset:
     """Examples from a built-in name (its test split), a file, or objects in memory.
@@ -48,7 +50,7 @@ def load_dataset(
     else:
         dataset = from_memory(source, labels, request)
     _check_fit(dataset, request)
-    return _with_words(dataset) if labelled else replace(dataset, labels=None)
+    return _with_words(weighted(dataset, weights)) if labelled else replace(dataset, labels=None)
 
 
 def _is_pair(source: Any, labelled: bool) -> bool:

@@ -42,8 +42,6 @@ class RunFile(Schema):
     data: str
     builtin: bool
     sample: dict[str, list[Any]]
-    read: dict[str, JsonValue] | None = None
-    """What the data held, under the public keys of the summary's `data`."""
     init: str | None = None
     options: dict[str, JsonValue]
     """Under their public names."""

@@ -1,7 +1,7 @@
 """What the scikit-learn estimators share: parameters, clones, weights and one budget."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, is_dataclass, replace
 from itertools import count
@@ -21,10 +21,12 @@ from qexec.budget.shared import SharedBudget
 from qexec.budget.usage import Usage
 from qexec.datasets.cells import is_number
 from qexec.datasets.dataset import Dataset
+from qexec.datasets.description import warn_of_left_out
 from qexec.datasets.loading import load_dataset
 from qexec.datasets.weighting import checked_weights
 from qexec.errors import InputError, needing_extra
 from qexec.options.keywords import (
+    ColumnKeywords,
     FitKeywords,
     PredictKeywords,
     ProfileKeywords,
@@ -156,42 +158,48 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
         seed = _seed(options.get("seed") if self.random_state is None else self.random_state)
         return options | {"seed": seed, "task": self._task, **_NOT_FOR_FITS}
 
-    def _distinct_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Floats]:
+    def _distinct_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Any, Floats]:
         """The inputs, labels and weights, with equal rows merged and put in order.
 
         So a fit depends on how much each row counts for, and not on how that was said.
         """
         self.__dict__.pop("model_", None)
         with as_input_errors():
-            if (inputs := _sentences(X)) is None:
-                inputs, y = validate_data(self, X, y, dtype=float)
-            else:
-                y = column_or_1d(y, warn=True)
-                check_consistent_length(inputs, y)
-                for name in ("n_features_in_", "feature_names_in_"):
-                    self.__dict__.pop(name, None)
+            data, y = self._read(X, y)
             y = self._checked_labels(y)
             labels = np.unique(y, return_inverse=True)[1]
         weights = checked_weights(1 if sample_weight is None else sample_weight, len(y))
-        kept, is_table = np.flatnonzero(weights), isinstance(inputs, np.ndarray)
+        kept, inputs = np.flatnonzero(weights), data.inputs
         columns = (
             inputs
-            if is_table
+            if data.kind == "table"
             else np.unique(np.array([*map(repr, inputs)], object), return_inverse=True)[1]
         )
         rows = np.column_stack([labels, columns])[kept] + 0.0  # As bytes, -0.0 is not 0.0.
         as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
         _, first, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
         chosen = kept[first]
-        inputs = inputs[chosen] if is_table else [inputs[row] for row in chosen]
-        return inputs, y[chosen], np.bincount(groups, weights[kept])
+        return data.take(chosen), y[chosen], np.bincount(groups, weights[kept])
+
+    def _read(self, X: Any, y: Any) -> tuple[Dataset, Any]:
+        """Arrays of numbers are checked by scikit-learn, and all else is read as `train` does."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        columns = parse_keywords(ColumnKeywords, only(ColumnKeywords, self.get_params(False)))
+        if not columns and (sentences := _sentences(X)):
+            X = sentences
+        elif _is_raw(X):
+            validate_data(self, X, y, skip_check_array=True)
+        else:
+            X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
+        data, y = load_dataset(X, labelled=False, **columns), column_or_1d(y, warn=True)
+        check_consistent_length(data.inputs, y)
+        warn_of_left_out(data)
+        return data, y
 
     def _checked_labels(self, y: Any) -> Any:
         """Raise scikit-learn's error for labels that do not suit the task."""
         raise NotImplementedError
-
-    def _dataset(self, inputs: Any, labels: Any) -> Dataset:
-        return replace(load_dataset(inputs, labels), feature_names=self._feature_names())
 
     def _unlabelled(self, X: Any) -> Any:
         if not hasattr(self, "n_features_in_"):
@@ -199,17 +207,22 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
                 raise InputError("X is one string. Give a list of sentences.")
             return _sentences(X) or X
         with as_input_errors():
-            inputs = validate_data(self, X, dtype=float, reset=False)
-        return Dataset(inputs, None, self._feature_names())
-
-    def _feature_names(self) -> tuple[str, ...] | None:
-        return tuple(getattr(self, "feature_names_in_", ())) or None
+            checked = validate_data(
+                self,
+                X,
+                reset=False,
+                skip_check_array=_is_raw(X),
+                dtype=float,
+                ensure_all_finite="allow-nan",
+            )
+        return self.model_.read(checked, labelled=False)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.non_deterministic = vars(self)["shots"] is not None or self.backend not in (
             None,
             "qujax",
@@ -245,6 +258,14 @@ def _seed(random_state: Any) -> int:
     raise InputError(
         f"random_state = {random_state!r}: give None, a whole number from 0, or a NumPy generator."
     )
+
+
+def _is_raw(X: Any) -> bool:
+    """Whether it has columns' names or text, which an array of numbers would lose."""
+    if hasattr(X, "columns") or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+        return True
+    listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype.kind in "OU")
+    return listed and any(isinstance(cell, str) for cell in np.asarray(X, object).flat)
 
 
 def _sentences(X: Any) -> list[Any] | None:

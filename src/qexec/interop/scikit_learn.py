@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self, Unpack, cast
 
 import numpy as np
@@ -30,7 +31,7 @@ with needing_extra("sklearn"):
 
 
 class QuantumClassifier(ClassifierMixin, QuantumEstimator):  # type: ignore[misc]
-    """A quantum classifier of numeric features or of sentences.
+    """A quantum classifier of tables or of sentences.
 
     The parameters are the keywords of `qexec.train`, and `None` leaves one at its default.
     An estimator and all its clones share one `max_shots`, `max_qpu_seconds` and `max_jobs`.
@@ -104,7 +105,7 @@ class QuantumClassifier(ClassifierMixin, QuantumEstimator):  # type: ignore[misc
         return y
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, dict[str, Any]]:
-        inputs, y, weights = self._distinct_rows(X, y, sample_weight)
+        data, y, weights = self._distinct_rows(X, y, sample_weight)
         classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("y has only one class, and training needs two or more.")
@@ -112,11 +113,11 @@ class QuantumClassifier(ClassifierMixin, QuantumEstimator):  # type: ignore[misc
         keywords: dict[str, Any] = {"sample_weight": weights}
         if isinstance(given := vars(self)["class_weight"], Mapping) and names is not classes:
             keywords["class_weight"] = {at: given.get(name, 1) for at, name in enumerate(classes)}
-        return self._dataset(inputs, names[indices]), keywords
+        return replace(data, labels=names[indices]), keywords
 
 
 class QuantumRegressor(RegressorMixin, QuantumEstimator):  # type: ignore[misc]
-    """A quantum model of one number, from numeric features or from sentences.
+    """A quantum model of one number, from a table or from sentences.
 
     Its parameters and its caps work as those of `QuantumClassifier` do.
 
@@ -166,10 +167,10 @@ class QuantumRegressor(RegressorMixin, QuantumEstimator):  # type: ignore[misc]
         return check_array(y, dtype=float, ensure_2d=False, input_name="y")
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, dict[str, Any]]:
-        inputs, y, weights = self._distinct_rows(X, y, sample_weight)
+        data, y, weights = self._distinct_rows(X, y, sample_weight)
         if len(y) < 2:
             raise InputError("There is only one sample, and training needs two or more.")
-        return self._dataset(inputs, y), {"sample_weight": weights}
+        return replace(data, labels=y), {"sample_weight": weights}
 
 
 def _class_names(classes: Any) -> Any:

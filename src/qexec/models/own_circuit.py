@@ -51,6 +51,7 @@ class CircuitModel(TableModel):
         from_file = isinstance(options.get("circuit"), str | os.PathLike)
         inputs = input_columns(normal.symbols, columns, options.get("inputs"), from_file)
         trained = in_natural_order(set(normal.symbols) - set(inputs))
+        _refuse_lost_columns(trained, train)
         if not inputs or not trained:
             raise InputError(
                 f"The circuit has no {'symbol to train' if inputs else 'input'} among "
@@ -159,3 +160,14 @@ def in_natural_order(names: Any) -> tuple[str, ...]:
         return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
     return tuple(sorted(names, key=key))
+
+
+def _refuse_lost_columns(trained: tuple[str, ...], train: Dataset) -> None:
+    """A symbol that is named after a column must not become a weight."""
+    split = {train.feature_name(at).partition("=")[0] for at in train.indicators}
+    lost = {name.casefold() for name in split | {name for name, _ in train.left_out}}
+    if found := [symbol for symbol in trained if symbol.casefold() in lost]:
+        raise InputError(
+            f"The symbols {listing(found)} are named after columns of {train.source} that are left "
+            "out or hold categories. Name a column of numbers in --features, or rename them."
+        )

@@ -323,7 +323,7 @@ class SweepKeywords(FitKeywords, SourceKeywords, ProgressKeywords, total=False):
     """Options, and the values to try for each. On the command line, `default` leaves one out."""
 
 
-class EstimatorKeywords(SpendingKeywords, ModelKeywords, SettingKeywords):
+class EstimatorKeywords(SpendingKeywords, ColumnKeywords, ModelKeywords, SettingKeywords):
     """For scikit-learn, whose fits and predictions share one set of parameters."""
 
 

@@ -51,7 +51,7 @@ def _how_to_read(model: Any) -> str:
 def _angles(classifier: Classifier, model: Any) -> list[tuple[str, bool]]:
     """The words for each variable angle, and whether it takes an input."""
     if isinstance(model, ReuploadingModel):
-        names = classifier.feature_names or [f"x{at}" for at in range(len(model.scaling.centres))]
+        names = classifier.input_names or [f"x{at}" for at in range(len(model.scaling.centres))]
         return [(drawable(name, 11), True) for name in islice(cycle(names), model.template.n_slots)]
     inputs = set(model.inputs if isinstance(model, CircuitModel) else model.symbols)
     return [

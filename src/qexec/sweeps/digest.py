@@ -24,6 +24,11 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(_plain(content)).encode()).hexdigest()
 
 
+def _coding(model: Classifier | Regressor) -> list[str]:
+    """Models that were stored without one keep their digest."""
+    return [model.coding.store().model_dump_json()] if any(model.coding) else []
+
+
 def _is_set(value: Any) -> bool:
     return isinstance(value, np.ndarray) or bool(value)
 
@@ -51,11 +56,13 @@ def _plain(value: Any) -> Any:
             own = vars(replace(value, source="", lines=None, encoding=None, left_out=()))
             return _plain({k: v for k, v in own.items() if k in _FIRST_FIELDS or _is_set(v)})
         case Regressor():
-            return _plain([value.model.to_json(), value.weights, value.scaling])
+            return _plain([value.model.to_json(), value.weights, value.scaling, *_coding(value)])
         case Classifier():
             # Sweeps from a model of format 1 keep their digest, and so can be continued.
             own_map = [] if value.outcome_map == "modulo" else [value.outcome_map]
-            return _plain([value.model.to_json(), value.weights, value.classes, *own_map])
+            return _plain(
+                [value.model.to_json(), value.weights, value.classes, *own_map, *_coding(value)]
+            )
         case Circuit():
             return _plain(value.to_dict())
     if hasattr(value, "noise_instructions"):  # Aer's NoiseModel, whose errors have random ids.

@@ -27,16 +27,16 @@ from qexec.training.run_folder import MODEL_FILE, RunFolder
 _FILE_OPTIONS = "circuit", "lexicon", "init"
 
 
-def loaded_arguments(sources: Sources, init: Any, options: FitKeywords) -> dict[str, Any]:
+def loaded_arguments(
+    sources: Sources, init: Any, options: FitKeywords, aloud: bool
+) -> dict[str, Any]:
     """The arguments of `train`, with data in place of file names. Each run holds out its own."""
     start = init = init.model if isinstance(init, Run) else init
     if isinstance(init, str | os.PathLike):
         start = load_trained(init, options.get("angles"))
         init = Path(init, MODEL_FILE) if Path(init).is_dir() else init
     start = start if isinstance(start, Predictor) else None
-    splits, _ = load_splits(
-        sources, {"holdout": 0, "task": options.get("task")}, start, lambda note: None
-    )
+    splits, *_ = load_splits(sources, {"holdout": 0, "task": options.get("task")}, start, aloud)
     given = {name: splits[name] for name in ("test", "validation") if name in splits}
     if sources.is_builtin and sources.test is None:
         del given["test"]

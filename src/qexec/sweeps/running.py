@@ -95,7 +95,9 @@ def sweep(
     grid = grid_of(given.get("vary") or {}, keywords, seeds)
     chosen = {name: on_simulators(shared | varied) for name, varied in grid.items()}
     sources = Sources.of(data, labels, given)
-    common = Recipe.of(loaded_arguments(sources, init, only(FitKeywords, given)), {})
+    common = Recipe.of(
+        loaded_arguments(sources, init, only(FitKeywords, given), bool(given.get("progress"))), {}
+    )
     recipes = {name: Recipe.of(common.arguments, own) for name, own in chosen.items()}
     forecasts = {name: recipe.forecast(first) for name, recipe in recipes.items()}
     base = common.fingerprint()
