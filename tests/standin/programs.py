@@ -11,6 +11,7 @@ from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast
 from qiskit_ibm_runtime.quantum_program.converters.converters_2_0 import quantum_program_from_2_0
 
 MAX_EXECUTIONS = 10_000_000
+MOST_QUBITS_IN_A_VECTOR = 20
 
 
 class Program:
@@ -102,6 +103,8 @@ def _independent_parts(circuit):
 
 def _sample(circuit, columns, rows, shots, generator):
     """(rows, shots, bits)."""
+    if circuit.num_qubits > MOST_QUBITS_IN_A_VECTOR:
+        return _sample_on_aer(circuit, columns, rows, shots, generator, "matrix_product_state")
     measured = set()
     for each in circuit.data:
         if each.name in ("reset", "if_else") or measured & set(each.qubits):
@@ -136,8 +139,8 @@ def _final_states(circuit, columns, rows):
     return states
 
 
-def _sample_on_aer(circuit, columns, rows, shots, generator):
-    options = {"shots": shots, "seed_simulator": int(generator.integers(1 << 62))}
+def _sample_on_aer(circuit, columns, rows, shots, generator, method="automatic"):
+    options = {"shots": shots, "method": method, "seed_simulator": int(generator.integers(1 << 62))}
     if circuit.num_parameters:
         binds = {parameter: columns[parameter] for parameter in circuit.parameters}
         job = AerSimulator().run(circuit, parameter_binds=[binds], **options)
