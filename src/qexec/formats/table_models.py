@@ -48,10 +48,18 @@ def _tree(stored: Any) -> Any:
 class StoredScaling(Schema):
     centres: Annotated[tuple[Number, ...], Field(min_length=1, max_length=MAX_FEATURES)]
     factors: tuple[Annotated[Number, Field(ge=0)], ...]
+    limits: tuple[tuple[Index, Number, Number], ...] = ()
+    """A column, and its lowest and highest value."""
+    bends: tuple[tuple[Index, Number, Annotated[Number, Field(gt=0)]], ...] = ()
+    """A column, an origin and a width."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(len(self.centres) == len(self.factors), "centres and factors differ in number")
+        for columns in ([each[0] for each in part] for part in (self.limits, self.bends)):
+            fits = distinct(columns) and max(columns, default=0) < len(self.centres)
+            require(fits, "a limit or a bend has no column of its own")
+        require(all(low <= high for _, low, high in self.limits), "a limit is upside down")
         return self
 
 
@@ -64,6 +72,17 @@ class StoredReuploading(Schema):
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(self.n_readout <= self.qubits, "it reads more qubits than it has")
+        return self
+
+
+class StoredDense(StoredReuploading):
+    penalty: Annotated[Number, Field(ge=0)] | None = None
+    ranges: tuple[tuple[Number, Number], ...] = ()
+    """The lowest and highest value of each angle."""
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        require(all(low <= high for low, high in self.ranges), "a range is upside down")
         return self
 
 

@@ -65,6 +65,14 @@ class Model(ABC):
         """The gradient of what training adds to the mean cost, against overfitting."""
         return 0.0
 
+    def held(self, weights: Floats, train: Rows) -> Self:
+        """As it is delivered with these weights: kept to what it did on these training rows."""
+        return self
+
+    def released(self) -> Self:
+        """As it trains, free of what `held` has added."""
+        return self
+
     @property
     def paces(self) -> Floats | float:
         """The share of the optimiser's step that each weight takes."""

@@ -58,7 +58,7 @@ class CircuitModel(TableModel):
                 f"{listing(normal.symbols) or 'its gates'}. A symbol named after a column, "
                 "or x0, x1, ..., is an input, unless --inputs lists them. The others are trained."
             )
-        scaling = Scaling.learn(train.inputs, bool(options.get("scale")))
+        scaling = Scaling.learn(train, bool(options.get("scale")))
         model = cls(normal.template, normal.expressions, inputs, trained, scaling)
         model._warn_of_unused_features(train)
         return model

@@ -51,7 +51,7 @@ class FunctionModel(TableModel):
         if "inputs" in options:
             raise InputError("angles= gives every symbol its value, so leave out --inputs.")
         normal = classifying_circuit(options, n_classes)
-        scaling = Scaling.learn(train.inputs, bool(options.get("scale")))
+        scaling = Scaling.learn(train, bool(options.get("scale")))
         symbols = in_natural_order(normal.symbols)
         start = _from_json(_to_json(start))
         return cls(

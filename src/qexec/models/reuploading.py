@@ -12,14 +12,13 @@ from qexec.circuits.template import Gate, Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing
 from qexec.formats.table_models import StoredReuploading
-from qexec.models.model import Rows, readout_width
+from qexec.models.model import Rows
 from qexec.models.scaling import Scaling
-from qexec.models.table_model import TableModel
+from qexec.models.table_model import TableModel, register_size
 from qexec.options.keywords import ModelKeywords
 from qexec.support.arrays import Array, Floats, Ints, row_blocks
 from qexec.support.limits import MAX_GATES, check_limit
 
-_LEAST_QUBITS = 2
 _LEAST_LAYERS, _MOST_LAYERS = 5, 24
 _LAYERS_PER_ROOT_ROW = 0.64
 _UPLOADS_PER_FEATURE = 4
@@ -42,11 +41,8 @@ class ReuploadingModel(TableModel):
 
     @classmethod
     def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
-        n_readout = readout_width(n_classes)
-        qubits = options.get("qubits") or max(_LEAST_QUBITS, n_readout)
-        if qubits < n_readout:
-            raise InputError(f"{n_classes} classes need at least --qubits {n_readout}.")
-        scaling = Scaling.learn(train.inputs, options.get("scale") is not False)
+        qubits, n_readout = register_size(n_classes, options)
+        scaling = Scaling.learn(train, options.get("scale") is not False)
         # More rows can fix more weights. Depth sharpens the boundary more cheaply than width.
         layers = int(np.clip(_LAYERS_PER_ROOT_ROW * len(train) ** 0.5, _LEAST_LAYERS, _MOST_LAYERS))
         model = cls(qubits, options.get("layers") or layers, n_readout, scaling)

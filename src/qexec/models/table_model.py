@@ -2,8 +2,12 @@
 
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
-from qexec.models.model import Encoded, QuantumModel
+from qexec.errors import InputError
+from qexec.models.model import Encoded, QuantumModel, readout_width
 from qexec.models.scaling import Scaling
+from qexec.options.keywords import ModelKeywords
+
+_LEAST_QUBITS = 2
 
 
 class TableModel(QuantumModel):
@@ -22,3 +26,12 @@ class TableModel(QuantumModel):
 
     def encode(self, data: Dataset) -> Encoded:
         return Encoded((self.template,), self.scaling.rows(data))
+
+
+def register_size(n_classes: int, options: ModelKeywords) -> tuple[int, int]:
+    """The qubits of a built-in circuit, and how many of them are read."""
+    n_readout = readout_width(n_classes)
+    qubits = options.get("qubits") or max(_LEAST_QUBITS, n_readout)
+    if qubits < n_readout:
+        raise InputError(f"{n_classes} classes need at least --qubits {n_readout}.")
+    return qubits, n_readout

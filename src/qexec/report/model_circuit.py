@@ -6,9 +6,10 @@ from typing import Any
 from qexec.api.classifier import Classifier
 from qexec.circuits.expressions import Expression, symbols_of
 from qexec.circuits.simplify import live_slots
+from qexec.models.dense import DenseModel
 from qexec.models.own_circuit import CircuitModel
-from qexec.models.own_function import FunctionModel
 from qexec.models.reuploading import ReuploadingModel
+from qexec.models.table_model import TableModel
 from qexec.report.circuit_drawing import IDLE, circuit_figure
 from qexec.report.style import NotDrawn, Picture, drawable
 
@@ -19,7 +20,7 @@ _INPUT, _TRAINED = "#cfe5f5", "#fbe3cf"
 def circuit_picture(classifier: Classifier) -> Picture | None:
     """The circuit as written, if the model has just one."""
     model = classifier.model
-    if not isinstance(model, ReuploadingModel | CircuitModel | FunctionModel):
+    if not isinstance(model, TableModel):
         return None
     template = model.template
     if template.n_qubits > _MOST_QUBITS:
@@ -41,6 +42,8 @@ def circuit_picture(classifier: Classifier) -> Picture | None:
 
 
 def _how_to_read(model: Any) -> str:
+    if isinstance(model, DenseModel):
+        return "Each angle is a bias b plus a weighted sum w·x of all the scaled features."
     if isinstance(model, ReuploadingModel):
         return "Each angle is a bias plus a weight times the feature that it names."
     if isinstance(model, CircuitModel):
@@ -50,6 +53,8 @@ def _how_to_read(model: Any) -> str:
 
 def _angles(classifier: Classifier, model: Any) -> list[tuple[str, bool]]:
     """The words for each variable angle, and whether it takes an input."""
+    if isinstance(model, DenseModel):
+        return [(f"b{at} + w{at}·x", True) for at in range(model.template.n_slots)]
     if isinstance(model, ReuploadingModel):
         names = classifier.input_names or [f"x{at}" for at in range(len(model.scaling.centres))]
         return [(drawable(name, 11), True) for name in islice(cycle(names), model.template.n_slots)]

@@ -99,8 +99,8 @@ def _limits(record: Record) -> Floats:
         low, high = np.min(record.sample["points"], 0), np.max(record.sample["points"], 0)
         centres, reach = (low + high) / 2, (high - low) * 0.54
     else:
-        centres, factors = np.array(record.classifier.model.scaling)  # type: ignore[attr-defined]
-        reach = np.divide(1, factors, out=np.zeros(2), where=factors != 0)
+        low, high = record.classifier.model.scaling.span()  # type: ignore[attr-defined]
+        centres, reach = (low + high) / 2, (high - low) / 2
     reach = np.where(reach > 0, reach, np.maximum(abs(centres) / 10, 1))
     return np.stack([centres - reach, centres + reach], 1)
 
