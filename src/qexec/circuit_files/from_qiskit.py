@@ -22,6 +22,7 @@ from qexec.circuit_files.qasm import half_turns
 from qexec.circuits import conditions as logic
 from qexec.circuits.conditions import Truth, Unsigned
 from qexec.circuits.convert import add_gate
+from qexec.circuits.expressions import from_sympy
 from qexec.errors import InputError
 from qexec.support.limits import MAX_GATES, MAX_QUBITS, check_limit
 
@@ -33,6 +34,13 @@ _SIGNS = {
     "LOGIC_AND": "&&", "LOGIC_OR": "||", "EQUAL": "==", "NOT_EQUAL": "!=", "LESS": "<",
     "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "SHIFT_RIGHT": ">>",
 }  # fmt: skip
+# sympy does not know that the symbols are real, and pytket has no sign.
+_SUBSTITUTES = {
+    sympy.conjugate: sympy.Id,
+    sympy.re: sympy.Id,
+    sympy.im: lambda _: sympy.S.Zero,
+    sympy.sign: lambda number: sympy.tanh(1e30 * number),
+}
 _Units = Mapping[Any, Any]
 """pytket's qubit or bit for each of a block's."""
 
@@ -132,15 +140,10 @@ def _parts(op: Any) -> QuantumCircuit:
 def _angle(radians: Any) -> Any:
     if not isinstance(radians, qk.ParameterExpression):
         return radians / math.pi
-    if radians.parameters:
-        # sympy does not know that the symbols are real.
-        angle = radians.sympify()
-        if not angle.is_Symbol:
-            angle = angle.replace(sympy.conjugate, sympy.Id).replace(sympy.re, sympy.Id)
-    else:
-        angle = sympy.sympify(radians.numeric())
-    if angle.has(sympy.I, sympy.im, sympy.zoo, sympy.nan):
-        raise InputError(f"The angle {radians} is not a real number.")
+    angle = radians.sympify() if radians.parameters else sympy.sympify(radians.numeric())
+    for function, substitute in _SUBSTITUTES.items() if angle.args else ():
+        angle = angle.replace(function, substitute)
+    from_sympy(angle)  # Refuses what is not real, and functions on which pytket would crash.
     return half_turns(angle)
 
 
