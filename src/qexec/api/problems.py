@@ -13,6 +13,7 @@ from qexec.backends.open_backend import OpenBackend
 from qexec.budget.usage import Usage
 from qexec.datasets.dataset import Dataset
 from qexec.models.inference import check_runs
+from qexec.models.model import Model
 from qexec.options.keywords import FitKeywords
 from qexec.support.arrays import Floats
 from qexec.training.cap_fitting import Fitter
@@ -41,7 +42,7 @@ def open_problem(
         options = {"journal": own_journal(folder), **options}
     with backend_for(options) as backend:
         backend.account.serve(run)
-        model, uncounted = trained.model, Usage()
+        model, uncounted = trained.model.released(), Usage()
         if backend is given:
             own = Usage() if before is None else backend.account.lend(before, journal)
             uncounted = own - backend.spent
@@ -50,7 +51,8 @@ def open_problem(
         check_runs(model, [split.encoded for split in splits.values()], backend, sources)
         objective = trained.objective(options.get("cost"), backend.exact)
         parts = splits["train"], splits.get("validation"), objective, backend
-        yield Problem(model, *parts, options.get("seed") or 0, uncounted)
+        start = trained.model, trained.weights
+        yield Problem(model, *parts, options.get("seed") or 0, uncounted, start)
 
 
 def fitter_for(
@@ -62,5 +64,5 @@ def fitter_for(
     )
 
 
-def model_saver(trained: Trained) -> Callable[[Floats, Path], None]:
-    return lambda weights, path: replace(trained, weights=weights).save(path)
+def model_saver(trained: Trained) -> Callable[[Model, Floats, Path], None]:
+    return lambda model, weights, path: replace(trained, model=model, weights=weights).save(path)

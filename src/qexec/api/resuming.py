@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar, Unpack, overload
 
 from qexec.api.loading import load_trained, run_path
 from qexec.api.paid_runs import found_journal, last_journal, relative_journal
+from qexec.api.penalties import with_penalty
 from qexec.api.problems import fitter_for, model_saver, open_problem
 from qexec.api.runs import Run, finish
 from qexec.api.stored_options import options_to_json, resumed_options
@@ -76,6 +77,7 @@ def resume(
         if "journal" in options and keywords.get("journal") is None:
             options["journal"] = found_journal(folder, stored)
         splits = folder.read_splits(trained.takes)
+        trained = with_penalty(trained, splits["train"], options, plan.steps > 0 and not dry_run)
         so_far = stored.id, state.spent, last_journal(folder, stored)
         with open_problem(trained, splits, options, folder, *so_far) as problem:
             fitter = fitter_for(plan.optimizer, problem, splits, options)

@@ -90,7 +90,8 @@ def finish(
             name: Scored(split, tally.take(rows))
             for name, split, rows in zip(("train", "test"), splits, parts, strict=False)
         }
-        trained = replace(trained, weights=trainer.state.result)
+        weights = trainer.state.result
+        trained = replace(trained, model=trainer.problem.delivered(weights), weights=weights)
         scores = trained.summarise(objective, scored)
         summary = _summary(trainer, status, scored, scores.summary | dict(known), began)
         if folder is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from qexec.api.loading import load_trained
 from qexec.api.opening import may_be_paid
 from qexec.api.paid_runs import refuse_twin, relative_journal
+from qexec.api.penalties import with_penalty
 from qexec.api.predictor import AnyPredictor, Predictor
 from qexec.api.problems import fitter_for, model_saver, open_problem
 from qexec.api.regressor import Regressor
@@ -102,6 +103,8 @@ def train(
         if isinstance(model := predictor.model, CircuitModel):
             note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(predictor, dataset) for name, dataset in datasets.items()}
+        trains = not dry_run and options.get("steps") != 0
+        predictor = with_penalty(predictor, splits["train"], options, trains)
         name, read = secrets.token_hex(8), [*datasets.values()]
         with open_problem(predictor, splits, options, folder, name, None, None, read) as problem:
             optimizer = optimizer_name(options.get("optimizer"), problem)
@@ -153,7 +156,7 @@ def _trained_start(init: Any, options: FitKeywords) -> AnyPredictor | None:
         return None
     if not isinstance(init, Predictor):
         raise InputError("--init needs a classifier or a regressor, which takes rows of data.")
-    refuse_model_options(options, {"angles"}, "with --init, whose model is kept")
+    refuse_model_options(options, {"angles", "penalty"}, "with --init, whose model is kept")
     return init
 
 
@@ -161,7 +164,8 @@ def _untrained(
     train: Dataset, classes: tuple[Label, ...], options: FitKeywords, sources: Sources, init: Any
 ) -> AnyPredictor:
     if sources.is_builtin and train.kind == "table" and options.get("circuit") is None:
-        options = only(FitKeywords, {**builtin_model_options(sources.data), **options})
+        usual = builtin_model_options(sources.data, options.get("ansatz"))
+        options = only(FitKeywords, {**usual, **options})
     wanted = Supervision.of(train, classes, options)
     model = build_model(wanted.train, wanted.n_outcomes, options, init)
     weights = model.initial_weights(Key(options.get("seed") or 0, "weights").generator())

@@ -67,9 +67,11 @@ def _labels(points: Floats, discs: list[_Disc]) -> Ints:
     return labels
 
 
-def builtin_model_options(name: str) -> dict[str, int | bool]:
+def builtin_model_options(name: str, ansatz: object) -> dict[str, int | bool | str]:
     """The model options that suit a built-in set of points.
 
     Points are already in [-1, 1], and the donut is defined together with its circuit.
     """
-    return {"scale": False} | ({"qubits": 3, "layers": 5} if name == "donut" else {})
+    if name == "donut" and ansatz in (None, "re-uploading"):
+        return {"scale": False, "ansatz": "re-uploading", "qubits": 3, "layers": 5}
+    return {"scale": False}

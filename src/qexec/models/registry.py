@@ -4,6 +4,7 @@ from typing import Any
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
+from qexec.models.dense import DenseModel
 from qexec.models.model import Model
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.reuploading import ReuploadingModel
@@ -12,15 +13,17 @@ from qexec.options.parsing import flag
 from qexec.support.imports import import_in_turn
 
 _CLASSES = {
+    "dense": ("dense", "DenseModel"),
     "re-uploading": ("reuploading", "ReuploadingModel"),
     "circuit": ("own_circuit", "CircuitModel"),
     "function": ("own_function", "FunctionModel"),
     "sentences": ("sentence_circuits", "SentenceModel"),
     "spider": ("spider", "SpiderModel"),
 }
-_FOR_REUPLOADING = {"qubits", "layers", "scale"}
+_FOR_REUPLOADING = {"ansatz", "qubits", "layers", "scale"}
+_FOR_DENSE = _FOR_REUPLOADING | {"penalty"}
 _FOR_CIRCUITS = {"circuit", "inputs", "readout", "postselect", "scale", "angles"}
-_FOR_SENTENCES = set(ModelKeywords.__annotations__) - _FOR_REUPLOADING - _FOR_CIRCUITS | {"layers"}
+_FOR_SENTENCES = set(ModelKeywords.__annotations__) - {"qubits", "penalty"} - _FOR_CIRCUITS
 
 
 def model_class(kind: str) -> Any:
@@ -38,7 +41,13 @@ def build_model(train: Dataset, n_classes: int, options: ModelKeywords, start: A
         refuse_model_options(options, _FOR_SENTENCES, "to sentences")
         return build_text_model(train, n_classes, options)
     if options.get("circuit") is None and options.get("angles") is None:
-        refuse_model_options(options, _FOR_REUPLOADING, "to a table without --circuit")
+        refuse_model_options(options, _FOR_DENSE, "to a table without --circuit")
+        if (ansatz := options.get("ansatz", "dense")) == "dense":
+            return DenseModel.build(train, n_classes, options)
+        if ansatz != "re-uploading":
+            raise InputError("A table takes --ansatz dense or re-uploading, or your own --circuit.")
+        if options.get("penalty") is not None:
+            raise InputError("The re-uploading model has no --penalty. Use --ansatz dense.")
         return ReuploadingModel.build(train, n_classes, options)
     refuse_model_options(options, _FOR_CIRCUITS, "to your own circuit")
     if options.get("angles") is None:

@@ -155,17 +155,19 @@ class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     """What is trained. These are stored in the model."""
 
     qubits: Annotated[Qubits | None, "N"]
-    """Qubits of the re-uploading circuit."""
+    """Qubits of a built-in circuit."""
     layers: Annotated[PositiveInt | None, "N"]
     """Layers of the circuit or the ansatz."""
     circuit: Annotated[Circuit | QuantumCircuit | PathLike | None, SkipValidation, "FILE"]
     """Your own circuit: pytket's, Qiskit's, or a file of pytket JSON or OpenQASM."""
     scale: bool | None
     """Standardise the features; on for tables, off with your own circuit."""
+    penalty: Annotated[Annotated[float, Field(ge=0, le=1e9)] | None, "STRENGTH"]
+    """On the slopes of the dense model; by default from cross-validation, which takes no shots."""
     angles: Callable[..., Any] | None
     """A JAX function from (weights, one row) to the values of the circuit's symbols."""
     ansatz: Annotated[Any, "NAME"]
-    """For sentences: iqp (the default), another of lambeq's, or spider."""
+    """For tables: dense (default) or re-uploading. For sentences: iqp (default), another of lambeq's, or spider."""
     reader: Annotated[Any, "NAME"]
     """pregroup, spacy, spiders, cups, stairs or bobcat; chosen by the text."""
     reader_model: Annotated[str | None, "NAME"]

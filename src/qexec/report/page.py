@@ -28,6 +28,7 @@ from qexec.support.files import PathLike
 
 _MOST_DRAWN_RUNS = 4
 _MODELS = {
+    "dense": "A dense circuit",
     "re-uploading": "A re-uploading circuit",
     "circuit": "Your own circuit",
     "function": "Your own circuit and angle function",

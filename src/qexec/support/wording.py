@@ -14,7 +14,7 @@ KEYWORDS = {"dry_run", "values"}
 _on_command_line = ContextVar("on_command_line", default=False)
 _CHOICES = (
     "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|spsa-classic|spsa|shift|"
-    "classification|regression|balanced|"
+    "dense|re-uploading|classification|regression|balanced|"
     "native|float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat"
 )
 _FLAG = re.compile(

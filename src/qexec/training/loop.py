@@ -17,6 +17,7 @@ from qexec.errors import (
     warn,
 )
 from qexec.measurements.tally import Tally
+from qexec.models.model import Model
 from qexec.support.arrays import Floats
 from qexec.support.display import say
 from qexec.support.interrupts import reliable_interrupts
@@ -45,7 +46,7 @@ class Trainer:
     plan: Plan
     state: TrainState
     folder: RunFolder | None
-    save_model: Callable[[Floats, Path], None]
+    save_model: Callable[[Model, Floats, Path], None]
     changes: list[Change] = field(default_factory=list)
     history: list[Progress] = field(default_factory=list)
     stopped: bool = False
@@ -68,7 +69,8 @@ class Trainer:
         if self.folder is not None:
             self.folder.write_checkpoint(self.state, self.history[self._saved_lines :])
             self._saved_lines = len(self.history)
-            self.save_model(self.state.result, self.folder.model_file)
+            weights = self.state.result
+            self.save_model(self.problem.delivered(weights), weights, self.folder.model_file)
 
     def train(self, callback: Callback | None, progress: bool) -> str:
         """Take the steps that are left, and say why they ended."""

@@ -52,14 +52,22 @@ class Problem(NamedTuple):
     seed: int
     uncounted: Usage = Usage()
     """The run's spending less the backend's, which differ where the user holds the backend."""
+    start: tuple[Model, Floats] | None = None
+    """The model and weights that the run was given."""
 
     @property
     def spent(self) -> Usage:
         return self.backend.spent + self.uncounted
 
+    def delivered(self, weights: Floats) -> Model:
+        """The model that goes with these weights. Until they move, it gives its old answers."""
+        if self.start is not None and np.array_equal(weights, self.start[1]):
+            return self.start[0]
+        return self.model.held(weights, self.train.encoded.rows)
+
     def measure(self, weights: Floats, splits: Sequence[Split], shots: int, key: Key) -> Tally:
         parts = [split.encoded for split in splits]
-        return inference.measure(self.model, weights, parts, self.backend, shots, key)
+        return inference.measure(self.delivered(weights), weights, parts, self.backend, shots, key)
 
 
 def batch_rows(n_rows: int, size: int, seed: int, step: int) -> Ints:
