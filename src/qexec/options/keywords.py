@@ -167,7 +167,7 @@ class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     angles: Callable[..., Any] | None
     """A JAX function from (weights, one row) to the values of the circuit's symbols."""
     ansatz: Annotated[Any, "NAME"]
-    """For tables: dense (default) or re-uploading. For sentences: iqp (default), another of lambeq's, or spider."""
+    """Tables: dense (default), re-uploading. Sentences: iqp (default), lambeq's others, spider."""
     reader: Annotated[Any, "NAME"]
     """pregroup, spacy, spiders, cups, stairs or bobcat; chosen by the text."""
     reader_model: Annotated[str | None, "NAME"]
