@@ -23,6 +23,7 @@ from qexec.datasets.coding import Coding
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.loading import load_dataset
+from qexec.errors import warn
 from qexec.formats.schema import require
 from qexec.measurements.tally import Tally, warn_of_empty_rows
 from qexec.models.inference import check_runs, forecast_measure, measure, workload_of
@@ -87,6 +88,8 @@ class Predictor(Trained, Generic[_Found, _Score]):
         """
         options = self._options(InferKeywords, keywords)
         dataset = self.read(data, labelled=False, **only(DataKeywords, options))
+        if (wordless := dataset.wordless).any():  # Another row holds the place of each.
+            dataset = dataset.take(np.where(wordless, wordless.argmin(), np.arange(len(dataset))))
         with self._opened(dataset, options) as (backend, encoded):
             first, *later = rounds = self._rounds(backend, options)
             if dry_run:
@@ -96,16 +99,24 @@ class Predictor(Trained, Generic[_Found, _Score]):
                 backend.account.admit(_at_most(encoded, backend, rounds), why)
             seed, before = backend.seed(options.get("seed")), backend.spent
 
-            def run(part: Encoded, shots: int, key: Key) -> Tally:
-                return measure(self.model, self.weights, [part], backend, shots, key)
+            def run(part: Encoded, blank: Array, shots: int, key: Key) -> Tally:
+                tally = measure(self.model, self.weights, [part], backend, shots, key)
+                return (
+                    tally._replace(counts=tally.counts * ~blank[:, None]) if blank.any() else tally
+                )
 
             def run_again(rows: Ints, shots: int, number: int) -> Tally:
                 part = Encoded(encoded.templates, encoded.rows.take(rows))
-                return run(part, shots, Key(seed, "extra", number))
+                return run(part, wordless[rows], shots, Key(seed, "extra", number))
 
-            found = self._prediction(run(encoded, first, Key(seed, "predict")), later, run_again)
+            tally = run(encoded, wordless, first, Key(seed, "predict"))
+            found = self._prediction(tally, later, run_again)
             found = replace(found, spent=backend.spent - before)
-        warn_of_empty_rows(found.empty, "Any label for them is a guess.")
+        if wordless.any():
+            warn(
+                f"{wordless.sum():,} of {len(wordless):,} rows have no words. Any label for them is a guess."
+            )
+        warn_of_empty_rows(found.empty & ~wordless, "Any label for them is a guess.")
         if isinstance(self.model, QuantumModel):
             return found
         return replace(found, survival=np.ones(len(dataset)))

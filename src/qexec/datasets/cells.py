@@ -42,15 +42,20 @@ def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in _MISSING
 
 
+def is_error(cell: str) -> bool:
+    """Whether it is a spreadsheet's formula that has failed."""
+    return bool(_ERROR.fullmatch(cell))
+
+
 def is_absent(cell: str) -> bool:
     """Whether it stands for a missing number, as a dash or a spreadsheet's error also does."""
-    return is_missing(cell) or cell.casefold() in _NO_NUMBER or bool(_ERROR.fullmatch(cell))
+    return is_missing(cell) or cell.casefold() in _NO_NUMBER or is_error(cell)
 
 
 def is_value(cell: str) -> bool:
     """Whether it is what a numeric column may hold, even by mistake, and so no column's name."""
     unusable = is_missing(cell) or cell.lstrip("+-").casefold() in _INFINITE
-    return is_number(cell) or (bool(cell) and unusable) or bool(_ERROR.fullmatch(cell))
+    return is_number(cell) or (bool(cell) and unusable) or is_error(cell)
 
 
 def is_amount(cell: str) -> bool:
@@ -68,7 +73,8 @@ def is_phrase(cell: str) -> bool:
 
 
 def has_words(sentence: str) -> bool:
-    return any(unicodedata.category(character)[0] not in "PZC" for character in sentence)
+    """An emoji is a word, and punctuation is none."""
+    return sentence[:1].isalnum() or any(unicodedata.category(c)[0] not in "PZC" for c in sentence)
 
 
 def may_be_thousands(cell: str) -> bool:

@@ -104,6 +104,10 @@ def choose(table: Table, request: Request) -> Choice:
     if label is None and request.labelled:
         if not (candidates := [at for at in rest if at not in (named or texts)]):
             raise InputError(f"{table.source} has no label column, and this needs labels.")
+        if texts and not table.names:  # Phrases beside sentences are likelier half of a pair.
+            candidates = [
+                at for at in candidates if not has_phrases(table.columns[at])
+            ] or candidates
         classless = not any(may_be_label(table.columns[at]) for at in candidates)
         if classless and texts == rest[-1:] and not (named or request.continuous or table.names):
             candidates, texts = rest, []  # The phrases are labels, such as Iris setosa.

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from qexec.datasets.cells import has_words
 from qexec.support.arrays import Floats, Ints
 
 Label: TypeAlias = str | int | float | bool
@@ -59,6 +60,16 @@ class Dataset:
     def where(self, row: int) -> str:
         place = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {place}"
+
+    @property
+    def wordless(self) -> Any:
+        """Which rows have a sentence that is empty, or only punctuation."""
+        if self.kind == "table" or not isinstance(self.inputs[0], str | tuple):
+            return np.zeros(len(self), bool)
+        sides = (
+            zip(*self.inputs, strict=True) if isinstance(self.inputs[0], tuple) else [self.inputs]
+        )
+        return ~np.all([[*map(has_words, side)] for side in sides], 0)
 
     def feature_name(self, column: int) -> str:
         """Without a name, its number as `--features` counts."""

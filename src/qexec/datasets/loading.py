@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets import builtin
-from qexec.datasets.cells import has_words
 from qexec.datasets.columns import Columns, Request
 from qexec.datasets.dataset import Dataset, Splits
 from qexec.datasets.examples import examples_of
@@ -84,14 +83,8 @@ def _read(path: PathLike, request: Request) -> Dataset:
 
 def _with_words(dataset: Dataset) -> Dataset:
     """Nothing can be learned from a labelled row with no word, nor scored on it."""
-    if dataset.kind == "table":
+    if (kept := ~dataset.wordless).all():
         return dataset
-    parts = (row if isinstance(row, tuple) else (row,) for row in dataset.inputs)
-    kept = np.array([all(not isinstance(s, str) or has_words(s) for s in row) for row in parts])
-    if kept.all():
-        return dataset
-    if not kept.any():
-        raise InputError(f"{dataset.source} has no sentences.")
     lost = int((~kept).sum())
     warn(
         f"{dataset.where(int(kept.argmin()))}: the sentence has no words. "
@@ -113,5 +106,11 @@ def _check_fit(dataset: Dataset, request: Request) -> None:
             f"The model was trained on {'single sentences' if pairs else 'pairs of sentences'}, "
             f"unlike {dataset.source}."
         )
+    if (
+        dataset.kind == "sentences"
+        and dataset.take(np.array([0])).wordless[0]
+        and dataset.wordless.all()
+    ):
+        raise InputError(f"{dataset.source} has no sentence with a word in it.")
     if request.labelled and dataset.labels is None:
         raise InputError(f"{dataset.source} has no labels. Give one label for each row.")

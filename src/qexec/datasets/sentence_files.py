@@ -19,7 +19,7 @@ from qexec.datasets.text_records import (
     WHOLE_LINE,
     Records,
     later_half,
-    split_cells,
+    whole_line,
 )
 from qexec.errors import InputError
 
@@ -62,17 +62,22 @@ def read_sentences(records: Records, request: Request) -> Dataset:
     header = _header(replace(records, separator=SPACES), request)
     only_text = header is not None and len(records.texts[header].split()) == 1
     records = _without_title(replace(records, separator=WHOLE_LINE), header)
-    lines = [records.cells(record)[0].split() for record in range(len(records))]
+    texts = [whole_line(text) for text in records.texts]
     last = request.label == "last" or bool(
         request.expected and request.expected.label_name == _LAST
     )
-    end, labels = -1 if last else 0, None
-    if not only_text and (request.labelled or _has_labels(records, lines, end, request)):
+    # Lists of words would take most of the time, in the garbage collector.
+    first = [
+        (text.rsplit(None, 1)[-1] if last else text.split(None, 1)[0]) if text else ""
+        for text in texts
+    ]
+    labels = None
+    if not only_text and (request.labelled or _are_labels(records, first, request)):
         if request.labelled and not (request.expected or last):
-            _check_first_words(records, lines, request)
-        found = [words.pop(end) if words else "" for words in lines]
-        labels = typed_labels(*Column(np.array(found, object)).distinct)
-    sentences = [" ".join(words) for words in lines]
+            _check_first_words(records, texts, first, request)
+        labels = typed_labels(*Column(np.array(first, object)).distinct)
+        texts = [*map(str.removesuffix if last else str.removeprefix, texts, first)]
+    sentences = [" ".join(text.split()) for text in texts]
     if all(map(_SPARSE_FEATURES.fullmatch, sentences)):
         raise InputError(
             f"{records.source} holds index:value pairs, as LIBSVM files do. Save it as a table."
@@ -85,7 +90,7 @@ def read_sentences(records: Records, request: Request) -> Dataset:
 
 
 def _first_word(text: str) -> str:
-    return "".join(split_cells(text, WHOLE_LINE)[0].split()[:1])
+    return "".join(whole_line(text).split()[:1])
 
 
 def _header(records: Records, request: Request) -> int | None:
@@ -133,9 +138,8 @@ def _without_title(records: Records, header: int | None) -> Records:
     return records.after(start)
 
 
-def _has_labels(records: Records, lines: list[list[str]], end: int, request: Request) -> bool:
+def _are_labels(records: Records, first: list[str], request: Request) -> bool:
     """Whether a file given for prediction is in fact labelled. A label is never read as a word."""
-    first = [words[end] if words else "" for words in lines]
     labels = {
         word for word in set(first) if not is_missing(word) and are_classes([word], request.classes)
     }
@@ -151,12 +155,14 @@ def _has_labels(records: Records, lines: list[list[str]], end: int, request: Req
     )
 
 
-def _check_first_words(records: Records, lines: list[list[str]], request: Request) -> None:
+def _check_first_words(
+    records: Records, texts: list[str], first: list[str], request: Request
+) -> None:
     """A line with no label, or with it at the end, would make a class of its first word."""
-    first = ["".join(words[:1]) for words in lines]
-    numbered = [is_number(word) for word in first]
-    if 2 * sum(numbered) > len(first) and not all(numbered):
-        record = numbered.index(False)
+    starts = Counter(first)
+    numbered = sum(size for word, size in starts.items() if is_number(word))
+    if len(first) / 2 < numbered < len(first):
+        record = [*map(is_number, first)].index(False)
         raise InputError(
             f"{records.where(record)}: expected a label like the other lines', "
             f"and found {shown(first[record])}. Write each line as LABEL word word ..."
@@ -167,19 +173,19 @@ def _check_first_words(records: Records, lines: list[list[str]], request: Reques
                 f"{records.source} has no columns, so --label takes 'first' or 'last'."
             )
         return
-    starts, ends = Counter(first), {words[-1] for words in lines if words}
+    ends, last = {text.rpartition(" ")[2] for text in texts}, texts[0].rpartition(" ")[2]
     fewer = 1 < len(ends) < len(starts) and all(map(str.isalnum, ends))
-    if (fewer and not request.continuous) or (all(map(is_number, ends)) and not all(numbered)):
+    if (fewer and not request.continuous) or (all(map(is_number, ends)) and not numbered):
         raise InputError(
             f"{records.source}: the label could be each line's first word, such as "
-            f"{shown(first[0])}, or its last, such as {shown(lines[0][-1])}. "
+            f"{shown(first[0])}, or its last, such as {shown(last)}. "
             "Add --label 'first' or --label 'last'."
         )
     lone = sum(size == 1 for size in starts.values())
-    if not all(numbered) and (
+    if not numbered and (
         all(map(_SUFFIX.fullmatch, ends)) or lone >= max(WELL_FILLED, len(starts) / 2)
     ):
         raise InputError(
             f"{records.source}: first words such as {shown(first[0])} do not look like labels, in "
-            f"lines that end like {shown(lines[0][-1])}. {_AS_TABLE} Or add --label 'first'."
+            f"lines that end like {shown(last)}. {_AS_TABLE} Or add --label 'first'."
         )

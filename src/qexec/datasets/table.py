@@ -14,7 +14,7 @@ import numpy as np
 
 from qexec.datasets import cells
 from qexec.datasets.cells import folded, is_absent, is_number, shown
-from qexec.errors import InputError, listing
+from qexec.errors import InputError, listing, warn
 from qexec.support.arrays import Floats, Ints
 from qexec.support.imports import import_in_turn
 
@@ -138,6 +138,9 @@ class Table:
             except ValueError as error:
                 place = self.where(int(np.argmax(codes == code)), column)
                 raise InputError(f"{place}: {error}") from None
+        if errors := [code for code, value in enumerate(values) if cells.is_error(value)]:
+            place = self.where(int(np.argmax(codes == errors[0])), column)
+            warn(f"{place}: {shown(values[errors[0]])} and any other error cell count as missing.")
         return parsed[codes], None
 
     @cached_property

@@ -24,7 +24,8 @@ MAX_LINE_CHARACTERS = 1_000_000
 SPACES = " "
 WHOLE_LINE = "\n"
 _SEPARATORS = "\t;|,"
-_FILLER = _SEPARATORS + ' "\xa0\f\x1a'
+_PADDING = _SEPARATORS + " \xa0\f\x1a"
+_FILLER = _PADDING + '"'
 _DECLARED = re.compile(r'"?sep=(.)"?[\t;, ]*', re.IGNORECASE)
 _Line = TypeVar("_Line")
 
@@ -89,7 +90,7 @@ def later_half(sample: list[_Line]) -> list[_Line]:
 def split_cells(text: str, separator: str, quoting: bool = True) -> list[str]:
     """A line's cells, without quotes, surrounding spaces or trailing empty cells."""
     if separator == WHOLE_LINE:
-        return [unquoted(text.strip(_FILLER.replace('"', "")))]
+        return [whole_line(text)]
     if separator == SPACES:
         text = " ".join(text.split())
     if '"' not in text:
@@ -102,6 +103,11 @@ def split_cells(text: str, separator: str, quoting: bool = True) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def whole_line(text: str) -> str:
+    """A line as one cell, without the empty ones that a spreadsheet adds."""
+    return unquoted(text.strip(_PADDING).strip())
 
 
 def unquoted(cell: str) -> str:
