@@ -28,7 +28,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from qexec.interop.scikit_learn import QuantumClassifier
+from qexec.interop.scikit_learn import QuantumClassifier, QuantumRegressor
 
 Y = np.arange(24) % 2
 X = np.random.default_rng(0).normal(2.0 * Y[:, None], 0.3, (24, 2))
@@ -62,14 +62,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@parametrize_with_checks([QuantumClassifier(qubits=2, layers=3, steps=40)])
+@parametrize_with_checks([QuantumClassifier(steps=40), QuantumRegressor(steps=40)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
 def test_every_option_of_train_is_a_parameter():
     missing = set(FitKeywords.__annotations__) - set(QuantumClassifier().get_params())
-    assert missing == {"seed", "holdout"}
+    assert missing == {"seed", "holdout", "task"}
 
 
 def test_a_fit_is_qexec_train_on_every_row(tmp_path):

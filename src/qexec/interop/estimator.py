@@ -32,7 +32,7 @@ from qexec.options.keywords import (
     ProfileKeywords,
 )
 from qexec.options.parsing import only, parse_keywords
-from qexec.support.arrays import Floats
+from qexec.support.arrays import Floats, Ints
 from qexec.support.files import PathLike
 from qexec.support.randomness import Key, seed_or_fresh
 from qexec.training.cap_fitting import SETTINGS
@@ -40,7 +40,7 @@ from qexec.training.cap_fitting import SETTINGS
 with needing_extra("sklearn"):
     from sklearn import exceptions
     from sklearn.base import BaseEstimator
-    from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
+    from sklearn.utils.validation import column_or_1d, validate_data
 
 # Clones get these themselves, where scikit-learn would copy them.
 _SHARED_BY_CLONES = ("backend", "scheduler", "callback", "init")
@@ -169,17 +169,14 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
             y = self._checked_labels(y)
             labels = np.unique(y, return_inverse=True)[1]
         weights = checked_weights(1 if sample_weight is None else sample_weight, len(y))
-        kept, inputs = np.flatnonzero(weights), data.inputs
-        columns = (
-            inputs
-            if data.kind == "table"
-            else np.unique(np.array([*map(repr, inputs)], object), return_inverse=True)[1]
-        )
-        rows = np.column_stack([labels, columns])[kept] + 0.0  # As bytes, -0.0 is not 0.0.
-        as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
-        _, first, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
-        chosen = kept[first]
-        return data.take(chosen), y[chosen], np.bincount(groups, weights[kept])
+        rows = np.flatnonzero(weights)
+        weights = weights[rows]
+        # Validation holds out a share of the rows, which must not take all copies of one.
+        if not vars(self)["patience"]:
+            first, groups = _equal_rows(data.take(rows), labels[rows])
+            if len(first) < len(rows) or (weights != 1).any():
+                rows, weights = rows[first], np.bincount(groups, weights)
+        return data.take(rows), y[rows], weights
 
     def _read(self, X: Any, y: Any) -> tuple[Dataset, Any]:
         """Arrays of numbers are checked by scikit-learn, and all else is read as `train` does."""
@@ -193,7 +190,10 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
         else:
             X, y = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
         data, y = load_dataset(X, labelled=False, **columns), column_or_1d(y, warn=True)
-        check_consistent_length(data.inputs, y)
+        if len(y) != len(data):
+            raise InputError(
+                f"X has {len(data):,} rows, and y {len(y):,}. Give one label for each row."
+            )
         warn_of_left_out(data)
         return data, y
 
@@ -244,6 +244,16 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
                 # A model made anew holds no compiled functions, which cannot be pickled.
                 state[name] = replace(held, model=replace(held.model))
         return state
+
+
+def _equal_rows(data: Dataset, labels: Ints) -> tuple[Ints, Ints]:
+    """One row of each kind, in an order that their values fix, and each row's place among them."""
+    inputs = data.inputs
+    if data.kind != "table":
+        inputs = np.unique(np.array([*map(repr, inputs)], object), return_inverse=True)[1]
+    rows = np.column_stack([labels, inputs]) + 0.0  # As bytes, -0.0 is not 0.0.
+    as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+    return np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
 
 
 def _uncapped(options: dict[str, Any]) -> dict[str, Any]:
