@@ -114,7 +114,8 @@ class Predictor(Trained, Generic[_Found, _Score]):
             found = replace(found, spent=backend.spent - before)
         if wordless.any():
             warn(
-                f"{wordless.sum():,} of {len(wordless):,} rows have no words. Any label for them is a guess."
+                f"{wordless.sum():,} of {len(wordless):,} rows have no words. "
+                "Any label for them is a guess."
             )
         warn_of_empty_rows(found.empty & ~wordless, "Any label for them is a guess.")
         if isinstance(self.model, QuantumModel):

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from qexec.datasets.cells import tidied
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset, Layout
 from qexec.datasets.labels import meaning
@@ -134,7 +135,7 @@ def _learn_categories(
     for value, size in zip((*categories, _MISSING), counts, strict=True):
         if size:
             sizes[key := _key(value)] += size
-            spellings.setdefault(key, value)
+            spellings.setdefault(key, tidied(value))
     least = min(_ENOUGH_ROWS, sum(counts) / 100)
     ranked = sorted(sizes, key=lambda key: (-sizes[key], str(key)))
     common = sum(sizes[key] >= least for key in ranked[: MOST_CATEGORIES - 1])

@@ -15,6 +15,7 @@ from qexec.support.limits import MAX_DATA_BYTES, check_limit
 WORKBOOK, PARQUET = "workbook", "parquet"
 # With no such list, one stray byte makes English pass for Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NOTE_LINES = 5
 
 
 def decode(path: PathLike, encoding: str | None, sheet: str | None) -> tuple[str, str]:
@@ -35,7 +36,9 @@ def decode(path: PathLike, encoding: str | None, sheet: str | None) -> tuple[str
         raise
     except Exception as error:  # Each library has its own kinds for a damaged file.
         cause = getattr(error, "strerror", None) or one_line(str(error))
-        remedy = " Name the right one with --encoding." * isinstance(error, UnicodeError)
+        remedy = " If it is text, name its encoding with --encoding." * isinstance(
+            error, UnicodeError
+        )
         raise InputError(f"Cannot read {path}: {cause}.{remedy}") from error
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
 
@@ -48,16 +51,17 @@ def _from_bytes(data: bytes, encoding: str | None) -> tuple[str, str]:
             return data.decode(), "utf-8"
     matches = import_in_turn("charset_normalizer").from_bytes(data, cp_isolation=_ENCODINGS)
     if (best := matches.best()) is None or "\0" in str(best):
-        raise UnicodeError("its encoding is not UTF-8, UTF-16 or Windows-1252")
+        raise UnicodeError("it is not plain text in UTF-8, UTF-16 or Windows-1252")
     return str(best), best.encoding.replace("_", "-")
 
 
 def _from_workbook(data: bytes, path: PathLike, wanted: str | None) -> str:
     book = import_in_turn("python_calamine").load_workbook(io.BytesIO(data))
-    filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height > 1]
-    if wanted not in book.sheet_names and (wanted or len(filled) > 1):
-        raise InputError(f"{path} has the sheets {listing(filled)}. Name one with --sheet.")
-    sheet, text = book.get_sheet_by_name(wanted or [*filled, *book.sheet_names][0]), io.StringIO()
+    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    filled = [name for name, s in sheets.items() if s.height > (1 if s.width > 1 else _NOTE_LINES)]
+    if wanted not in sheets and (wanted or len(filled) > 1):
+        raise InputError(f"{path} has the sheets {listing(sheets)}. Name one with --sheet.")
+    sheet, text = sheets[wanted or [*filled, *sheets][0]], io.StringIO()
     # A workbook stores the label 1 as 1.0.
     csv.writer(text).writerows(
         [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]

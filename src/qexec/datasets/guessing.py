@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from qexec.datasets.cells import folded, is_missing, is_number, is_phrase
-from qexec.datasets.table import FEW, Column, Table
+from qexec.datasets.table import FEW, SAMPLED, Column, Table
 from qexec.errors import InputError, listing
 from qexec.support.arrays import Floats
 
@@ -92,6 +92,8 @@ def _rank(name: str) -> int:
 
 
 def may_be_label(column: Column, continuous: bool = False) -> bool:
+    if 2 * len(column.sample) < min(len(column.cells), SAMPLED):  # Remarks, perhaps.
+        return False
     if continuous:
         return column.is_numeric
     values = set(column.sample)

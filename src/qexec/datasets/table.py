@@ -20,6 +20,7 @@ from qexec.support.imports import import_in_turn
 
 FEW = 20
 """Up to this many different values may be classes or categories, even if they are numbers."""
+SAMPLED, _STRETCH = 400, 50
 _NUMBERED = re.compile(r"(?:column )?([0-9]{1,9})")
 
 
@@ -31,8 +32,8 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """Filled cells from all over the column, since files are often sorted."""
-        rows = len(self.cells)
-        parts = (self.cells[at : at + 50].tolist() for at in range(0, rows, max(50, rows // 8)))
+        starts = range(0, len(self.cells), max(_STRETCH, len(self.cells) * _STRETCH // SAMPLED))
+        parts = (self.cells[at : at + _STRETCH].tolist() for at in starts)
         texts = (str(cell).strip() for part in parts for cell in part)
         return [text for text in texts if not is_absent(text)]
 
