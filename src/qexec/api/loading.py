@@ -12,7 +12,7 @@ from qexec.formats.model_file import read_model_fields
 from qexec.formats.versions import reading
 from qexec.models.registry import model_class
 from qexec.options.describing import documented
-from qexec.options.keywords import ProfileKeywords
+from qexec.options.keywords import GIVEN_AGAIN, ProfileKeywords
 from qexec.options.parsing import parse_keywords
 from qexec.support.imports import import_in_turn
 from qexec.training.run_folder import MODEL_FILE
@@ -35,6 +35,8 @@ def load(
     *,
     task: Literal["classification"] | None = None,
     angles: Callable[..., Any] | None = None,
+    reader: Any = None,
+    rewrite: Any = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> "Classifier": ...
 @overload
@@ -43,6 +45,8 @@ def load(
     *,
     task: Literal["regression"],
     angles: Callable[..., Any] | None = None,
+    reader: Any = None,
+    rewrite: Any = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> "Regressor": ...
 @overload
@@ -50,6 +54,8 @@ def load(
     path: "Run[_Trained]",
     *,
     angles: Callable[..., Any] | None = None,
+    reader: Any = None,
+    rewrite: Any = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> _Trained: ...
 @overload
@@ -58,6 +64,8 @@ def load(
     *,
     task: Literal["classification"] | None = None,
     angles: Callable[..., Any] | None = None,
+    reader: Any = None,
+    rewrite: Any = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> "Classifier": ...
 @documented(ProfileKeywords)
@@ -66,6 +74,8 @@ def load(
     *,
     task: str | None = None,
     angles: Callable[..., Any] | None = None,
+    reader: Any = None,
+    rewrite: Any = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> Any:
     """Open a trained model. Its methods use these keywords, unless they name a backend themselves.
@@ -74,8 +84,12 @@ def load(
         path: A run folder, a model file, or what `train` returned.
         task: Refuse a model of any other. It also tells a type checker what comes back.
         angles: The function that it was trained with, if any.
+        reader: The lambeq reader of your own that it was trained with, if any.
+        rewrite: The same for a lambeq rewriter with rules of your own.
     """
-    trained = load_trained(path, angles, keywords)
+    trained = with_objects(
+        load_trained(path, angles, keywords), {"reader": reader, "rewrite": rewrite}
+    )
     if task not in (None, trained.task):
         raise InputError(f"The task of {run_path(path)} is {trained.task!r}, not {task!r}.")
     return trained
@@ -102,6 +116,13 @@ def load_trained(
     if model.kind != "function":
         raise InputError(f"{file} was not trained with an angles= function.")
     return replace(trained, model=replace(model, function=angles))
+
+
+def with_objects(trained: _Trained, options: Mapping[str, Any]) -> _Trained:
+    """With the lambeq objects among the options, which a file can only name."""
+    if given := {name: options[name] for name in GIVEN_AGAIN if options.get(name) is not None}:
+        return replace(trained, model=trained.model.with_objects(given))
+    return trained
 
 
 def run_path(run: Any) -> Path:

@@ -26,6 +26,7 @@ from qexec.datasets.loading import load_dataset
 from qexec.errors import warn
 from qexec.formats.schema import require
 from qexec.measurements.tally import Tally, warn_of_empty_rows
+from qexec.models.hopeless import check_hope
 from qexec.models.inference import check_runs, forecast_measure, measure, workload_of
 from qexec.models.model import Encoded, QuantumModel
 from qexec.objectives.objective import Objective
@@ -269,6 +270,7 @@ class Predictor(Trained, Generic[_Found, _Score]):
     ) -> Iterator[tuple[OpenBackend, Encoded]]:
         encoded = self.model.encode(self.coding.apply(data))
         with backend_for(options) as backend:
+            check_hope(self.model, self.weights, [encoded], backend, options.get("shots"))
             check_runs(self.model, [encoded], backend, [data])
             yield backend, encoded
 

@@ -12,6 +12,7 @@ from qexec.backends.contract import Backend
 from qexec.backends.open_backend import OpenBackend
 from qexec.budget.usage import Usage
 from qexec.datasets.dataset import Dataset
+from qexec.models.hopeless import check_hope
 from qexec.models.inference import check_runs
 from qexec.models.model import Model
 from qexec.options.keywords import FitKeywords
@@ -48,7 +49,10 @@ def open_problem(
             uncounted = own - backend.spent
         else:
             backend.account.restore(before)
-        check_runs(model, [split.encoded for split in splits.values()], backend, sources)
+        encoded = [split.encoded for split in splits.values()]
+        if before is None:
+            check_hope(model, trained.weights, encoded, backend, options.get("shots"), True)
+        check_runs(model, encoded, backend, sources)
         objective = trained.objective(options.get("cost"), backend.exact)
         parts = splits["train"], splits.get("validation"), objective, backend
         start = trained.model, trained.weights

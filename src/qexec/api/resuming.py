@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict, replace
 from typing import Any, Literal, TypeVar, Unpack, overload
 
-from qexec.api.loading import load_trained, run_path
+from qexec.api.loading import load_trained, run_path, with_objects
 from qexec.api.paid_runs import found_journal, last_journal, relative_journal
 from qexec.api.penalties import with_penalty
 from qexec.api.problems import fitter_for, model_saver, open_problem
@@ -63,7 +63,7 @@ def resume(
             plan = replace(plan, steps=steps)
         if plan.steps < state.step:
             raise InputError(f"{run} has already done {state.step} steps, more than {plan.steps}.")
-        trained = load_trained(folder.model_file, options.get("angles"))
+        trained = with_objects(load_trained(folder.model_file, options.get("angles")), options)
         with reading(folder.path / "checkpoint.npz"):
             if {state.weights.shape, state.average.shape, state.result.shape} != {
                 trained.weights.shape

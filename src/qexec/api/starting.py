@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from qexec.api.loading import load_trained
+from qexec.api.loading import load_trained, with_objects
 from qexec.api.opening import may_be_paid
 from qexec.api.paid_runs import refuse_twin, relative_journal
 from qexec.api.penalties import with_penalty
@@ -31,7 +31,7 @@ from qexec.models.model import QuantumModel
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.registry import build_model, refuse_model_options
 from qexec.options.describing import documented
-from qexec.options.keywords import FitKeywords, RegressionKeywords, TrainKeywords
+from qexec.options.keywords import GIVEN_AGAIN, FitKeywords, RegressionKeywords, TrainKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.arrays import Floats
 from qexec.support.display import say
@@ -156,8 +156,10 @@ def _trained_start(init: Any, options: FitKeywords) -> AnyPredictor | None:
         return None
     if not isinstance(init, Predictor):
         raise InputError("--init needs a classifier or a regressor, which takes rows of data.")
-    refuse_model_options(options, {"angles", "penalty"}, "with --init, whose model is kept")
-    return init
+    objects = {name: it for name in GIVEN_AGAIN if not isinstance(it := options.get(name), str)}
+    allowed = {"angles", "penalty", *objects}
+    refuse_model_options(options, allowed, "with --init, whose model is kept")
+    return with_objects(init, objects)
 
 
 def _untrained(

@@ -9,6 +9,7 @@ import numpy as np
 from qexec.errors import InputError
 from qexec.formats.run_files import RunFile
 from qexec.options.keywords import (
+    GIVEN_AGAIN,
     MAY_CHANGE,
     FitKeywords,
     ModelKeywords,
@@ -59,7 +60,7 @@ def resumed_options(stored: RunFile, keywords: Mapping[str, Any]) -> FitKeywords
     options = parse_keywords(FitKeywords, values | given)
     for name, value in given.items():
         value = _as_json(value) if name == "class_weight" and isinstance(value, Mapping) else value
-        if name not in (*MAY_CHANGE, *objects) and value != values.get(name):
+        if name not in (*MAY_CHANGE, *GIVEN_AGAIN, *objects) and value != values.get(name):
             raise InputError(
                 f"A resumed run keeps its {name}. Only {', '.join(MAY_CHANGE)} can change; "
                 "to change more, start a new run with --init."

@@ -335,6 +335,8 @@ class ClassifierKeywords(EstimatorKeywords, CloseCallKeywords, ClassKeywords):
 
 MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"
 """On resuming."""
+GIVEN_AGAIN = "reader", "rewrite"
+"""These may be lambeq objects, without which a stored model cannot read new text."""
 
 for _kind in (TrainKeywords, SweepKeywords, CheckKeywords, ProfileKeywords):
     KEYWORDS.update(_kind.__annotations__)

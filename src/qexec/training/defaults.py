@@ -68,7 +68,10 @@ def _typical_circuit(problem: Problem) -> tuple[float, int, float]:
     angles = float(np.average([form.n_slots for form in forms], weights=counts))
     if not angles:
         raise InputError("No angle can reach the readout, so there is nothing to train.")
-    return angles, max(form.n_qubits for form in forms), expected_survival(templates, counts)
+    # A few short sentences must not hide that most rows keep far less than the mean.
+    selected = np.array([len(template.postselect) for template in templates])[rows.shapes]
+    survival = min(expected_survival(templates, counts), 2 * 0.5 ** float(np.median(selected)))
+    return angles, max(form.n_qubits for form in forms), survival
 
 
 def _width(method: Differentiator, qubits: int) -> int:
