@@ -206,7 +206,7 @@ class Classifier(Predictor[Prediction, Evaluation]):
 
     def _map_of(self, cost: Any) -> OutcomeMap | None:
         if isinstance(cost, str):
-            if cost not in (*COSTS, self.model.defaults.get("cost")):
+            if cost not in (*COSTS, *["log-score"] * (self.model.kind == "spider")):
                 raise InputError(f"Unknown cost {cost!r}. Choose from: {', '.join(COSTS)}.")
             return None
         table = checked_table(cost, len(self.classes), self.model.n_outcomes)

@@ -94,3 +94,6 @@ class StoredSpider(Schema):
     outputs: _Some[StoredType]
     n_classes: Annotated[Count, Field(le=MAX_CLASSES)]
     vocabulary: StoredVocabulary
+    real_text: StrictBool = False
+    """Whether it trains with other defaults than lambeq's tutorial."""
+    meaning_size: Annotated[Index, Field(le=MAX_MEANING_SIZE)] = 0

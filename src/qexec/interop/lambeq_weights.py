@@ -97,8 +97,7 @@ def to_lambeq(classifier: Classifier, into: Any = None) -> dict[str, Any]:
     tensors = isinstance(model, SpiderModel)
     words = _tensors(blank) if tensors else _angles(blank)
     entries = [(word, kind, len(value)) for (word, kind), value in words.items()]
-    meanings = model.meanings if isinstance(model, SentenceModel) else None
-    exported = by_symbol(model.vocabulary, classifier.weights, entries, meanings)
+    exported = by_symbol(model.meanings, classifier.weights, entries, tensors)
     _set_weights(into, [exported[symbol.name] for symbol in symbols])
     return exported
 

@@ -10,7 +10,7 @@ from qexec.models.word_meanings import Meanings
 from qexec.support.arrays import Floats
 from qexec.text.fragment import HALF_TURNS_PER_TURN
 from qexec.text.symbol_names import symbol_name
-from qexec.text.vocabulary import MISSING, Part, Vocabulary, WeightLayout
+from qexec.text.vocabulary import MISSING, Part, WeightLayout
 
 SAME_SETTINGS = "Give the ansatz, sizes, reader and sentences that were used in lambeq."
 
@@ -24,14 +24,13 @@ def check_size(word: str, kind: str, theirs: int, ours: int) -> None:
 
 
 def by_symbol(
-    vocabulary: Vocabulary,
-    weights: Floats,
-    entries: Iterable[tuple[str, str, int]],
-    meanings: Meanings | None,
+    meanings: Meanings, weights: Floats, entries: Iterable[tuple[str, str, int]], tensors: bool
 ) -> dict[str, Any]:
-    """Each angle in turns of these words, types and sizes, or with no `meanings` each tensor."""
+    """Each angle in turns, or each flat tensor, of these words, types and sizes."""
+    vocabulary = meanings.vocabulary
     # A MISSING position reads the zero at the end.
-    table = np.concatenate([weights, [] if meanings else vocabulary.means(weights), [0]])
+    weights, rest = np.split(weights, [len(weights) - meanings.n_weights])
+    table = np.concatenate([weights, vocabulary.means(weights) if tensors else [], [0]])
     entries, layouts = list(entries), dict[tuple[str, int], WeightLayout]()
     for word, kind, size in entries:
         check_size(word, kind, size, vocabulary.sizes.get(kind, size))
@@ -39,20 +38,18 @@ def by_symbol(
         layouts.setdefault((kind, size), WeightLayout((Part(0, kind, size),), slots))
     sentences = [(layouts[kind, size], (word,)) for word, kind, size in entries]
     own, shared = vocabulary.locate(sentences)
-    values = (
-        table[own] + table[shared] if meanings else table[np.where(own == MISSING, shared, own)]
-    )
-    if meanings and meanings.size:
-        words, rest = meanings.locate(sentences, own.shape[1]), weights[-meanings.n_weights :]
+    values = table[np.where(own == MISSING, shared, own)] if tensors else table[own] + table[shared]
+    if meanings.size:
+        words = meanings.locate(sentences, own.shape[1])
         values += meanings.offsets(rest, words, np.maximum(shared, vocabulary.n_own))
     exported: dict[str, Any] = {}
     for (word, kind, size), row, stand_in in zip(entries, values, shared[:, 0], strict=True):
         if stand_in == MISSING:
             raise InputError(f"Nothing like {symbol_name(word, kind)!r} was trained. Remove it.")
-        if meanings:
+        if not tensors:
             turns = row[:size] / HALF_TURNS_PER_TURN
             exported |= {symbol_name(word, kind, at): float(v) for at, v in enumerate(turns)}
         else:
             exported[symbol_name(word, kind)] = row[:size]
-    vocabulary.warn_of_strangers(sentences, "the lambeq model", bool(meanings and meanings.size))
+    vocabulary.warn_of_strangers(sentences, "the lambeq model", bool(meanings.size))
     return exported

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -43,8 +42,11 @@ class Model(ABC):
     """Names the class in a model file."""
     schema: ClassVar[type[Schema]]
     """What that file holds of it."""
-    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
-    """Training options that this kind of model needs in place of the usual ones."""
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """Training options that it needs in place of the usual ones, with their optimiser or adam."""
+        return {}
 
     @abstractmethod
     def initial_weights(self, generator: np.random.Generator) -> Floats: ...

@@ -74,6 +74,11 @@ class SentenceModel(QuantumModel):
         known = [np.zeros(self.vocabulary.n_own), stand_ins, self.first.get("meanings", [])]
         return pad_to(np.concatenate(known), self._n_by_type + self.meanings.n_weights)
 
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """Long sentences have so many words that more steps only learn them by heart."""
+        return {"steps": 100, "learning_rate": 0.007} if self.pace < 1 else {}
+
     @cached_property
     def paces(self) -> Floats | float:
         n_shared, size = self.vocabulary.n_shared, self.meaning_size
@@ -119,7 +124,7 @@ class SentenceModel(QuantumModel):
         return np.concatenate([own + shared, rest])
 
     def parameters(self, weights: Floats) -> dict[str, Any]:
-        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), self.meanings)
+        return by_symbol(self.meanings, weights, self.vocabulary.entries(), tensors=False)
 
     @property
     def n_outcomes(self) -> int:

@@ -1,13 +1,13 @@
 """The classical baseline: lambeq's `SpiderAnsatz` in JAX, with a sigmoid on each output.
 
-The weights are exactly lambeq's. A word that has none takes the mean tensor of its type.
+A word that has no tensor takes the mean one of its type. On real text from a parser, a word also has
+a meaning that all its types share.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from math import prod
-from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +21,8 @@ from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
 from qexec.models.lambeq_symbols import by_symbol
 from qexec.models.model import Encoded, Model, Rows
-from qexec.support.arrays import Array, Floats
+from qexec.models.word_meanings import Meanings
+from qexec.support.arrays import Array, Floats, pad_to
 from qexec.support.caching import Recent
 from qexec.support.imports import import_in_turn
 from qexec.support.limits import check_limit, check_memory
@@ -41,15 +42,17 @@ _UNTRAINED_ENTRY = 1.0
 _START_NOISE = 0.05
 # Each entry of each register: indices on the host, and values and cotangents in JAX.
 _BYTES_PER_ENTRY = 32
+_BYTES_PER_SLOT = 500  # With its share of the network's steps, factors and shape.
+_TUTORIAL = {"cost": "log-score", "optimizer": "gd", "learning_rate": 1.0, "steps": 90}
+# Plain descent hardly moves a word that few rows have. And the tutorial's cost only raises outputs,
+# so the common words alone take every class's sigmoid to 1, where nothing more is learnt.
+_REAL_TEXT = {"cost": "cross-entropy", "optimizer": "adam", "learning_rate": 0.01, "steps": 90}
 
 
 @dataclass(frozen=True, eq=False)
 class SpiderModel(Model):
     kind: ClassVar[str] = "spider"
     schema = StoredSpider
-    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType(
-        {"cost": "log-score", "optimizer": "gd", "learning_rate": 1.0, "steps": 90}
-    )
 
     reader: Reader
     dimensions: dict[str, int]
@@ -57,9 +60,21 @@ class SpiderModel(Model):
     outputs: tuple[Type, ...]
     n_classes: int
     vocabulary: Vocabulary
+    real_text: bool = False
+    """Its sentences are long or its words rare, unlike those of lambeq's tutorial."""
+    meaning_size: int = 0
+    first_meanings: Floats = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         check_limit(self._side, MAX_CLASSES, "dimensions of one wire")
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        return _REAL_TEXT if self.real_text else _TUTORIAL
+
+    @cached_property
+    def meanings(self) -> Meanings:
+        return Meanings(self.vocabulary, self.meaning_size)
 
     def dimension(self, atom: Atom) -> int:
         return self.dimensions.get(atom.name, _USUAL_DIMENSION)
@@ -76,7 +91,10 @@ class SpiderModel(Model):
         """
         starts = {kind: self._start(kind, size) for kind, size in self.vocabulary.sizes.items()}
         centres = np.concatenate([starts[kind] for _, kind in self.vocabulary.words])
-        return centres + generator.uniform(-_START_NOISE, _START_NOISE, len(centres))
+        # In a long product the noise of every word adds up, and a rare word's is never trained away.
+        noise = _START_NOISE / (50 if self.real_text else 1)
+        tensors = centres + generator.uniform(-noise, noise, len(centres))
+        return np.concatenate([tensors, pad_to(self.first_meanings, self.meanings.n_weights)])
 
     def _start(self, kind: str, size: int) -> Floats:
         names = [atom.partition(".")[0] for side in sides_of(kind) for atom in side]
@@ -93,25 +111,27 @@ class SpiderModel(Model):
         needed = _BYTES_PER_ENTRY * len(data) * registers * self._side**2
         check_memory(needed, "The spider model", "Use fewer classes or shorter sentences.")
         sentences = [(net.layout, words) for net, words in worded]
-        self.vocabulary.warn_of_strangers(sentences, data.source)
+        self.vocabulary.warn_of_strangers(sentences, data.source, bool(self.meaning_size))
         own, shared = self.vocabulary.locate(sentences)
         # `tally` appends the stand-ins and two constants to the weights.
         zero = self.vocabulary.n_own + self.vocabulary.n_shared
         entries: Array = np.full(own.shape, zero, np.int32)
         steps = np.zeros((len(data), length, len(Step._fields)), np.int32)
         distinct = {id(net): net for net, _ in worded}
-        arrays = {key: _arrays(net, length) for key, net in distinct.items()}
+        by_network = {key: _arrays(net, length) for key, net in distinct.items()}
         for row, (net, _) in enumerate(worded):
-            steps[row], used = arrays[id(net)]
+            steps[row], used = by_network[id(net)]
             entries[row, used] = zero + 1
         entries = np.where(own != MISSING, own, np.where(shared != MISSING, shared, entries))
         entries = entries.reshape(len(data), own.shape[1] // self._side**2, self._side, self._side)
-        return Encoded(
-            (), Rows(np.zeros(len(data), np.int32), {"entries": entries, "steps": steps})
-        )
+        arrays = {"entries": entries, "steps": steps}
+        if self.meaning_size:
+            arrays["word"] = self.meanings.locate(sentences, own.shape[1])
+            arrays["stand_in"] = np.where(shared == MISSING, zero, shared)
+        return Encoded((), Rows(np.zeros(len(data), np.int32), arrays))
 
     def parameters(self, weights: Floats) -> dict[str, Any]:
-        return by_symbol(self.vocabulary, weights, self.vocabulary.entries(), None)
+        return by_symbol(self.meanings, weights, self.vocabulary.entries(), tensors=True)
 
     @property
     def n_outcomes(self) -> int:
@@ -122,8 +142,12 @@ class SpiderModel(Model):
         import_in_turn("qexec.models.spider_contraction")
         from qexec.models.spider_contraction import contracted
 
-        owners, arrays = self.vocabulary.stand_ins, (rows.data["entries"], rows.data["steps"])
-        return contracted(weights, owners, _UNTRAINED_ENTRY, *arrays)[:, : self.n_classes]
+        data, n_own, offsets = rows.data, self.vocabulary.n_own, 0.0
+        if self.meaning_size:
+            by_slot = self.meanings.offsets(weights[n_own:], data["word"], data["stand_in"])
+            offsets = by_slot.reshape(data["entries"].shape)
+        arrays = self.vocabulary.stand_ins, data["entries"], offsets, data["steps"]
+        return contracted(weights[:n_own], _UNTRAINED_ENTRY, *arrays)[:, : self.n_classes]
 
     def tally(self, weights: Array, encoded: Encoded, execute: Callable[[Batch], Tally]) -> Tally:
         contraction = import_in_turn("qexec.models.spider_contraction")
@@ -137,7 +161,7 @@ class SpiderModel(Model):
 
     @cached_property
     def _networks(self) -> Recent:
-        return Recent(mebibytes=128)
+        return Recent(128, lambda net: _BYTES_PER_SLOT * len(net.layout.slots))
 
     def _network(self, shape: Shape) -> Network:
         check_output(shape, self.outputs)
@@ -158,6 +182,9 @@ class SpiderModel(Model):
     def with_words(self, vocabulary: Vocabulary, reader: Reader) -> Self:
         return replace(self, vocabulary=vocabulary, reader=reader)
 
+    def with_objects(self, given: Mapping[str, Any]) -> Self:
+        return replace(self, reader=self.reader.with_objects(given))
+
     def store(self) -> StoredSpider:
         return StoredSpider(
             reader=serialise.store_reader(self.reader),
@@ -165,6 +192,8 @@ class SpiderModel(Model):
             outputs=tuple(map(serialise.store_type, self.outputs)),
             n_classes=self.n_classes,
             vocabulary=serialise.store_vocabulary(self.vocabulary),
+            real_text=self.real_text,
+            meaning_size=self.meaning_size,
         )
 
     @classmethod
@@ -173,7 +202,8 @@ class SpiderModel(Model):
         outputs = tuple(map(serialise.restore_type, stored.outputs))
         vocabulary = serialise.restore_vocabulary(stored.vocabulary)
         vocabulary.check_sizes(stored.dimensions, lambda dom, cod: prod(dom + cod))
-        model = cls(reader, stored.dimensions, outputs, stored.n_classes, vocabulary)
+        parts = reader, stored.dimensions, outputs, stored.n_classes, vocabulary
+        model = cls(*parts, stored.real_text, stored.meaning_size)
         fits = [model.dimension(atom) for atom in outputs[0]] == [stored.n_classes]
         require(fits, "n_classes is not the dimension of the output type")
         return model

@@ -14,12 +14,15 @@ _SATURATED = 19.0
 
 
 def contracted(
-    weights: Array, owners: Ints, untrained: float, entries: Array, steps: Array
+    weights: Array, untrained: float, owners: Ints, entries: Array, offsets: Array, steps: Array
 ) -> Array:
-    """(rows, side). `entries` index the weights, each owner's mean of them, 0 and `untrained`."""
+    """(rows, side). `entries` index the weights, each owner's mean of them, 0 and `untrained`.
+
+    `offsets` are added to what they pick.
+    """
     check_jax_usable()
     contract = Compiled(_contract, untrained, key=untrained)
-    return contract(weights, owners, np.bincount(owners), entries, steps)
+    return contract(weights, owners, np.bincount(owners), entries, offsets, steps)
 
 
 def sigmoid(vectors: Array) -> Array:
@@ -36,11 +39,17 @@ def _ordered_sigmoid(vectors: Floats) -> Floats:
 
 
 def _contract(
-    untrained: float, weights: Array, owners: Array, counts: Array, entries: Array, steps: Array
+    untrained: float,
+    weights: Array,
+    owners: Array,
+    counts: Array,
+    entries: Array,
+    offsets: Array,
+    steps: Array,
 ) -> Array:
     means = jax.ops.segment_sum(weights, owners, len(counts)) / counts
     table = jnp.concatenate([weights, means, jnp.array([0, untrained], weights.dtype)])
-    return jax.vmap(_run)(table[entries], steps)
+    return jax.vmap(_run)(table[entries] + offsets, steps)
 
 
 def _run(matrices: Array, steps: Array) -> Array:

@@ -1,30 +1,22 @@
 """Building a sentence model from training data and options."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from qexec.datasets.dataset import Dataset
-from qexec.datasets.labels import checked_labels
-from qexec.datasets.targets import numeric_targets
 from qexec.errors import InputError, import_extra
-from qexec.formats.text_models import MAX_MEANING_SIZE
 from qexec.models.sentence_circuits import SentenceModel
-from qexec.models.sentence_start import N_PROBES, first_stand_ins
 from qexec.models.spider import SpiderModel
-from qexec.models.word_meanings import Meanings
+from qexec.models.text_start import started
 from qexec.options.keywords import ModelKeywords
 from qexec.options.parsing import flag
-from qexec.support.arrays import Floats
 from qexec.support.limits import check_limit
 from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name
 from qexec.text.assembly import least_width
 from qexec.text.diagram import Diagram, Shape, upright, wiring
 from qexec.text.lambeq_circuits import read_fragment
 from qexec.text.lambeq_objects import is_circuit
-from qexec.text.linear import LINEAR_READERS
 from qexec.text.outputs import output_types, warn_of_mixed_outputs
 from qexec.text.reader import Reader, choose_reader
 from qexec.text.refusals import accept, attempt
@@ -36,8 +28,6 @@ TextModel: TypeAlias = SentenceModel | SpiderModel
 _NO_WORDS = Vocabulary((), {})
 _MOST_INNER_DIMENSIONS = 8
 _CHEAP_QUBITS = 12
-# Up to this many boxes, random angles let every word be heard.
-_FEW_BOXES = 8
 _SIZES = ("layers", "noun_qubits", "sentence_qubits")
 _READING = ("reader", "reader_model", "lexicon", "rewrite")
 
@@ -65,7 +55,7 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> 
     reader.rewriting.warn_of_idle_rules(plain, train.source)
     typed = _typed_words(plain) if reader.name == "pregroup" else ()
     model = model.with_words(_vocabulary(worded), reader.trained_on(typed, outputs))
-    return model if isinstance(model, SpiderModel) else _started(model, train, worded, options)
+    return started(model, train, worded, options)
 
 
 def _wordless_model(
@@ -152,41 +142,7 @@ def _from_circuits(train: Dataset, n_classes: int, options: ModelKeywords) -> Se
     reader, outputs = Reader("pregroup"), ((SENTENCE,), (NOUN,))
     model = SentenceModel(reader, Ansatz(CUSTOM, {}), False, outputs, n_readout, _NO_WORDS)
     worded = model.circuits(train)
-    return _started(model.with_words(_vocabulary(worded), reader), train, worded, options)
-
-
-def _started(
-    model: SentenceModel,
-    train: Dataset,
-    worded: Sequence[tuple[Any, tuple[str, ...]]],
-    options: Mapping[str, Any],
-) -> SentenceModel:
-    """The model, with the first weights that suit its training data."""
-    if train.labels is None:  # It is about to be given lambeq's weights.
-        return model
-    first, size, pace = {}, 0, 1.0
-    if (boxes := np.mean([len(circuit.layout.parts) for circuit, _ in worded])) > _FEW_BOXES:
-        probes = train.take(np.unique(np.linspace(0, len(train) - 1, N_PROBES).astype(int)))
-        first["stand_ins"] = first_stand_ins(model.vocabulary, model.ansatz, model.encode(probes))
-        # A stand-in moves every word of its type at once, and their effects add up.
-        pace = float(1 / boxes)
-    if model.reader.name not in LINEAR_READERS and not is_circuit(train.inputs[0]):
-        targets = _centred_targets(train, options.get("task") == "regression")
-        size = min(max(targets.shape[1] - 1, 1), MAX_MEANING_SIZE)
-        meanings = Meanings(model.vocabulary, size)
-        first["meanings"] = meanings.leanings([words for _, words in worded], targets).ravel()
-    return model.changed(first=first, meaning_size=size, pace=pace)
-
-
-def _centred_targets(train: Dataset, regression: bool) -> Floats:
-    """A column for each class, or one for a number."""
-    if regression:
-        targets = numeric_targets(train)[:, None]
-    else:
-        values, codes = checked_labels(train)
-        targets = np.eye(len(values))[codes]
-    centred: Floats = targets - targets.mean(0)
-    return centred / (np.sqrt((centred**2).sum(1).mean()) or 1)
+    return started(model.with_words(_vocabulary(worded), reader), train, worded, options)
 
 
 def _vocabulary(worded: Sequence[tuple[Any, tuple[str, ...]]]) -> Vocabulary:

@@ -33,7 +33,7 @@ def default_plan(
     problem = method.problem
     given: dict[str, Any] = {**problem.backend.defaults, **options}
     _refuse_unused(name, given, problem)
-    own = problem.model.defaults if name == problem.model.defaults.get("optimizer") else {}
+    own = problem.model.defaults if name == problem.model.defaults.get("optimizer", "adam") else {}
     given = {**own, **given}
     angles, qubits, survival = _typical_circuit(problem)
     # A step moves every angle, and their effects on the readout add like a random walk.
