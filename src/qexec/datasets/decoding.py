@@ -36,7 +36,7 @@ def decode(path: PathLike, encoding: str | None, sheet: str | None) -> tuple[str
         raise
     except Exception as error:  # Each library has its own kinds for a damaged file.
         cause = getattr(error, "strerror", None) or one_line(str(error))
-        remedy = " If it is text, name its encoding with --encoding." * isinstance(
+        remedy = " Save it as UTF-8, or name its encoding with --encoding." * isinstance(
             error, UnicodeError
         )
         raise InputError(f"Cannot read {path}: {cause}.{remedy}") from error

@@ -101,7 +101,13 @@ def _plain(cell: Any) -> Label | None:
     if isinstance(cell, str):
         return cell if len(cell) <= _LONGEST_TEXT else cell[: _LONGEST_TEXT - 3] + "..."
     if isinstance(cell, float):
-        return None if np.isnan(cell) else cell
+        return (
+            None
+            if np.isnan(cell)
+            else int(cell)
+            if cell.is_integer() and abs(cell) < 1e15
+            else cell
+        )
     return cell if cell is None or isinstance(cell, int) else type(cell).__name__
 
 

@@ -13,6 +13,7 @@ LABEL_NAMES = frozenset({"label", "labels", "class", "target", "category"})
 TEXT_NAMES = frozenset({"text", "texts", "sentence", "sentences", "phrase"})
 _LIKELY_LABELS = {"category", "y", "outcome", "diagnosis", "species", "sentiment"}
 _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|no\.?|#)|.*[a-z]I[dD]")
+_MAYBE_ID = re.compile(r".*(id|\b(key|no|nr|num|number|code|serial|patient|subject|sample|case))")
 _ENOUGH_ROWS = 10
 
 
@@ -31,6 +32,8 @@ def likeliest_label(table: Table, candidates: list[int], is_last: bool, continuo
             and not continuous
         ):
             poor = not fits[last] or any(map(is_missing, table.columns[last].distinct[0]))
+            sizes = [len(set(table.columns[at].sample)) for at in candidates]
+            poor |= len(sizes) == 2 and sizes[0] < sizes[1]  # It could not tell those apart.
             rivals += [first] * (poor or bool(rivals))
         rivals = sorted({*rivals, last})
     else:
@@ -71,8 +74,10 @@ def why_no_feature(
     if categories:
         varied = len(categories) > min(0.9 * len(filled), max(FEW, len(filled) / 2))
         return "text that hardly repeats" if varied else None
+    if _MAYBE_ID.fullmatch(folded(table.name(at).replace("_", " "))) and _all_differ(filled):
+        return "an identifier"
     rising = at == 0 and len(filled) >= 2 * FEW and (np.diff(filled) > 0).all()
-    counting = np.ptp(filled) == len(filled) - 1 and len(np.unique(filled)) == len(filled)
+    counting = np.ptp(filled) == len(filled) - 1 and _all_differ(filled)
     return "a running number" if (rising or counting) and len(table.columns) > 2 else None
 
 
@@ -81,6 +86,10 @@ def is_identifier(table: Table, at: int) -> bool:
     cells = table.columns[at].sample
     codes = not any(is_number(cell) and not cell.isdecimal() for cell in cells)
     return _named_id(table, at) or (codes and len(set(cells)) == len(cells))
+
+
+def _all_differ(values: Floats) -> bool:
+    return len(np.unique(values)) == len(values)
 
 
 def _named_id(table: Table, at: int) -> bool:

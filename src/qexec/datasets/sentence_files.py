@@ -43,10 +43,10 @@ def is_table(records: Records, request: Request) -> bool:
     cells, even = [cell for row in rows for cell in row if cell], len(set(map(len, rows))) == 1
     columns = list(zip(*rows, strict=False))
     if records.separator == SPACES:
-        inner = even and len(rows) > 2 and any(all(map(is_value, c)) for c in columns[1:-1])
+        inner = even and len(rows) > 2 and [all(map(is_value, c)) for c in columns[:-1]]
         words = [word for cell in cells for word in cell.split()]
         numeric = 2 * sum(map(is_value, cells)) >= len(cells) or len(words) <= 2 * len(rows)
-        return not expected and (inner or numeric)
+        return not expected and (numeric or bool(inner and any(inner) and not inner[0]))
     if not any(map(is_phrase, cells)) or records.separator == "\t" or records.encoding == WORKBOOK:
         return len(columns) > 1 or not any(" " in cell for cell in cells)
     counts = {text.count(records.separator) for text in later_half(records.texts[: len(sample)])}
@@ -115,6 +115,8 @@ def _has_label_column(records: Records, columns: list[tuple[str, ...]], request:
         return True
     if all(" " in cell and is_number(cell.split()[0]) for cell in columns[0]):
         return False
+    if len(columns) > 2 and not request.expected:
+        return True
     if request.labelled and not plain:
         raise InputError(f"{records.source}: it is not clear which part is the label. {_AS_TABLE}")
     return bool(plain)

@@ -27,6 +27,7 @@ _SEPARATORS = "\t;|,"
 _PADDING = _SEPARATORS + " \xa0\f\x1a"
 _FILLER = _PADDING + '"'
 _DECLARED = re.compile(r'"?sep=(.)"?[\t;, ]*', re.IGNORECASE)
+_JSON = re.compile(r'[\s\[]*\{\s*"[^"]*"\s*:')
 _Line = TypeVar("_Line")
 
 
@@ -78,6 +79,8 @@ def read_records(path: PathLike, encoding: str | None = None, sheet: str | None 
     records = records.after(1) if declared else records
     if not records:
         raise InputError(f"{path} is empty.")
+    if _JSON.match("".join(records.texts[:3])):
+        raise InputError(f"{path} holds JSON. Save it as CSV, or pass its rows from Python.")
     records = replace(records, separator=declared[1] if declared else _separator(records))
     return replace(records, quoting=not _has_stray_quotes(records))
 
