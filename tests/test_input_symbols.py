@@ -11,7 +11,7 @@ from sympy import symbols
 import qexec
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
-from qexec.models.inputs import input_columns
+from qexec.models.inputs import Columns, input_columns
 from qexec.models.own_circuit import CircuitModel
 
 X = np.random.default_rng(0).uniform(-1, 1, (8, 2))
@@ -52,13 +52,13 @@ def test_a_column_named_like_a_gate_or_a_keyword_is_found_exactly_when_qiskit_re
         circuit = QuantumCircuit(1)
         circuit.ry(Parameter(name), 0)
         renamed = f"float[64] {name}_0;" in qasm3.dumps(circuit)
-        found = input_columns([f"{name}_0"], Dataset(X, None, (name, "other")), from_file=True)
+        found = input_columns([f"{name}_0"], Columns(2, (name, "other")), None, from_file=True)
         assert found == ({f"{name}_0": 0} if renamed else {}), name
 
 
 def test_a_users_own_numbered_symbols_keep_their_meaning():
-    data = Dataset(X, None, ("y", "x"))
-    assert input_columns(["x_0", "x_1", "y_2"], data, from_file=True) == {"x_0": 0, "x_1": 1}
+    data = Columns(2, ("y", "x"))
+    assert input_columns(["x_0", "x_1", "y_2"], data, None, from_file=True) == {"x_0": 0, "x_1": 1}
     assert input_columns(["x", "y", "x_0", "y_0"], data, True) == {"x": 1, "y": 0, "x_0": 0}
     x, y_0 = symbols("x y_0")
     with pytest.warns(qexec.QexecWarning, match="'y' cannot reach"):
@@ -69,4 +69,4 @@ def test_a_users_own_numbered_symbols_keep_their_meaning():
 @pytest.mark.parametrize(("names", "symbol"), [(("a b", "a-b"), "_a_b"), (("a", "x"), "x_0")])
 def test_a_symbol_that_could_be_either_of_two_columns_is_refused(names, symbol):
     with pytest.raises(InputError, match=f"{symbol!r} could be"):
-        input_columns([symbol, "w"], Dataset(X, None, names), from_file=True)
+        input_columns([symbol, "w"], Columns(2, names), None, from_file=True)

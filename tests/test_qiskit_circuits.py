@@ -110,6 +110,8 @@ def test_expressions_and_names_that_mean_something_else_to_sympy():
         e * lam - 2 / i, odd + A - B, theta[10] ** theta[2], 2**e, (1 - e).arccos() * lam.arcsin(),
         abs((-i).exp()), (e + 1).log() / lam.tan(), (e - 0.5).sign() * lam.conjugate(), e.arctan(),
         (np.pi - e) * (np.pi - i), (A + B).assign(A, 1).assign(B, 2), e.sin() ** 2 - i.cos(),
+        (A - 3).assign(A, 2), A - A - 1, *(each + sum(theta) - sum(theta) for each in (e, i, odd)),
+        theta[3] + A - A,
     ]):  # fmt: skip
         circuit.r(angle, at, at % 2)
         circuit.cx(0, 1)
@@ -212,9 +214,7 @@ def test_what_cannot_run_is_refused_by_name(add, message):
 
 
 def test_other_objects_are_refused():
-    with pytest.raises(
-        InputError, match="Qiskit QuantumCircuit or the path"
-    ):
+    with pytest.raises(InputError, match="Qiskit QuantumCircuit or the path"):
         qexec.run(library.HGate())
 
 

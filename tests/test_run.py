@@ -131,9 +131,9 @@ def test_many_rows_run_in_blocks_and_keep_their_order():
     )
 
 
-def ring(n):
+def ring(n, layers=2):
     circuit = Circuit(n)
-    for _ in range(2):
+    for _ in range(layers):
         for qubit in range(n):
             circuit.Ry(0.3, qubit).CX(qubit, (qubit + 1) % n)
     return circuit
@@ -159,7 +159,7 @@ def ring(n):
         (Circuit(2), None, {"postselect": {1: 2}}, "Use 0 or 1"),
         (Circuit(1, 2).add_c_setbits([True], [0]), None, {}, "SetBits"),
         (ring(40), None, {"readout": [0]}, r"40 qubits at once needs [\d,]+ bytes"),
-        (ring(40), None, {"readout": [0], "backend": "aer"}, r"40 qubits needs [\d,]+ bytes"),
+        (ring(40, 9), None, {"readout": [0], "backend": "aer"}, r"40 qubits needs [\d,]+ bytes"),
         (ring(40), None, {}, "40"),
     ],
 )

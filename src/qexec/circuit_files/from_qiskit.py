@@ -140,8 +140,10 @@ def _parts(op: Any) -> QuantumCircuit:
 def _angle(radians: Any) -> Any:
     if not isinstance(radians, qk.ParameterExpression):
         return radians / math.pi
+    if radians.is_symbol():  # Of `a + b - b`, `sympify` would give either parameter.
+        return half_turns(sympy.Symbol(str(radians)))
     angle = radians.sympify() if radians.parameters else sympy.sympify(radians.numeric())
-    for function, substitute in _SUBSTITUTES.items() if angle.args else ():
+    for function, substitute in _SUBSTITUTES.items():
         angle = angle.replace(function, substitute)
     from_sympy(angle)  # Refuses what is not real, and functions on which pytket would crash.
     return half_turns(angle)

@@ -57,7 +57,9 @@ def _content(circuit: Any) -> Hashable:
 
 def _operation(step: Any) -> tuple[Hashable, ...]:
     if step.is_standard_gate():
-        return step.name, *step.params, *map(str, step.params)
+        # The text alone cannot tell a parameter named `a - b` from the difference.
+        names = (each.name for angle in step.params for each in getattr(angle, "parameters", ()))
+        return step.name, *map(str, step.params), frozenset(names)
     try:
         return (hashlib.blake2b(pickle.dumps(step.operation)).digest(),)
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
