@@ -25,6 +25,8 @@ _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
 _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
 _FINE_TUNING = 0.25
+# A number must be hit more closely than a class, both in training and in scoring.
+_CENTRED_RATE, _CENTRED_DIRECTIONS, _CENTRED_SCORING = 1 / 3, 16, 4
 
 
 def default_plan(
@@ -91,7 +93,15 @@ def _for_probes(
     shots = max(_LEAST_SHOTS, math.ceil(2 / survival))
     executions = 2 * pairs * shots
     batch, directions, perturbation = min(pairs, len(problem.train.targets)), 1, 0.0
-    if name == "spsa":
+    if problem.objective.centred and name != "spsa-classic":
+        plan = replace(plan, learning_rate=plan.learning_rate * _CENTRED_RATE)
+    if name == "spsa" and problem.objective.centred:
+        # Near the fit a row's error is small, and takes many shots to tell from noise.
+        probes = min(executions // (2 * given.get("shots", shots)), pairs) // 2
+        batch = min(max(probes // min(_CENTRED_DIRECTIONS, math.ceil(angles)), 8), batch)
+        rows = min(given.get("batch_size", batch), len(problem.train.targets))
+        directions, perturbation = max(probes // rows, 1), 0.5
+    elif name == "spsa":
         if "batch_size" not in given:
             directions = max(min(executions // (2 * given.get("shots", shots)), pairs) // batch, 1)
         # Half a half-turn is the exact shift rule. A curved cost needs its probes nearer.
@@ -109,6 +119,7 @@ def _for_probes(
         return plan
     # With the job that scores the model, a run takes from 60 to 300 jobs.
     steps, scoring = int(np.interp(angles, (11, 20), (59, 299))), max(256, math.ceil(64 / survival))
+    scoring *= _CENTRED_SCORING if problem.objective.centred else 1
     return replace(plan, steps=steps, shots=shots, eval_shots=scoring, validation_interval=5)
 
 
