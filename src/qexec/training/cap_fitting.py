@@ -264,7 +264,13 @@ class _Search:
             plan = lowered(plan, "steps", done + (plan.steps - done) // 2, fits)
         else:
             plan = lowered(plan, "eval_shots", max(plan.eval_shots // 16, least), scoring_is_cheap)
+        # Where directions also measure a row's error, they are worth more than rows and steps.
+        before_directions = [
+            *[("steps", max(done, 100)), ("directions", 8), ("batch_size", 16)],
+            *[("steps", max(done, 40)), ("directions", 4)],
+        ] * self._fitter.problem.objective.centred
         for name, floor in [
+            *before_directions,
             *[("directions", 1), ("shots", max(plan.shots // 4, least)), ("batch_size", 128)],
             *[("steps", max(done, 40)), ("batch_size", 32)],
         ]:
