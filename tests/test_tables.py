@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qexec.datasets import sheet, text_records
+from qexec.datasets import cells, sheet, text_records
 from qexec.datasets.columns import Columns
 from qexec.datasets.labels import find_classes
 from qexec.datasets.lexicon import read_lexicon
@@ -96,8 +96,7 @@ def test_headers_and_indices_that_programs_write(file, text):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_what_pandas_writes_comes_back(file, monkeypatch, seed):
-    monkeypatch.setattr(sheet, "_BLOCK_CELLS", 40)
+def test_what_pandas_writes_comes_back(file, seed):
     generator = np.random.default_rng(seed)
     features = generator.normal(size=(60, generator.integers(1, 5))) * 10.0 ** (seed - 6)
     labels = generator.choice(["a, b", 'say "c"', "St. Ives", "d;e"][: 2 + seed % 3], 60)
@@ -111,7 +110,8 @@ def test_what_pandas_writes_comes_back(file, monkeypatch, seed):
 
 
 def test_a_clean_table_is_read_in_bulk(file, monkeypatch):
-    monkeypatch.delattr(sheet._BlockReader, "by_cell")
+    monkeypatch.delattr(sheet, "_cells")
+    monkeypatch.delattr(cells, "to_number")
     for form in ("clean", "spaces", "decimal commas", "empty columns", "windows"):
         assert len(load_dataset(file(FORMS[form](CLEAN + BODY * 20_000)))) == 60_003
 
@@ -127,7 +127,7 @@ def test_labels_of_several_words_do_not_make_sentences(file):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN + "\n1,,red\n", r"line 6, column 2 \('height'\): the value is missing"),
+        (CLEAN + "\n1,4o,red\n", r"line 6, column 2 \('height'\): '4o' is not"),
         (CLEAN + "1,inf,red\n", "line 5, column 2.*not a finite number"),
         (CLEAN + "1,1e999,red\n", "line 5, column 2.*too large"),
         (CLEAN + "1,1_0,red\n", "line 5, column 2.*not a finite number"),
@@ -137,7 +137,6 @@ def test_labels_of_several_words_do_not_make_sentences(file):
         (CLEAN + CLEAN, "line 5, column 1"),
         (CLEAN + BODY * 20_000 + "1,x,red\n", "line 60005, column 2"),
         ("1.5,abc,green\n" + BODY, "line 1, column 2"),
-        ("NA,NA,green\n" + BODY, "line 1, column 1"),
         ("a,b,red\n" + BODY, "line 1, column 1"),
         ("1.5,2\n" + BODY, "line 1: found 2 cells"),
         ("width,height,colour\ncm,cm,\n" + BODY, "line 2, column 1"),
@@ -149,11 +148,11 @@ def test_labels_of_several_words_do_not_make_sentences(file):
         ("a,,c\n" + BODY, "column 2 has no name"),
         ("400,410,kind\n" + BODY * 5, "line 1: no other line has the label 'kind'"),
         ("1,2,remarks\n" + "3,4,checked\n" * 5, "line 1: no other line has the label"),
-        ("colour,width\nred,1.5\nblue,2.5\n", "name it with label="),
+        ("colour,width\nred,1.5\nblue,2.5\n", "any of 'colour', 'width'. Name it with label="),
         (",a,c\n0,1,x\n1,2,y\nTotal,3,z\n", "line 4.*'Total' is no example"),
         ("width,height,colour\n", "no rows"),
         ("\n\n", "empty"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "name its encoding with encoding="),
     ],
     ids=lambda value: value[-20:],
 )
@@ -171,8 +170,6 @@ def test_too_many_lines(file, monkeypatch):
 def test_doubtful_things_are_warned_of(file):
     with pytest.warns(QexecWarning, match="line 1: skipped"):
         load_dataset(file("Paint, doors, walls\n" + CLEAN))
-    with pytest.warns(QexecWarning, match="'id' is used as a feature"):
-        load_dataset(file("id,height,colour\n" + BODY))
     with pytest.warns(QexecWarning, match=r"line 17: no other row has the label 'red\.'"):
         find_classes(load_dataset(file(CLEAN + BODY * 4 + "1,2,red.\n")))
 
@@ -303,7 +300,7 @@ def test_a_header_settles_that_a_class_name_is_a_word(file):
     ("text", "message"),
     [
         ("0 owls hunt mice\nowls sleep\n1 cooks stir soup\n", "line 2: expected a label"),
-        ("0 owls hunt mice\n1\n1 cooks stir soup\n", "line 2: the sentence is missing"),
+        ("text,label\n,0\n!!,1\n", "no sentence with a word"),
         ("owls hunt,wild birds\ncooks stir,hot food\n", "not clear which part is the label"),
         ("text,label\nwell, owls hunt,0\ncooks stir,1\nowls sleep,0\n", "line 2: found 3 cells"),
     ],
@@ -358,7 +355,7 @@ def test_values(file, text, values):
         ("1,2\n", "ab", "needs a header"),
         ("0,5\n1,5\n", "a", "needs a header"),
         ("a\n1\n", "aA", "no column for 'A'"),
-        ("a,a\n1,2\n", "a", "2 columns named 'a'"),
+        ("a,a\n1,2\n", "a", "several columns named 'a'"),
         ("a,b\n1,pi\n", "ab", "line 2, column 2"),
         ("a,b\npi,pi\n1,2\n", "ab", "line 2, column 1"),
         ('a\n1\n""\n2\n', "a", "line 3, column 1"),

@@ -77,9 +77,7 @@ def _with_label(dataset: Dataset, table: Table, label: int, request: Request) ->
 
 def _sentences(column: Column) -> list[str]:
     values, codes = column.distinct
-    sentences = [
-        "" if is_missing(value) or value == "None" else " ".join(value.split()) for value in values
-    ]
+    sentences = ["" if is_missing(value) else " ".join(value.split()) for value in values]
     return [sentences[code] for code in codes.tolist()]
 
 

@@ -76,10 +76,13 @@ def conformed(dataset: Dataset, request: Request) -> Dataset:
         return dataset
     _check_shape(table, dataset.source)
     as_trained = not expected or (
-        (table.shape[1], tuple(dataset.categories or ()))
-        == (expected.n_features, expected.categorical)
-        and (names == expected.feature_names or not names)
-        and (names or not expected.layout or dataset.layout)
+        table.shape[1] == expected.n_features
+        and tuple(dataset.categories or ()) == expected.categorical
+        and (
+            names == expected.feature_names
+            if names and expected.feature_names
+            else bool(dataset.layout or not expected.layout)
+        )
     )
     chosen = request.features or request.drop or request.text
     if as_trained and not chosen and table.dtype.kind in "biuf" and not np.isinf(table).any():
@@ -107,7 +110,8 @@ def _from_rows(rows: Any, request: Request) -> Dataset:
     table = _as_table(rows)
     _check_shape(table, _SOURCE)
     paired = isinstance(first, tuple) and len(first) == 2 and all(isinstance(s, str) for s in first)
-    if paired and not (expected or request.features or request.labelled):
+    as_table = request.features or request.labelled or (expected and expected.kind == "table")
+    if paired and not as_table:
         pairs = [(_sentence(a, row), _sentence(b, row)) for row, (a, b) in enumerate(rows)]
         return Dataset(pairs, layout=Layout((0, 1), 2))
     if table.dtype.kind in "biuf" and (request.label is None or not request.labelled):

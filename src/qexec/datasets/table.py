@@ -42,7 +42,8 @@ class Column:
         """The different cells as text, and each row's position among them."""
         if isinstance(self.cells, np.ndarray):
             seen: dict[str, int] = defaultdict(count().__next__)
-            codes = np.fromiter(map(seen.__getitem__, map(str, self.cells)), int, len(self.cells))
+            texts = ("" if cell is None else str(cell) for cell in self.cells)
+            codes = np.fromiter(map(seen.__getitem__, texts), int, len(self.cells))
             return [text.strip() for text in seen], codes
         coded = self.cells.dictionary_encode()
         return [text.strip() for text in coded.dictionary.tolist()], np.from_dlpack(coded.indices)
@@ -114,7 +115,7 @@ class Table:
     def demand(self, wanted: str | int, flag: str) -> int:
         if (column := self.locate(wanted)) is not None:
             return column
-        choices = f"one of {listing(self.names, FEW)}, or " if self.names else ""
+        choices = f"one of {listing(filter(None, self.names), FEW)}, or " if self.names else ""
         raise InputError(
             f"{self.source} has no column {wanted!r}. "
             f"For {flag} give {choices}a number from 1 to {len(self.columns)}."

@@ -14,14 +14,12 @@ from qexec.support.arrays import Floats
 from qexec.support.files import PathLike
 
 
-def read_values(
-    path: PathLike, symbols: Iterable[object], encoding: str | None = None
-) -> dict[str, Floats]:
+def read_values(path: PathLike, symbols: Iterable[object]) -> dict[str, Floats]:
     """Each symbol's values, by its name. Columns that name no symbol are ignored."""
     names = [str(symbol) for symbol in symbols]
     if not names:
         raise InputError(f"The circuit has no symbols, so it takes no values from {path}.")
-    table, values = split_table(read_records(path, encoding), names), {}
+    table, values = split_table(read_records(path), names), {}
     for name, column in zip(names, _columns(table, names), strict=True):
         values[name], _ = table.read(column, text=False)
         if (missing := np.isnan(values[name])).any():
