@@ -5,6 +5,7 @@ from .api.execution import Result as Result
 from .api.execution import run as run
 from .api.expecting import ExpectationValues as ExpectationValues
 from .api.expecting import expect as expect
+from .api.kernels import kernel as kernel
 from .api.loading import load as load
 from .api.opening import backend as backend
 from .api.regressor import Regressor as Regressor

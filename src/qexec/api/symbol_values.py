@@ -12,7 +12,7 @@ from qexec.errors import InputError, listing
 from qexec.measurements.request import Batch
 from qexec.support.arrays import Array, is_traced, namespace
 from qexec.support.limits import MAX_ROWS, check_limit
-from qexec.support.qiskit_objects import is_several, names_of
+from qexec.support.qiskit_objects import by_name, is_several, names_of
 
 
 def batch_of(recalled: Recalled, values: Mapping[Any, Any]) -> Batch:
@@ -37,6 +37,19 @@ def batch_of(recalled: Recalled, values: Mapping[Any, Any]) -> Batch:
     if is_traced(table) and formulas.columns:
         return Batch((normal.template,), shapes, table, formulas.columns)
     return Batch((normal.template,), shapes, formulas(table, _joined(shared, (0,))))
+
+
+def numbers_by_name(values: Mapping[Any, Any] | None, option: str) -> dict[str, float]:
+    """One finite number for each symbol, from a mapping whose keys are as for `batch_of`."""
+    if values is not None and not hasattr(values, "items"):
+        raise InputError(
+            f"--{option} must map symbols to numbers, not be a {type(values).__name__}."
+        )
+    named = by_name({} if values is None else values)
+    arrays = {name: _numbers(given, (name,)) for name, given in named.items()}
+    if several := [name for name, array in arrays.items() if array.ndim]:
+        raise InputError(f"--{option} must give {listing(several)} one number each.")
+    return {name: float(array) for name, array in arrays.items()}
 
 
 _Columns = dict[tuple[str, ...], Array]

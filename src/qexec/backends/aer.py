@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit_aer.library import SaveProbabilities, SetStatevector
+from qiskit_aer.library import SaveProbabilities, SaveStatevector, SetStatevector
 
 from qexec.backends.aer_shots import FEW_QUBITS, FEW_QUBITS_SHOT_BY_SHOT, AerCircuit, run_rows
 from qexec.backends.simulator import Simulator, Task, in_blocks
@@ -32,6 +32,10 @@ _MOST_TALLIED_QUBITS = 12
 
 class AerBackend(Simulator):
     name = "aer"
+
+    @property
+    def most_qubits_of_a_state(self) -> int:
+        return FEW_QUBITS if type(self) is AerBackend else 0
 
     def check(self, templates: Sequence[Template]) -> None:
         for template in templates:
@@ -69,6 +73,9 @@ def _block(
     form, radians = simplify(template).template, np.pi * slot_map(template)(angles)
     if not _is_saved(form):
         return _measured(form).samples(rows, radians, shots, generator)
+    if form.amplitudes:
+        states = _probabilities(form, radians)
+        return rows, Tally(np.hstack([states.real, states.imag]))
     joint = surviving(form, _probabilities(form, radians))
     tally = Tally(sample(joint, shots, generator, not form.postselect), np.full(len(rows), shots))
     return (rows, tally) if tallied else Samples.of_tally(form, rows, tally)
@@ -90,7 +97,10 @@ def _compile(form: Template, repeats: int) -> Any:
         if repeat:
             circuit.append(SetStatevector(np.eye(1, 1 << form.n_qubits)[0]), qubits)
         append_gates(circuit, form.gates, qubits, slots)
-        circuit.append(SaveProbabilities(len(wires), label=f"row{repeat}"), wires)
+        if form.amplitudes:
+            circuit.append(SaveStatevector(len(qubits), label=f"row{repeat}"), qubits)
+        else:
+            circuit.append(SaveProbabilities(len(wires), label=f"row{repeat}"), wires)
     return circuit
 
 

@@ -132,8 +132,11 @@ class OpenBackend:
         return context
 
     @contextmanager
-    def lent(self) -> Iterator[None]:
-        """For one call at a time, so that each sees all that was spent before it."""
+    def lent(self, delivers: bool = True) -> Iterator[None]:
+        """For one call at a time, so that each sees all that was spent before it.
+
+        Unless it `delivers`, its jobs stay in the journal for a repeat until a later call ends.
+        """
         if self._process != os.getpid():
             if not self.exact and (self.account.paid or self.account.caps):
                 raise InputError(
@@ -147,7 +150,8 @@ class OpenBackend:
             except BaseException as error:
                 self._end_call(error, last=False)
                 raise
-            self._end_call(None, last=False)
+            if delivers:
+                self._end_call(None, last=False)
 
     def _end_call(self, error: BaseException | None, last: bool) -> None:
         if error is not None and (pending := self.account.pending()):

@@ -25,6 +25,7 @@ from qexec.support.imports import import_in_turn
 _BLOCK_AMPLITUDES = 1 << 20
 _MOST_BLOCK_ROWS = 1 << 13
 _FEW_OUTCOMES = 8
+_MOST_QUBITS_OF_A_STATE = 24
 
 
 class QujaxBackend(Simulator):
@@ -47,6 +48,10 @@ class QujaxBackend(Simulator):
     @property
     def reads_phases(self) -> bool:
         return self.exact and type(self) is QujaxBackend
+
+    @property
+    def most_qubits_of_a_state(self) -> int:
+        return _MOST_QUBITS_OF_A_STATE if type(self) is QujaxBackend else 0
 
     def check(self, templates: Sequence[Template]) -> None:
         engine, float64 = native if self.native else _qujax_engine(), self.float64
@@ -85,7 +90,7 @@ class QujaxBackend(Simulator):
 
     def joined(self, request: Request, parts: list[Any]) -> Reading:
         tally, (batch, shots, key, _) = Tally.join(parts), request
-        if self.exact:
+        if self.exact or batch.templates[0].amplitudes:
             return tally
         lossless = np.array([not template.postselect for template in batch.templates])
         counts = sample(tally.joint, shots, key.generator(), lossless[batch.shapes])
@@ -120,7 +125,9 @@ def _by_qujax(batch: Batch, float64: bool) -> Tally:
         positions.append(rows)
         parts.append(Tally(without_rounding_noise(joint, own)))
     tally = gather(positions, parts)
-    if float64 or not len(rows := np.flatnonzero(tally.kept < LEAST_KEPT_IN_FLOAT32)):
+    if float64 or not batch.postselects:
+        return tally
+    if not len(rows := np.flatnonzero(tally.kept < LEAST_KEPT_IN_FLOAT32)):
         return tally
     again = _by_qujax(batch.take(rows), True)
     kept, log_scale = np.where(again.empty, 1, again.kept), np.zeros(len(tally.counts))

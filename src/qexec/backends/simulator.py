@@ -28,6 +28,11 @@ class Simulator(Backend):
     threaded = False
     """For tasks that release the GIL and do not use every core themselves."""
 
+    @property
+    def most_qubits_of_a_state(self) -> int:
+        """Up to here, an ideal simulator answers a template that asks for amplitudes."""
+        return 0
+
     @abstractmethod
     def tasks(self, request: Request) -> list[Task]: ...
 
@@ -83,6 +88,12 @@ class OnCluster(Wrapper):
                     raise outcome
                 parts[at::hands] = outcome
         return self.inner.joined(request, parts)
+
+
+def simulator_of(backend: Backend) -> Simulator | None:
+    """The one that runs its requests unchanged, here or on Dask."""
+    core = backend.inner if isinstance(backend, OnCluster) else backend
+    return core if isinstance(core, Simulator) else None
 
 
 def _in_turn(tasks: Sequence[Task]) -> list[Any]:

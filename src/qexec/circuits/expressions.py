@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from qexec.support.arrays import Array, Floats, namespace, sums_at
 
 Expression: TypeAlias = float | str | Sequence[Any]
 """A number, a symbol's name, or an operation's name followed by its arguments."""
+_Table: TypeAlias = Literal["row", "shared"]
 
 # sympy's name for each operation, and NumPy's and JAX's.
 OPERATIONS = {
@@ -110,12 +111,15 @@ class Formulas:
             ]
         return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)[:, self._order]
 
-    def pull_back(self, per_row: Floats, shared: Floats, slopes: Floats) -> Floats:
-        """From (rows, expressions) slopes to the gradient in the shared symbols."""
-        tables, gradient = {"row": per_row, "shared": shared}, np.zeros(len(shared))
+    def pull_back(
+        self, per_row: Floats, shared: Floats, slopes: Floats, to: _Table = "shared"
+    ) -> Floats:
+        """From (rows, expressions) slopes to the gradient in the shared or the per-row symbols."""
+        tables = {"row": per_row, "shared": shared}
+        gradient = np.zeros(tables[to].shape)
         with np.errstate(all="ignore"):  # Callers skip a step that is not finite.
             for (form, leaves), positions in zip(self._groups, self._positions, strict=True):
-                if backwards := _recorded(form, iter(leaves), tables).backwards:
+                if backwards := _recorded(form, iter(leaves), tables, to).backwards:
                     gradient += backwards(slopes[:, positions])
         return gradient
 
@@ -151,17 +155,21 @@ def _evaluate(form: Any, leaves: Iterator[Array], tables: dict[str, Array], xp: 
 class _Term(NamedTuple):
     value: Floats
     backwards: Callable[[Floats], Floats] | None = None
-    """From slopes in the value to the gradient in the shared symbols, if it depends on any."""
+    """From slopes in the value to the gradient in the chosen symbols, if it depends on any."""
 
 
-def _recorded(form: Any, leaves: Iterator[Array], tables: dict[str, Floats]) -> _Term:
+def _recorded(form: Any, leaves: Iterator[Array], tables: dict[str, Floats], to: _Table) -> _Term:
     """`_evaluate`, keeping what reverse mode needs."""
-    if form == "shared":
+    if form == to == "row":
+        rows, at = tables[form], next(leaves).astype(int)
+        cells = at + rows.shape[1] * np.arange(len(rows))[:, None]
+        return _Term(rows[:, at], lambda s: sums_at(cells, s, rows.size).reshape(rows.shape))
+    if form == to:
         shared, at = tables[form], next(leaves).astype(int)
         return _Term(shared[at], lambda slopes: sums_at(at, slopes.sum(0), len(shared)))
     if isinstance(form, str):
         return _Term(_evaluate(form, leaves, tables, np))
-    name, terms = form[0], [_recorded(part, leaves, tables) for part in form[1:]]
+    name, terms = form[0], [_recorded(part, leaves, tables, to) for part in form[1:]]
     return _applied(name, *terms) if len(terms) == 1 else reduce(partial(_applied, name), terms)
 
 

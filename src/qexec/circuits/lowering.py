@@ -116,11 +116,13 @@ def rebased(name: str, n_qubits: int, n_angles: int, basis: frozenset[str]) -> S
         raise InputError(f"The gate {name!r} on {n_qubits} qubits is not supported.") from error
     ops = []
     for command in circuit.get_commands():
-        angle = Affine()
-        for parameter in command.op.params:
-            expression = sympy.expand(parameter)
-            weights = {at: float(expression.coeff(symbol)) for at, symbol in enumerate(symbols)}
-            constant = float(expression.subs(dict.fromkeys(symbols, 0)))
-            angle = Affine.total([Affine(constant, weights)])
+        angle = affine_of(command.op.params[-1], symbols) if command.op.params else Affine()
         ops.append(Op(command.op.type.name, tuple(q.index[0] for q in command.qubits), angle))
     return ops
+
+
+def affine_of(parameter: Any, symbols: Sequence[Any]) -> Affine:
+    """One of pytket's angles that is affine in these symbols, which stand for the slots."""
+    expression = import_in_turn("sympy").expand(parameter)
+    weights = {at: float(expression.coeff(symbol)) for at, symbol in enumerate(symbols)}
+    return Affine.total([Affine(float(expression.subs(dict.fromkeys(symbols, 0))), weights)])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qexec.circuits.lowering import decomposition
+from qexec.circuits.memo import memoised
 from qexec.circuits.template import Template
 from qexec.gradients.probing import Prober, Probing
 from qexec.gradients.pullback import Cotangent, Slopes
@@ -29,7 +30,7 @@ class Shift(Prober):
 
     @cached_property
     def _rules(self) -> list[_Rule]:
-        return [_rule(form) for form in self.forms]
+        return [rule_of(form) for form in self.forms]
 
     def circuits_per_row(self, probing: Probing) -> Ints:
         return np.array([1 + len(rule.slots) for rule in self._rules])
@@ -51,7 +52,9 @@ class Shift(Prober):
         return Slopes(slopes, unshifted)
 
 
-def _rule(template: Template) -> _Rule:
+@memoised
+def rule_of(template: Template) -> _Rule:
+    """The terms of each slot in turn."""
     per_slot = [
         _gate_rule(gate.name, len(gate.qubits), len(gate.angles), position)
         for gate in template.gates

@@ -94,6 +94,12 @@ class Tally(NamedTuple):
             return self
         return Tally(self.probabilities * (self.survival * self.shots)[:, None], self.shots)
 
+    def in_joint(self, in_shares: Floats) -> Floats:
+        """From slopes in the shares to those in the joint probabilities; 0 for an empty row."""
+        shares, survival = np.asarray(self.shares, float), np.asarray(self.survival)[:, None]
+        slopes: Floats = in_shares - (in_shares * shares).sum(1, keepdims=True)
+        return slopes / np.where(survival > 0, survival, np.inf)
+
     def scatter(self, scores: Floats, means: Floats) -> Floats:
         """(rows,): how far mitigated shots lie from each row's mean score, as a sum of squares."""
         every = np.broadcast_to(scores, self.counts.shape)

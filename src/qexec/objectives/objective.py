@@ -43,7 +43,4 @@ class Objective(NamedTuple):
 
     def in_joint(self, tally: Tally, targets: Array) -> Floats:
         """Those in the joint probabilities; 0 for a row in which nothing survives."""
-        shares, survival = np.asarray(tally.shares, float), tally.survival[:, None]
-        slopes = self.in_shares(shares, targets)
-        slopes -= (slopes * shares).sum(1, keepdims=True)
-        return slopes / np.where(survival > 0, survival, np.inf)
+        return tally.in_joint(self.in_shares(tally.shares, targets))

@@ -151,6 +151,28 @@ class InputKeywords(TypedDict, total=False):
     """The symbols that take the features, in order; by default x0, x1, ... or columns' names."""
 
 
+class KernelKeywords(BackendKeywords, InputKeywords):
+    """For overlaps of states."""
+
+
+class DirectionKeywords(TypedDict, total=False):
+    """For gradients from probes that are drawn at random."""
+
+    directions: Annotated[Annotated[int, Field(gt=0, le=10_000)] | None, "N"]
+    """Angles that each row probes in an spsa step."""
+
+
+class PassKeywords(BackendKeywords, DirectionKeywords, total=False):
+    """Where and how the passes of a PyTorch layer run."""
+
+    gradient: Literal["shift", "spsa"] | None
+    """shift, the default on shots, probes every angle that matters; spsa a few in each row."""
+
+
+class LayerKeywords(PassKeywords, ReadoutKeywords, InputKeywords):
+    """For a PyTorch layer."""
+
+
 class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     """What is trained. These are stored in the model."""
 
@@ -338,5 +360,5 @@ MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "
 GIVEN_AGAIN = "reader", "rewrite"
 """These may be lambeq objects, without which a stored model cannot read new text."""
 
-for _kind in (TrainKeywords, SweepKeywords, CheckKeywords, ProfileKeywords):
+for _kind in (PassKeywords, TrainKeywords, SweepKeywords, CheckKeywords, ProfileKeywords):
     KEYWORDS.update(_kind.__annotations__)
