@@ -59,10 +59,12 @@ def test_a_column_named_like_a_gate_or_a_keyword_is_found_exactly_when_qiskit_re
 def test_a_users_own_numbered_symbols_keep_their_meaning():
     data = Columns(2, ("y", "x"))
     assert input_columns(["x_0", "x_1", "y_2"], data, None, from_file=True) == {"x_0": 0, "x_1": 1}
-    assert input_columns(["x", "y", "x_0", "y_0"], data, True) == {"x": 1, "y": 0, "x_0": 0}
+    assert input_columns(["x", "y", "x_0", "y_0"], data, None, True) == {"x": 1, "y": 0, "x_0": 0}
     x, y_0 = symbols("x y_0")
     with pytest.warns(qexec.QexecWarning, match="'y' cannot reach"):
-        model = CircuitModel.build(data, 2, {"circuit": Circuit(1).Ry(x + y_0, 0)})
+        model = CircuitModel.build(
+            Dataset(X, None, data.names), 2, {"circuit": Circuit(1).Ry(x + y_0, 0)}
+        )
     assert model.trained == ("y_0",)
 
 

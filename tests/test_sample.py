@@ -267,6 +267,7 @@ def test_all_156_qubits_of_a_device_are_read_and_an_interrupted_job_is_not_paid_
     for qubit, turn in enumerate(turns):
         circuit.rx(turn, qubit)
     circuit.cx(range(69), range(1, 70))
+    circuit.cx([100, 101, 102], [101, 102, 100])  # A triangle must be routed.
     circuit.measure_all()
     flips = np.random.default_rng(0).integers(2, size=(2, 156))
     call = {"circuit": circuit, "values": {turns: np.pi * flips}, "shots": 8, "max_shots": 16}
@@ -279,6 +280,8 @@ def test_all_156_qubits_of_a_device_are_read_and_an_interrupted_job_is_not_paid_
     standin.faults.clear()
     bits = qexec.sample(**call).bits
     flips[:, :70] = np.cumsum(flips[:, :70], 1) % 2
+    for control, target in (100, 101), (101, 102), (102, 100):
+        flips[:, target] ^= flips[:, control]
     assert np.array_equal(bits, np.repeat(flips[:, None], 8, 1))
     assert (len(standin.jobs), standin.executions) == (1, 16)
 

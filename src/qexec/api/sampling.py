@@ -108,10 +108,10 @@ def sample(
             survival = expected_survival([normal.template], whole.rows)
             total = sum(map(backend.forecast, sizes), Usage())
             return backend.report(total, whole, expected_survival=survival)
-        seed, parts = backend.seed(options.get("seed")), []
+        seed, parts = backend.seed(options.get("seed")), list[Any]()
         for at, block in enumerate(blocks):
             key, own = Key(seed, "sample", at), batch.take(np.arange(block.start, block.stop))
-            wanted: Any = ShotBits(template, shots, key)
+            wanted = ShotBits(template, shots, key)
             parts.append(backend.measure(Request(own, backend.shots(shots), key, wanted)))
         bits = np.concatenate(parts)
         column = {wire: at for at, wire in enumerate(wires)}
@@ -139,7 +139,7 @@ def _checked_blocks(backend: OpenBackend, batch: Batch) -> list[slice]:
             f"{MAX_READOUT_QUBITS} qubits, not {len(template.readout):,}. "
             "Use --backend aer, or a device."
         )
-    backend.backend.check(batch.templates)
+    backend.check(batch.templates)
     if not lists_outcomes:
         return [slice(0, rows)]
     what = f"Drawing from {template.n_outcomes:,} outcomes"

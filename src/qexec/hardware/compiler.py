@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Op, lower, rewritten
@@ -22,6 +23,8 @@ from qexec.hardware.routing import Pairs, route
 from qexec.support.arrays import Floats
 
 _ROUTING_TRIES = 6
+# In qubits times two-qubit gates, which a try's time grows with. No new try starts beyond it.
+_ROUTING_WORK = 10_000
 # A tile is well calibrated if its summed error is within this factor, or this margin, of the best.
 _WORST_FACTOR, _WORST_MARGIN = 4.0, 0.05
 
@@ -153,10 +156,15 @@ def _compile(form: Template, chip: Chip) -> RoutedCircuit:
     tries = []
     for region, edges in islice(_regions(demand, errors), _ROUTING_TRIES):
         wires, routed = route(form, ops, edges, len(region))
-        tries.append((wires, with_cz_only(routed), region))
+        swaps = (op.qubits for op in routed if op.name == "SWAP")
+        if all(errors.coupled[region[a], region[b]] for a, b in swaps):
+            tries.append((wires, with_cz_only(routed), region))
+        if len(tries) * form.n_qubits * sum(gates for _, gates in demand.pairs) > _ROUTING_WORK:
+            break
     if not tries:
+        size = len({qubit for pair, _ in demand.pairs for qubit in pair})
         raise InputError(
-            f"{chip.name} has no {form.n_qubits} working qubits that are connected. "
+            f"{chip.name} has no {size} working qubits that are connected. "
             "Use fewer qubits, or another device."
         )
     wires, routed, region = min(tries, key=lambda tried: sum(op.name == "CZ" for op in tried[1]))
@@ -181,10 +189,18 @@ def _timed(ops: Iterable[Op], chip: Chip) -> Iterator[Op]:
 def _regions(demand: Demand, errors: ErrorRates) -> Iterator[tuple[Layout, Pairs]]:
     """Good layouts that differ in their couplings, each with the qubits that connect it."""
     layouts, _ = best_layouts(demand, errors, errors.working, routed=True)
+    joined = list(range(len(demand.pulses)))
+    if not len(layouts):  # Broken couplers cut some qubits off, which can still be read.
+        layouts, _ = best_layouts(demand, errors, errors.working, routed=True, apart=True)
+        joined = sorted({qubit for pair, _ in demand.pairs for qubit in pair})
     seen = set()
     for layout in layouts.tolist():
-        region = errors.connected(layout)
-        edges = tuple(map(tuple, np.argwhere(np.triu(errors.coupled[region][:, region])).tolist()))
+        region = list(dict.fromkeys(layout + errors.connected([layout[q] for q in joined])))
+        coupled = errors.coupled[region][:, region]
+        # The router wants one graph, so each part that is cut off hangs on as a dead end.
+        _, firsts = np.unique(connected_components(coupled)[1], return_index=True)
+        coupled[0, firsts[1:]] = True
+        edges = tuple(map(tuple, np.argwhere(np.triu(coupled)).tolist()))
         if edges not in seen:
             seen.add(edges)
             yield tuple(region), edges

@@ -82,11 +82,12 @@ class ErrorRates:
 
 
 def best_layouts(
-    demand: Demand, errors: ErrorRates, free: Mask, routed: bool = False
+    demand: Demand, errors: ErrorRates, free: Mask, routed: bool = False, apart: bool = False
 ) -> tuple[Ints, Floats]:
     """Layouts on the `free` qubits and their summed errors, best first. There may be none.
 
     Interacting qubits are neighbours on the chip or, if `routed`, near enough to be swapped there.
+    Routed layouts are connected, but for qubits that have no partner and may lie `apart`.
     """
     pair_errors = errors.routed if routed else errors.direct
     partners = _partners(demand)
@@ -96,7 +97,7 @@ def best_layouts(
     totals: Floats = np.zeros(1)
     for at, qubit in enumerate(order):
         links = [(column[other], n) for other, n in partners[qubit].items() if column[other] < at]
-        if routed and at:
+        if routed and at and (partners[qubit] or not apart):
             links = links or [(at - 1, 1)]  # Routing needs one connected region.
         own = demand.pulses[qubit] * errors.pulse + demand.readouts[qubit] * errors.readout
         own = np.where(free, own, np.inf)
