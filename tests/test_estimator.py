@@ -149,7 +149,7 @@ def test_fine_tuning_keeps_classes_that_y_lacks():
     ("call", "kind"),
     [
         (lambda: QuantumClassifier().predict(X), NotFittedError),
-        (lambda: QuantumClassifier().fit(X * np.nan, Y), ValueError),
+        (lambda: QuantumClassifier().fit(X + np.inf, Y), ValueError),
         (lambda: QuantumClassifier().fit(X, X[:, 0]), ValueError),
         (lambda: QuantumClassifier().fit(np.array([[{}, 1]] * 24), Y), TypeError),
         (lambda: QuantumClassifier(backend="air").fit(X, Y), ValueError),

@@ -56,9 +56,10 @@ def _from_bytes(data: bytes, encoding: str | None) -> tuple[str, str]:
 
 
 def _from_workbook(data: bytes, path: PathLike, wanted: str | None) -> str:
-    calamine = import_in_turn("python_calamine")
-    book = calamine.load_workbook(io.BytesIO(data), load_merged_cells=False)
-    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    book = import_in_turn("python_calamine").load_workbook(io.BytesIO(data))
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+    }
     filled = [name for name, s in sheets.items() if s.height > (1 if s.width > 1 else _NOTE_LINES)]
     if wanted not in sheets and (wanted or len(filled) > 1):
         raise InputError(f"{path} has the sheets {listing(sheets)}. Name one with --sheet.")
