@@ -12,6 +12,9 @@ nav:
   - Using it:
       - training.md
       - own-circuits.md
+      - qiskit.md
+      - pennylane.md
+      - samples.md
       - files.md
       - sentences.md
       - scikit-learn.md

@@ -12,6 +12,8 @@ RUNNABLE = (
     "README.md",
     "docs/training.md",
     "docs/own-circuits.md",
+    "docs/qiskit.md",
+    "docs/samples.md",
     "docs/backends.md",
     "docs/add-a-backend.md",
     "docs/devices.md",
