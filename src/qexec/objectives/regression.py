@@ -79,7 +79,7 @@ def mean_z(tally: Tally) -> Floats:
 
 def _tame(targets: Floats) -> Array:
     """Which targets lie near the rest. However few they are, one at each end may not."""
-    ordered, tail = np.sort(targets), max(int(_TAIL * len(targets)), len(targets) >= 8)
+    ordered, tail = np.sort(targets), max(int(_TAIL * len(targets)), int(len(targets) >= 8))
     low, high = ordered[tail], ordered[-1 - tail]
     reach = _FENCE * (high - low) or np.inf
     return (low - reach <= targets) & (targets <= high + reach)
