@@ -1,8 +1,9 @@
 """Sentence classification on the published MC set, beside lambeq.
 
-    python benchmarks/sentences.py FOLDER [--quick]
+    python benchmarks/sentences.py FOLDER [--quick] [--gradients ROWS]
 
 FOLDER holds mc_train_data.txt, mc_test_data.txt and mc_lexicon.tsv. Imports are never timed.
+--gradients times only the exact gradient on so many 20-word sentences, and reads no file.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import lambeq
 import numpy as np
 from lambeq.backend.grammar import Cup, Diagram, Ty, Word
 from pytket.extensions.qiskit import AerBackend
+from sentence_gradients import compare_gradients
 from timing import compare, duration, header, row, seconds, warm_seconds
 
 import qexec
@@ -28,9 +30,9 @@ TYPES = {"N": N, "ADJ": N @ N.l, "TV": N.r @ S @ N.l}
 ANSATZ = lambeq.IQPAnsatz({N: 1, S: 1}, n_layers=1)
 
 
-def lambeq_circuit(tagged: list[tuple[str, str]]):
+def lambeq_circuit(tagged: list[tuple[str, str]], types=TYPES):
     """Built by lambeq alone. With these types, cancelling at the first chance is the parse."""
-    words = [Word(word, TYPES[tag]) for word, tag in tagged]
+    words = [Word(word, types[tag]) for word, tag in tagged]
     cups, waiting = [], []
     for at, atom in enumerate(atom for word in words for atom in word.cod):
         if waiting and waiting[-1][1].r == atom:
@@ -130,6 +132,32 @@ def many_shapes(count: int, n_shapes: int) -> None:
     compare(what, stamps[1] - stamps[0], name, each * count)
 
 
+def gradients(count: int, words: int) -> None:
+    """Cups are removed first, which suits lambeq's models best."""
+    rng, types = np.random.default_rng(0), TYPES | {"OF": N.r @ N @ N.l, "AT": S.r @ S @ N.l}
+
+    def phrase(length: int, link: str) -> list[str]:
+        first = min(int(rng.integers(1, 5)), length)
+        first += length - first == 1
+        rest = [link, *phrase(length - first - 1, link)] if first < length else []
+        return ["ADJ"] * (first - 1) + ["N", *rest]
+
+    subjects = rng.integers(1, words - 1, count)
+    tags = [[*phrase(size, "OF"), "TV", *phrase(words - 1 - size, "AT")] for size in subjects]
+    tagged = [[(f"{tag.lower()}{rng.integers(30)}", tag) for tag in own] for own in tags]
+    # The first call in a process loads the engine, which is an import.
+    qexec.train("food-it", steps=1)
+    header("Sentences", "Model", "Cold", "Warm", "Cold ratio", "Warm ratio")
+    what = f"{count} of {words} words"
+    shapes = len({tuple(own) for own in tags})
+    compare_gradients(f"{what}, {shapes} shapes", [lambeq_circuit(own, types) for own in tagged])
+    diagrams = lambeq.cups_reader.sentences2diagrams(
+        [" ".join(w for w, _ in own) for own in tagged]
+    )
+    circuits = [ANSATZ(lambeq.RemoveCupsRewriter()(diagram)) for diagram in diagrams]
+    compare_gradients(f"{what}, cups_reader", circuits)
+
+
 def accuracies(folder: Path, seeds: int, steps: int | None) -> None:
     files = {"test": folder / "mc_test_data.txt", "lexicon": folder / "mc_lexicon.tsv"}
     for what, options, published in [
@@ -152,9 +180,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--gradients", type=int, metavar="ROWS")
     arguments = parser.parse_args()
     for module in ("interop.lambeq_weights", "backends.qujax", "backends.aer", "api.starting"):
         importlib.import_module(f"qexec.{module}")
+    if arguments.gradients:
+        gradients(arguments.gradients, 5 if arguments.quick else 20)
+        return
     header("What", "qexec", "Peer", "Peer's time", "Ratio")
     speeds(arguments.folder, 2 if arguments.quick else 70)
     for count, n_shapes in [(8, 4)] if arguments.quick else [(2000, 20), (2000, 250)]:

@@ -45,7 +45,7 @@ class Model(ABC):
 
     @property
     def defaults(self) -> Mapping[str, Any]:
-        """Training options that it needs in place of the usual ones, with their optimiser or adam."""
+        """Training options in place of the usual ones, for their optimiser or else for adam."""
         return {}
 
     @abstractmethod

@@ -36,6 +36,8 @@ from qexec.text.vocabulary import MISSING, Vocabulary
 # With no stand-in to take. Zero would cut a word's wires apart, and so fix the sentence's class.
 _UNTRAINED_ANGLE = 0.5
 _START_NOISE = 0.005
+# Beside meanings, a role's own offsets go slowly, or they would learn what should carry over.
+_OWN_PACE = 0.3
 
 Worded = tuple[SentenceCircuit, tuple[str, ...]]
 
@@ -83,7 +85,7 @@ class SentenceModel(QuantumModel):
     def paces(self) -> Floats | float:
         n_shared, size = self.vocabulary.n_shared, self.meaning_size
         counts = self.vocabulary.n_own, n_shared, size * self.meanings.n_words, size * n_shared
-        return np.repeat([1, self.pace, 1, self.pace**0.5], counts)
+        return np.repeat([_OWN_PACE if size else 1, self.pace, 1, self.pace**0.5], counts)
 
     def encode(self, data: Dataset) -> Encoded:
         worded = self.circuits(data)

@@ -1,7 +1,7 @@
 """The classical baseline: lambeq's `SpiderAnsatz` in JAX, with a sigmoid on each output.
 
-A word that has no tensor takes the mean one of its type. On real text from a parser, a word also has
-a meaning that all its types share.
+A word that has no tensor takes the mean one of its type. On real text from a parser, a word also
+has a meaning that all its types share.
 """
 
 from collections.abc import Callable, Mapping
@@ -91,7 +91,7 @@ class SpiderModel(Model):
         """
         starts = {kind: self._start(kind, size) for kind, size in self.vocabulary.sizes.items()}
         centres = np.concatenate([starts[kind] for _, kind in self.vocabulary.words])
-        # In a long product the noise of every word adds up, and a rare word's is never trained away.
+        # In a long product the words' noise adds up, and a rare word's is never trained away.
         noise = _START_NOISE / (50 if self.real_text else 1)
         tensors = centres + generator.uniform(-noise, noise, len(centres))
         return np.concatenate([tensors, pad_to(self.first_meanings, self.meanings.n_weights)])

@@ -15,7 +15,7 @@ _on_command_line = ContextVar("on_command_line", default=False)
 _CHOICES = (
     "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|spsa-classic|spsa|shift|"
     "dense|re-uploading|classification|regression|balanced|"
-    "native|float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat"
+    "native|float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat|sequence|tree"
 )
 _FLAG = re.compile(
     r"""(?P<kept>(?<!\w)(?:'[^'\n]*'|"[^"\n]*"|`[^`\n]*`)(?!\w))"""  # Users' text, or a command.
