@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -87,9 +88,7 @@ class LayerCircuit:
 
     def slots_of(self, inputs: bool, weights: bool) -> frozenset[int]:
         """The slots that depend on any input, or any weight, or either."""
-        symbols = {*(self.inputs if inputs else ()), *(self.trained if weights else ())}
-        expressions = enumerate(self.normal.expressions)
-        return frozenset(at for at, each in expressions if not symbols.isdisjoint(symbols_of(each)))
+        return frozenset().union(*compress(self._slots, (inputs, weights)))
 
     def in_inputs(self, rows: Floats, weights: Floats, slopes: Floats) -> Floats:
         """From slopes in the angles."""
@@ -100,6 +99,12 @@ class LayerCircuit:
     def in_weights(self, rows: Floats, weights: Floats, slopes: Floats) -> Floats:
         """From slopes in the angles."""
         return self._formulas.pull_back(rows[:, self._columns], weights, slopes)
+
+    @cached_property
+    def _slots(self) -> list[list[int]]:
+        taken = [set(symbols_of(expression)) for expression in self.normal.expressions]
+        kinds = set(self.inputs), set(self.trained)
+        return [[slot for slot, own in enumerate(taken) if own & kind] for kind in kinds]
 
     @cached_property
     def _columns(self) -> list[int]:

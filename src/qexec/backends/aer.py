@@ -74,9 +74,11 @@ def _block(
     if not _is_saved(form):
         return _measured(form).samples(rows, radians, shots, generator)
     if form.amplitudes:
-        states = _probabilities(form, radians)
+        cubes = _saved(form, radians).reshape(-1, *[2] * form.n_qubits)
+        axes = (form.n_qubits - qubit for qubit in form.readout)  # Qiskit's first is the last axis.
+        states = cubes.transpose(0, *axes).reshape(len(rows), -1)
         return rows, Tally(np.hstack([states.real, states.imag]))
-    joint = surviving(form, _probabilities(form, radians))
+    joint = surviving(form, _saved(form, radians))
     tally = Tally(sample(joint, shots, generator, not form.postselect), np.full(len(rows), shots))
     return (rows, tally) if tallied else Samples.of_tally(form, rows, tally)
 
@@ -104,11 +106,11 @@ def _compile(form: Template, repeats: int) -> Any:
     return circuit
 
 
-def _probabilities(form: Template, radians: Floats) -> Floats:
-    """(rows, outcomes of the measured wires)."""
+def _saved(form: Template, radians: Floats) -> Floats:
+    """(rows, outcomes of the measured wires): their probabilities, or the amplitudes asked for."""
     rows = len(radians)
     if not form.n_slots and rows > 1:
-        return np.repeat(_probabilities(form, radians[:1]), rows, axis=0)
+        return np.repeat(_saved(form, radians[:1]), rows, axis=0)
     # On a small circuit, reporting an experiment takes Aer longer than running it.
     small = form.n_qubits <= _MOST_PACKED_QUBITS and len(form.gates) <= _MOST_PACKED_GATES
     repeats = _ROWS_PER_EXPERIMENT if small and rows >= _LEAST_PACKED_ROWS else 1

@@ -137,7 +137,8 @@ class Overlaps:
     def _states(self, angles: Floats, key: Key) -> Any:
         batch = Batch((self._state,), np.zeros(len(angles), np.int32), angles)
         parts = answer_of(self._backend.backend, Request(batch, 0, key)).counts
-        real, imaginary = np.split(parts, 2, axis=1)
+        # Rounding changes a state's length more than its direction.
+        real, imaginary = np.split(parts / np.linalg.norm(parts, axis=1)[:, None], 2, axis=1)
         return real + 1j * imaginary
 
     def _draw_shots(self, matrix: Floats, generator: np.random.Generator) -> None:

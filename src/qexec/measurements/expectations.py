@@ -13,7 +13,7 @@ from qexec.errors import InputError
 from qexec.measurements.kinds import Reading
 from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.measurements.tally import Tally
-from qexec.support.arrays import Floats, Ints, row_blocks, sums_at
+from qexec.support.arrays import Array, Floats, Ints, row_blocks, sums_at
 
 # A job gives every circuit the same shots, so a heavy setting is listed several times. This is the
 # most listings for each setting, on average, and the variance that fewer of them may add.
@@ -48,6 +48,9 @@ class Expectations:
     def read(self, reading: Reading) -> Tally:
         """A row is empty if any of its settings kept no shot."""
         if isinstance(reading, Tally):
+            widest = len(self.observed.letters) + len(self.observed)
+            if reading.counts.shape[1] * widest <= _CELLS_AT_ONCE:
+                return self._of_counts(reading)
             every = np.arange(len(reading.counts))
             reading = [Samples.of_tally(self.settings.template, every, reading)]
         n_rows = sum(len(part.rows) for part in reading) // len(self.listed)
@@ -56,6 +59,23 @@ class Expectations:
         for part in reading:
             self._add_moments(part, moments)
             shots += sums_at(part.rows // len(self.listed), part.shots.astype(float), n_rows)
+        calibration = np.max([self._calibration_variance(part) for part in reading], axis=0)
+        return self._of_moments(moments, shots, calibration)
+
+    def _of_counts(self, tally: Tally) -> Tally:
+        """A simulator has counted few outcomes, so each is scored once for all rows."""
+        counts = tally.counts.reshape(-1, len(self.listed), tally.counts.shape[1])
+        outcomes, (flips, signs, _) = np.arange(counts.shape[2])[:, None], self.observed.masks.T
+        moments = np.zeros((len(self.settings.members), 5, len(counts), len(self.observed)))
+        for setting, own in enumerate(self.settings.members):
+            odd = np.bitwise_count(outcomes & (flips[own] | signs[own])) & 1
+            scores = (1.0 - 2 * odd) @ self.observed.weights[own]
+            seen = counts[:, self.listed == setting].sum(1, dtype=float)
+            moments[setting, [0, 2]], moments[setting, [1, 3]] = seen.sum(1)[:, None], seen @ scores
+            moments[setting, 4] = seen @ scores**2
+        return self._of_moments(moments, np.reshape(tally.shots, counts.shape[:2]).sum(1), 0.0)
+
+    def _of_moments(self, moments: Floats, shots: Array, calibration: Array) -> Tally:
         kept, total, squared_kept, squared_total, squares = moments.swapaxes(0, 1)
         whole, divisor = (kept[:, :, 0] >= 0.5).all(0), np.maximum(kept, 0.5)
         means = total / divisor
@@ -64,7 +84,7 @@ class Expectations:
         random = [(self.observed.weights[own] ** 2).sum(0) for own in self.settings.members]
         scatter = squares - 2 * means * squared_total + means**2 * squared_kept
         variances = ((scatter.clip(min=0) + np.array(random)[:, None]) / divisor**2).sum(0)
-        variances += np.max([self._calibration_variance(part) for part in reading], axis=0)
+        variances += calibration
         counts = self.observed.shares(means.sum(0)) * (whole * kept[:, :, 0].sum(0))[:, None]
         return Tally(counts, shots.astype(int), variances=variances * self.observed.reaches**2)
 

@@ -213,7 +213,7 @@ class CostKeywords(TypedDict, total=False):
     """hamming (default), brier, cross-entropy, bitwise-hamming; in Python a table or function."""
 
 
-class SettingKeywords(ScoringKeywords, CostKeywords, total=False):
+class SettingKeywords(ScoringKeywords, CostKeywords, DirectionKeywords, total=False):
     """How it is trained. What is left open follows from the model and the budget."""
 
     optimizer: Annotated[Any, "NAME"]
@@ -226,8 +226,6 @@ class SettingKeywords(ScoringKeywords, CostKeywords, total=False):
     """The optimiser's first step size."""
     perturbation: Annotated[Annotated[float, Field(gt=0, le=0.5)] | None, "SIZE"]
     """SPSA's probe distance, in half-turns."""
-    directions: Annotated[Annotated[int, Field(gt=0, le=10_000)] | None, "N"]
-    """Angles that each row probes in an spsa step."""
     patience: Annotated[PositiveInt | None, "N"]
     """Stop after this many steps without a better validation cost."""
 
