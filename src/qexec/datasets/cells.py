@@ -54,8 +54,9 @@ def is_absent(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether it is what a numeric column may hold, even by mistake, and so no column's name."""
-    unusable = is_missing(cell) or cell.lstrip("+-").casefold() in _INFINITE
-    return is_number(cell) or (bool(cell) and unusable) or is_error(cell)
+    if is_number(cell) or is_error(cell):
+        return True
+    return bool(cell) and (is_missing(cell) or cell.lstrip("+-").casefold() in _INFINITE)
 
 
 def is_amount(cell: str) -> bool:

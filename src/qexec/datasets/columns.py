@@ -102,14 +102,14 @@ def choose(table: Table, request: Request) -> Choice:
         return Choice(inputs, label, request.expected.kind == "sentences", {})
     texts = named if request.text else sentence_columns(table, named or rest)
     if label is None and request.labelled:
-        if not (candidates := [at for at in rest if at not in (named or texts)]):
+        if not (candidates := sorted(set(rest).difference(named or texts))):
             raise InputError(f"{table.source} has no label column, and this needs labels.")
         if texts and not table.names:  # Phrases beside sentences are likelier half of a pair.
             candidates = [
                 at for at in candidates if not has_phrases(table.columns[at])
             ] or candidates
-        classless = not any(may_be_label(table.columns[at]) for at in candidates)
-        if classless and texts == rest[-1:] and not (named or request.continuous or table.names):
+        wordy_last = texts == rest[-1:] and not (named or request.continuous or table.names)
+        if wordy_last and not any(may_be_label(table.columns[at]) for at in candidates):
             candidates, texts = rest, []  # The phrases are labels, such as Iris setosa.
         is_last = not texts and candidates[-1] == rest[-1]
         label = likeliest_label(table, candidates, is_last, request.continuous)
@@ -205,7 +205,7 @@ def _as_trained(
             f"{' and a label' * request.labelled}. Give the columns that it was trained on."
         )
     if label is None and request.labelled:
-        if not (candidates := [at for at in rest if at not in inputs]):
+        if not (candidates := sorted(set(rest).difference(inputs))):
             raise InputError(f"{table.source} has no label column, and this needs labels.")
         candidates = _holding_classes(table, request, candidates) or candidates
         label = likeliest_label(table, candidates, False, request.continuous)

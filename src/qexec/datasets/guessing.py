@@ -19,28 +19,27 @@ _ENOUGH_ROWS = 10
 
 def likeliest_label(table: Table, candidates: list[int], is_last: bool, continuous: bool) -> int:
     """The last candidate, if `is_last` and none is likelier; or else the only likely one."""
-    fits = {at: may_be_label(table.columns[at], continuous) for at in candidates}
-    candidates = [at for at in candidates if fits[at] or not _named_id(table, at)] or candidates
+
+    def fits(at: int) -> bool:
+        return may_be_label(table.columns[at], continuous)
+
+    candidates = [at for at in candidates if not _named_id(table, at) or fits(at)] or candidates
     ranks = {at: _rank(folded(table.name(at))) for at in candidates}
-    first, last, fitting = candidates[0], candidates[-1], [at for at in candidates if fits[at]]
+    first, last = candidates[0], candidates[-1]
     if is_last:
-        rivals = [at for at in fitting if at != last and ranks[at] >= max(ranks[last], 1)]
-        if (
-            fits[first]
-            and len(set(table.columns[first].sample)) > 1
-            and not ranks[last]
-            and not continuous
-        ):
-            poor = not fits[last] or any(map(is_missing, table.columns[last].distinct[0]))
-            sizes = [len(set(table.columns[at].sample)) for at in candidates]
-            poor |= len(sizes) == 2 and sizes[0] < sizes[1]  # It could not tell those apart.
-            rivals += [first] * (poor or bool(rivals))
+        rivals = [at for at in candidates[:-1] if ranks[at] >= max(ranks[last], 1) and fits(at)]
+        sizes = [len(set(table.columns[at].sample)) for at in (first, last)]
+        if not (ranks[last] or continuous) and sizes[0] > 1 and fits(first):
+            gaps = not fits(last) or any(map(is_missing, table.columns[last].distinct[0]))
+            too_fine = len(candidates) == 2 and sizes[0] < sizes[1]  # For that one feature.
+            rivals += [first] * (gaps or too_fine or bool(rivals))
         rivals = sorted({*rivals, last})
     else:
+        fitting = [*filter(fits, candidates)]
         best = max((ranks[at] for at in fitting), default=0)
         rivals = [at for at in fitting if ranks[at] == best] or [last]
     if len(rivals) > 1:
-        numbers = not (continuous or fits[last]) and table.columns[last].is_numeric
+        numbers = not (continuous or fits(last)) and table.columns[last].is_numeric
         raise InputError(
             f"{table.source}: the label could be any of {listing(map(table.name, rivals))}. "
             "Name it with --label." + " To predict a number, add --task regression." * numbers

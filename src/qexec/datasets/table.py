@@ -21,6 +21,7 @@ from qexec.support.imports import import_in_turn
 FEW = 20
 """Up to this many different values may be classes or categories, even if they are numbers."""
 SAMPLED, _STRETCH = 400, 50
+_BLANK = r"^(|NA|\?)$"
 _NUMBERED = re.compile(r"(?:column )?([0-9]{1,9})")
 
 
@@ -49,29 +50,32 @@ class Column:
         return [text.strip() for text in coded.dictionary.tolist()], np.from_dlpack(coded.indices)
 
     @cached_property
+    def plain(self) -> Floats | None:
+        """Its numbers, if every cell is one as it stands. Most columns need no other look."""
+        with suppress(ValueError, TypeError, OverflowError):
+            if not isinstance(self.cells, np.ndarray):
+                self.cells[:SAMPLED].cast("float64")  # Failing is slow, so fail on a few.
+                return np.from_dlpack(self.cells.cast("float64"))
+            if self.cells.dtype.kind in "biuf" or str not in set(map(type, self.cells)):
+                return np.asarray(self.cells, float)
+        return None
+
+    @cached_property
     def is_numeric(self) -> bool:
-        return 2 * sum(map(is_number, self.sample)) > len(self.sample)
+        return self.plain is not None or 2 * sum(map(is_number, self.sample)) > len(self.sample)
 
     def in_bulk(self, decimal_commas: bool) -> Floats | None:
         """Its numbers, with NaN for a missing one; or `None` if its cells need a closer look."""
-        numbers = None
-        with suppress(ValueError, TypeError, OverflowError):
-            if isinstance(self.cells, np.ndarray):
-                plain = self.cells.dtype.kind in "biuf" or str not in set(map(type, self.cells))
-                numbers = self.cells.astype(float) if plain else None
-            elif all(map(is_number, self.sample)):
-                numbers = np.from_dlpack(self._with_points(decimal_commas))
+        numbers, texts = None if decimal_commas else self.plain, self.cells
+        if numbers is None and not isinstance(texts, np.ndarray) and self.is_numeric:
+            compute = import_in_turn("pyarrow.compute")
+            texts = compute.ascii_trim_whitespace(texts)
+            if decimal_commas:  # A point may now separate thousands, so it must not pass.
+                texts = compute.replace_substring(texts, ".", "_")
+                texts = compute.replace_substring(texts, ",", ".")
+            if (numbers := Column(texts).plain) is None:
+                numbers = Column(compute.replace_substring_regex(texts, _BLANK, "nan")).plain
         return None if numbers is None or np.isinf(numbers).any() else numbers
-
-    def _with_points(self, decimal_commas: bool) -> Any:
-        compute, texts = import_in_turn("pyarrow.compute"), self.cells
-        if decimal_commas:  # A point may now separate thousands, so it must not pass.
-            texts = compute.replace_substring(compute.replace_substring(texts, ".", "_"), ",", ".")
-        with suppress(ValueError):
-            texts[:1000].cast("float64")  # Failing is slow, so fail on a few.
-            return texts.cast("float64")
-        texts = compute.ascii_trim_whitespace(texts)
-        return compute.replace_substring_regex(texts, r"^(|NA|\?)$", "nan").cast("float64")
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +154,9 @@ class Table:
         """Only a comma is worth a search of a whole column."""
         if self.lines is None:
             return False
-        doubtful = [c for c in self.columns if "," in "".join(c.sample) and c.is_numeric]
+        doubtful = [
+            c for c in self.columns if c.plain is None and "," in "".join(c.sample) and c.is_numeric
+        ]
         return any(any(map(cells.shows_decimal_comma, c.sample)) for c in doubtful) or any(
             any(map(cells.shows_decimal_comma, c.distinct[0])) for c in doubtful
         )
