@@ -7,6 +7,8 @@ from .api.expecting import ExpectationValues as ExpectationValues
 from .api.expecting import expect as expect
 from .api.kernels import kernel as kernel
 from .api.loading import load as load
+from .api.minimised import Minimised as Minimised
+from .api.minimizing import minimize as minimize
 from .api.opening import backend as backend
 from .api.regressor import Regressor as Regressor
 from .api.results import Estimates as Estimates

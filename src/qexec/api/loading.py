@@ -26,6 +26,7 @@ _Trained = TypeVar("_Trained", bound=Trained)
 _TASKS = {
     "classification": ("classifier", "Classifier"),
     "regression": ("regressor", "Regressor"),
+    "minimum": ("minimised", "Minimised"),
 }
 
 

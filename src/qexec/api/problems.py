@@ -63,9 +63,10 @@ def fitter_for(
     optimizer: str, problem: Problem, splits: Mapping[str, Split], options: FitKeywords
 ) -> Fitter:
     scored = [splits[name] for name in ("train", "test") if name in splits]
-    return Fitter(
-        DIFFERENTIATORS[optimizer](problem), scored, {*options, *problem.backend.defaults}
-    )
+    fixed = {*options, *problem.backend.defaults}
+    if len(problem.train.targets) == 1:  # Its directions are all that a step averages over.
+        fixed.add("directions")
+    return Fitter(DIFFERENTIATORS[optimizer](problem), scored, fixed)
 
 
 def model_saver(trained: Trained) -> Callable[[Model, Floats, Path], None]:

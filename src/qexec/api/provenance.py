@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
+from qexec.backends.observing import workload_as_run
 from qexec.backends.open_backend import OpenBackend
 from qexec.formats.run_files import Provenance, StoredCircuits
 from qexec.measurements.request import Workload
@@ -35,7 +36,7 @@ def provenance(backend: OpenBackend, workload: Workload, device: str | None) -> 
     versions = {name.replace("_", "-"): found for name in loaded if (found := _version(name))}
     circuits = None
     if workload.templates:
-        forms, placement = backend.backend.compiled(workload)
+        forms, placement = backend.backend.compiled(workload_as_run(backend.backend, workload))
         device = placement.device if placement else device
         largest = max(forms, key=lambda form: len(form.gates))
         circuits = StoredCircuits(

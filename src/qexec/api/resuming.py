@@ -87,7 +87,7 @@ def resume(
             if dry_run:
                 return fitter.forecast(fitter.refitted(plan, None, state.step), state)
             problem.backend.account.check_may_spend()
-            rule = update_rule(options.get("optimizer"), plan)
+            rule = update_rule(options.get("optimizer"), plan, problem)
             expected = rule.init(state.weights)
             if [leaf.shape for leaf in expected] != [leaf.shape for leaf in state.optimizer]:
                 raise InputError("optimizer= is not the one that this run was started with.")

@@ -51,6 +51,13 @@ class Run(NamedTuple, Generic[_Trained_co]):
         return self.model.parameters
 
     @property
+    def minimum(self) -> float:
+        """From `minimize`: the cost at `parameters`, measured afresh. NaN if nothing survived."""
+        if "minimum" not in self.summary:
+            raise AttributeError("Only a run of qexec.minimize has a minimum.")
+        return math.nan if self.summary["minimum"] is None else float(self.summary["minimum"])
+
+    @property
     def facts(self) -> dict[str, Any]:
         """The figures worth printing."""
         summary = self.summary

@@ -1,48 +1,35 @@
 """`qexec.train`: starting a run."""
 
 import os
-import secrets
 import time
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
+from qexec.api.beginning import Beginning, begin, first_weights, name_of_start, new_folder
 from qexec.api.loading import load_trained, with_objects
-from qexec.api.opening import may_be_paid
-from qexec.api.paid_runs import refuse_twin, relative_journal
 from qexec.api.penalties import with_penalty
 from qexec.api.predictor import AnyPredictor, Predictor
-from qexec.api.problems import fitter_for, model_saver, open_problem
 from qexec.api.regressor import Regressor
-from qexec.api.runs import Run, finish
+from qexec.api.runs import Run
 from qexec.api.splits import Sources, load_splits, sample_for_pictures, split_seed
-from qexec.api.stored_options import options_to_json
 from qexec.api.supervision import Supervision, baseline_scores, for_training
 from qexec.api.trained import Trained
 from qexec.budget.forecast import Forecast
 from qexec.datasets.builtin import builtin_model_options
 from qexec.datasets.dataset import Dataset, Label
 from qexec.errors import InputError, listing
-from qexec.formats.run_files import RunFile
 from qexec.models.model import QuantumModel
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.registry import build_model, refuse_model_options
 from qexec.options.describing import documented
 from qexec.options.keywords import GIVEN_AGAIN, FitKeywords, RegressionKeywords, TrainKeywords
 from qexec.options.parsing import only, parse_keywords
-from qexec.support.arrays import Floats
 from qexec.support.display import say
-from qexec.support.qiskit_objects import by_name
 from qexec.support.randomness import Key
-from qexec.training.defaults import default_plan
-from qexec.training.loop import Trainer
-from qexec.training.optimizers import optimizer_name, update_rule
 from qexec.training.problem import Split
-from qexec.training.run_folder import RunFolder, stored_plan
-from qexec.training.step import initial_state
 
 
 @overload
@@ -85,12 +72,10 @@ def train(
         BudgetError: At a cap. `resume` continues the run under a higher one.
     """
     began, given = time.monotonic(), parse_keywords(TrainKeywords, keywords)
-    options, init, out = only(FitKeywords, given), given.get("init"), given.get("out")
+    options, init = only(FitKeywords, given), given.get("init")
     sources, note = Sources.of(data, labels, given), say if given.get("progress") else _ignore
     start = _trained_start(init, options)
-    keeps_files = not dry_run and (out not in (None, False) or may_be_paid(options))
-    place = None if isinstance(out, bool) else out
-    with RunFolder.new(place, sources.name) if keeps_files else nullcontext() as folder:
+    with new_folder(given, sources.name, dry_run) as folder:
         loaded = load_splits(sources, options, start, bool(given.get("progress")))
         (coding, datasets), classes = loaded.coded(start), loaded.classes
         predictor = start or replace(
@@ -105,42 +90,16 @@ def train(
         splits = {name: _encode(predictor, dataset) for name, dataset in datasets.items()}
         trains = not dry_run and options.get("steps") != 0
         predictor = with_penalty(predictor, splits["train"], options, trains)
-        name, read = secrets.token_hex(8), [*datasets.values()]
-        with open_problem(predictor, splits, options, folder, name, None, None, read) as problem:
-            optimizer = optimizer_name(options.get("optimizer"), problem)
-            fitter = fitter_for(optimizer, problem, splits, options)
-            plan = fitter.fitted(
-                default_plan(optimizer, fitter.differentiator, options, bool(start))
-            )
-            if dry_run:
-                forecast = fitter.forecast(plan)
-                return replace(forecast, details=forecast.details | {"data": loaded.read})
-            rule = update_rule(options.get("optimizer"), plan)
-            state = initial_state(predictor.weights, rule)
-            trainer = Trainer(fitter, rule, plan, state, folder, model_saver(predictor))
-            about = _about(datasets["train"], classes, sources, init) | options_to_json(options)
-            about |= stored_plan(plan, []) | {"id": name}
-            about["known"] = baseline_scores(predictor, datasets, splits) | {"data": loaded.read}
-            if folder is not None and place is None and problem.backend.backend.paid:
-                refuse_twin(folder, RunFile(**about), predictor, splits["train"])
-            problem.backend.account.begin_run()
-            if folder is not None:
-                folder.write_splits(splits)
-                trainer.save()
-                # Last, because it is what makes the folder a run.
-                relative = relative_journal(folder, problem.backend.account.journal)
-                folder.write_run(RunFile(**about, relative_journal=relative))
-            return finish(trainer, predictor, given, began, about["known"])
-
-
-def _about(
-    train: Dataset, classes: tuple[Label, ...], sources: Sources, init: Any
-) -> dict[str, Any]:
-    sample = sample_for_pictures(train, classes)
-    about = {"data": train.source, "builtin": sources.is_builtin, "sample": sample}
-    if init is not None:
-        about["init"] = str(init) if isinstance(init, str | os.PathLike) else "Python"
-    return about
+        about = {
+            "data": datasets["train"].source,
+            "builtin": sources.is_builtin,
+            "sample": sample_for_pictures(datasets["train"], classes),
+            "init": name_of_start(init),
+            "known": {"data": loaded.read},
+        }
+        call = Beginning(options, given, folder, about, began, dry_run, fine_tuning=bool(start))
+        baseline = partial(baseline_scores, predictor, datasets, splits)
+        return begin(predictor, splits, call, [*datasets.values()], baseline)
 
 
 def _ignore(message: str) -> None:
@@ -172,30 +131,9 @@ def _untrained(
     model = build_model(wanted.train, wanted.n_outcomes, options, init)
     weights = model.initial_weights(Key(options.get("seed") or 0, "weights").generator())
     if init is not None and options.get("angles") is None:
-        if isinstance(init, Mapping) and isinstance(model, CircuitModel):
-            init = _by_symbol(init, model.trained)
-        weights = _checked_weights(init, len(weights))
+        symbols = model.trained if isinstance(model, CircuitModel) else None
+        weights = first_weights(init, len(weights), symbols)
     return wanted.predictor(model, weights, label_name=train.label_name)
-
-
-def _by_symbol(init: Mapping[Any, float], trained: tuple[str, ...]) -> list[float]:
-    named = by_name(init)
-    if differing := set(named) ^ set(trained):
-        raise InputError(f"init= and the trained symbols differ in {listing(sorted(differing))}.")
-    return [named[symbol] for symbol in trained]
-
-
-def _checked_weights(given: Any, size: int) -> Floats:
-    weights = np.array(None)
-    with suppress(ValueError):
-        weights = np.asarray(given)
-    if (
-        weights.dtype.kind not in "iuf"
-        or weights.shape != (size,)
-        or not np.isfinite(weights).all()
-    ):
-        raise InputError(f"init= must be a run, a model, or {size} finite weights.")
-    return weights.astype(float)
 
 
 def _encode(predictor: AnyPredictor, dataset: Dataset) -> Split:

@@ -70,7 +70,13 @@ class OpenBackend:
             return 0
         settings = len(settings_of(template).members) if template and template.observed else 0
         usual = max(DEFAULT_SHOTS, settings * max(_SHOTS_PER_SETTING, self.backend.least_shots))
-        return asked or self.defaults.get("shots") or usual
+        shots = asked or self.defaults.get("shots") or usual
+        if shots < (needed := settings * self.backend.least_shots):
+            raise InputError(
+                f"These observables take {settings:,} measurement settings, which {shots:,} shots "
+                f"cannot cover. They need at least {needed:,}."
+            )
+        return shots
 
     def seed(self, asked: int | None) -> int:
         """The seed of a call. The backend's own fixes a sequence of independent ones."""

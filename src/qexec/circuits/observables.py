@@ -98,6 +98,10 @@ class Observables:
         scaled = slopes * (len(self) * self.reaches)
         return (scaled[:, :, None] * [1, -1]).reshape(len(slopes), -1)
 
+    def in_scaled(self, slopes: Floats) -> Floats:
+        """The pull-back of `shares`."""
+        return np.asarray(slopes[:, ::2] - slopes[:, 1::2]) / (2 * len(self))
+
     def shares(self, scaled: Array) -> Array:
         """A tally's shares, from (rows, sums) values that have been scaled to lie within 1 of 0."""
         both = namespace(scaled).stack([1 + scaled, 1 - scaled], axis=2)

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from qexec.circuits.observables import LETTERS, Observables
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
 from qexec.formats.schema import distinct, require
-from qexec.formats.templates import StoredGate, StoredTemplate
+from qexec.formats.templates import StoredGate, StoredObservables, StoredTemplate
 from qexec.support.imports import import_in_turn
 
 # Qubits and angles of the gates that run without pytket, which is slow to import.
@@ -38,6 +41,7 @@ def store_template(template: Template) -> StoredTemplate:
         postselect=template.postselect,
         n_bits=template.n_bits,
         barriers_hold=template.barriers_hold,
+        observed=_store_observables(template.observed) if template.observed else None,
     )
 
 
@@ -51,9 +55,29 @@ def restore_template(stored: StoredTemplate) -> Template:
             postselect=stored.postselect,
             n_bits=stored.n_bits,
             barriers_hold=stored.barriers_hold,
+            observed=stored.observed and _restore_observables(stored.observed, len(stored.readout)),
         )
     except InputError as error:  # In a file, this is damage and no fault of the user's circuit.
         raise ValueError(str(error)) from None
+
+
+def _store_observables(observed: Observables) -> StoredObservables:
+    return StoredObservables(
+        products=tuple("".join(LETTERS[at] for at in row) for row in observed.letters.tolist()),
+        weights=observed.weights.tolist(),
+        reaches=observed.reaches.tolist(),
+        constants=observed.constants.tolist(),
+    )
+
+
+def _restore_observables(stored: StoredObservables, width: int) -> Observables:
+    letters = np.array([[*map(LETTERS.index, product)] for product in stored.products], np.uint8)
+    weights, reaches, constants = map(np.array, (stored.weights, stored.reaches, stored.constants))
+    fits = letters.shape == (len(weights), width) and letters.any(0).all()
+    require(
+        fits and weights.shape[1:] == reaches.shape == constants.shape, "its observables do not fit"
+    )
+    return Observables(letters, weights, reaches, constants)
 
 
 def store_gates(gates: Iterable[Gate]) -> tuple[StoredGate, ...]:

@@ -107,6 +107,7 @@ def check(run: str, data: str, as_json: bool, **options: Any) -> int:
     return int(isinstance(result, qexec.Agreement) and not result.agrees)
 
 
+OBSERVABLE_HELP = "Pauli terms, one on each line as in 0.5 X0 X1, or pytket's JSON of them."
 values_file = click.option(
     "--values", metavar="FILE", help="A table with a column for each symbol."
 )
@@ -127,10 +128,22 @@ def circuit_and_values(circuit: str, values: str | None) -> tuple[Any, Any]:
 @click.command()
 @click.argument("circuit")
 @values_file
+@click.option("--observable", metavar="FILE", multiple=True, help=f"{OBSERVABLE_HELP} Repeatable.")
 @flags(RunKeywords)
-def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None:
-    """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV."""
-    result = qexec.run(*circuit_and_values(circuit, values), **options)
+def run(
+    circuit: str, values: str | None, observable: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
+    """Execute a pytket JSON or OpenQASM file for each row of values, and write CSV.
+
+    The columns are the probabilities or, with --observable, expectation values.
+    """
+    parsed, table = circuit_and_values(circuit, values)
+    if observable:
+        if options.pop("readout") is not None:
+            raise InputError("An observable names its own qubits. Leave out --readout.")
+        _print_expectations(qexec.expect(parsed, observable, table, **options), observable, as_json)
+        return
+    result = qexec.run(parsed, table, **options)
     if isinstance(result, qexec.Forecast):
         print_result(result, as_json)
         return
@@ -145,6 +158,22 @@ def run(circuit: str, values: str | None, as_json: bool, **options: Any) -> None
         kept = {} if result.counts is None else {"kept": result.counts.sum(1)}
         header = [*(f"p({outcome})" for outcome in outcomes), "survival", *kept]
         print_csv(header, [*result.probabilities.T, result.survival, *kept.values()])
+
+
+def _print_expectations(result: Any, names: tuple[str, ...], as_json: bool) -> None:
+    import numpy as np
+
+    if isinstance(result, qexec.Forecast):
+        print_result(result, as_json)
+    elif as_json:
+        known = {
+            name: np.where(np.isnan(part), None, part) for name, part in result._asdict().items()
+        }
+        print_json({"observables": names} | known)
+    else:
+        header = [f"{kind}({name})" for name in names for kind in ("value", "error")]
+        columns = np.stack(result[:2], axis=2).reshape(len(result.values), -1).T
+        print_csv([*header, "survival"], [*columns, result.survival])
 
 
 @click.command()

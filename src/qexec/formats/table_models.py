@@ -117,3 +117,16 @@ class StoredFunction(StoredOwnCircuit):
     def _check(self) -> Self:
         require(distinct(self.symbols), "a symbol is listed twice")
         return self
+
+
+class StoredVariational(Schema):
+    """A circuit that takes no rows."""
+
+    template: StoredTemplate
+    expressions: tuple[Annotated[Any, AfterValidator(_expression)], ...]
+    symbols: Annotated[tuple[StrictStr, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(distinct(self.symbols), "a symbol is listed twice")
+        return self

@@ -34,6 +34,17 @@ StoredGate = Annotated[
 ]
 
 
+class StoredObservables(Schema):
+    products: Annotated[
+        tuple[Annotated[StrictStr, Field(pattern="^I*[XYZ][IXYZ]*$")], ...], Field(min_length=1)
+    ]
+    """Each has a letter for every readout wire."""
+    weights: tuple[tuple[Number, ...], ...]
+    """For each product and sum, as a share of the sum's reach."""
+    reaches: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], Field(min_length=1)]
+    constants: tuple[Number, ...]
+
+
 class StoredTemplate(Schema):
     n_qubits: Count
     gates: tuple[StoredGate, ...]
@@ -42,3 +53,4 @@ class StoredTemplate(Schema):
     n_bits: Index
     barriers_hold: StrictBool = True
     """Stored only when false."""
+    observed: StoredObservables | None = None

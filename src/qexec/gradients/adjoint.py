@@ -35,7 +35,8 @@ def pull_back(
         )
     if not parts:
         return _at_once(batch, core.float64, np.asarray(in_shares))
-    in_values = (in_shares[:, ::2] - in_shares[:, 1::2]) / template.n_outcomes
+    assert template.observed
+    in_values = template.observed.in_scaled(in_shares)
     slopes, tallies = np.zeros_like(batch.angles), []
     for part in parts:
         own = part.in_shares(in_values[:, part.sums])

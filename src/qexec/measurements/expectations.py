@@ -1,7 +1,8 @@
 """Expectation values from shots: sharing a row's shots among settings, and adding them up again."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from qexec.circuits.memo import memoised
 from qexec.circuits.observables import Observables
 from qexec.circuits.settings import Settings, settings_of
 from qexec.circuits.template import Template
-from qexec.errors import InputError
 from qexec.measurements.kinds import Reading
 from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.measurements.tally import Tally
@@ -36,23 +36,11 @@ class Expectations:
     def of(cls, template: Template, total: int, least: int = 1) -> Self:
         """For `total` shots of a row, on a backend that runs a circuit at least `least` times."""
         assert template.observed
-        settings = settings_of(template)
-        if total < (needed := least * len(settings.members)):
-            raise InputError(
-                f"These observables take {len(settings.members):,} measurement settings, which "
-                f"{total:,} shots cannot cover. Use --shots {needed} or more."
-            )
-        listed = _listing(template, total, least)
-        return cls(template.observed, settings, listed, total // len(listed))
+        return cls(template.observed, settings_of(template), *_listing(template, total, least))
 
     def read(self, reading: Reading) -> Tally:
         """A row is empty if any of its settings kept no shot."""
-        if isinstance(reading, Tally):
-            widest = len(self.observed.letters) + len(self.observed)
-            if reading.counts.shape[1] * widest <= _CELLS_AT_ONCE:
-                return self._of_counts(reading)
-            every = np.arange(len(reading.counts))
-            reading = [Samples.of_tally(self.settings.template, every, reading)]
+        reading = _as_samples(reading, self.settings)
         n_rows = sum(len(part.rows) for part in reading) // len(self.listed)
         n_sums, shots = len(self.observed), np.zeros(n_rows)
         moments = np.zeros((len(self.settings.members), 5, n_rows, n_sums))
@@ -90,21 +78,16 @@ class Expectations:
 
     def _add_moments(self, part: Samples, moments: Floats) -> None:
         """With each shot's weight w and score s: the sums of w, ws, ww, wws and wwss."""
-        rows, places = np.divmod(part.rows[part.owners], len(self.listed))
-        settings, (_, _, n_rows, n_sums) = self.listed[places], moments.shape
-        order = np.argsort(settings, kind="stable")
-        present, starts = np.unique(settings[order], return_index=True)
-        for setting, strings in zip(present, np.split(order, starts[1:]), strict=False):
-            own = self.settings.members[setting]
-            size = _CELLS_AT_ONCE // (len(own) + part.bits.shape[1] + n_sums) + 1
-            for some in (strings[block] for block in row_blocks(len(strings), size)):
-                weights, products = _of_strings(part, some, self.observed.letters[own] > 0)
-                scores, once = products @ self.observed.weights[own], part.counts[some] * weights
-                cells = rows[some, None] * n_sums + np.arange(n_sums)
-                once, twice = (np.repeat(w[:, None], n_sums, 1) for w in (once, once * weights))
-                terms = once, once * scores, twice, twice * scores, twice * scores**2
-                for moment, term in zip(moments[setting], terms, strict=True):
-                    moment += sums_at(cells, term, n_rows * n_sums).reshape(n_rows, n_sums)
+        _, _, n_rows, n_sums = moments.shape
+        rows, places = np.divmod(part.rows, len(self.listed))
+        for shots in _by_setting(part, self.listed[places], self.observed, self.settings):
+            scores = shots.products @ self.observed.weights[self.settings.members[shots.setting]]
+            cells = rows[shots.owners, None] * n_sums + np.arange(n_sums)
+            once = np.repeat(shots.total_weights[:, None], n_sums, 1)
+            twice = once * shots.weights[:, None]
+            terms = once, once * scores, twice, twice * scores, twice * scores**2
+            for moment, term in zip(moments[shots.setting], terms, strict=True):
+                moment += sums_at(cells, term, n_rows * n_sums).reshape(n_rows, n_sums)
 
     def _calibration_variance(self, part: Samples) -> Floats:
         """(sums,): the most that the calibration's own shot noise adds."""
@@ -114,6 +97,65 @@ class Expectations:
         leverage = np.pad(on_wires, ((0, len(part.template.postselect)), (0, 0)), constant_values=1)
         each = part.flips.max(1) / (1 - part.flips.sum(1)) ** 2 / CALIBRATION_SHOTS
         return np.asarray(each @ (2 * leverage) ** 2)
+
+
+class ProductMeans(NamedTuple):
+    """The mean of every product by itself, in groups of circuits that post-select nothing."""
+
+    observed: Observables
+    settings: Settings
+    which: Ints
+    """The setting of each row of the request."""
+    groups: Ints
+    """The group of each."""
+
+    def read(self, reading: Reading) -> Floats:
+        """(groups, products), with 0 for what a group did not measure."""
+        sums, kept = np.zeros((2, self.groups.max() + 1, len(self.observed.letters)))
+        for part in _as_samples(reading, self.settings):
+            for shots in _by_setting(part, self.which[part.rows], self.observed, self.settings):
+                present, groups = np.unique(
+                    self.groups[part.rows[shots.owners]], return_inverse=True
+                )
+                cells = np.ix_(present, self.settings.members[shots.setting])
+                columns = (shots.products * shots.total_weights[:, None]).T
+                sums[cells] += np.transpose([np.bincount(groups, column) for column in columns])
+                kept[cells] += np.bincount(groups, shots.total_weights)[:, None]
+        return np.asarray(sums / np.maximum(kept, 1))
+
+
+class _Strings(NamedTuple):
+    """Some strings of one setting."""
+
+    setting: int
+    owners: Ints
+    weights: Floats
+    """Of one shot, in place of its survival."""
+    total_weights: Floats
+    products: Floats
+    """(strings, the setting's products)."""
+
+
+def _as_samples(reading: Reading, settings: Settings) -> list[Samples]:
+    if not isinstance(reading, Tally):
+        return reading
+    return [Samples.of_tally(settings.template, np.arange(len(reading.counts)), reading)]
+
+
+def _by_setting(
+    part: Samples, which: Ints, observed: Observables, settings: Settings
+) -> Iterator[_Strings]:
+    """`which` has the setting of each of the part's rows."""
+    order = np.argsort(which[part.owners], kind="stable")
+    present, starts = np.unique(which[part.owners[order]], return_index=True)
+    for setting, strings in zip(present, np.split(order, starts[1:]), strict=False):
+        supports = observed.letters[settings.members[setting]] > 0
+        size = _CELLS_AT_ONCE // (len(supports) + part.bits.shape[1] + len(observed)) + 1
+        for some in (strings[block] for block in row_blocks(len(strings), size)):
+            weights, products = _of_strings(part, some, supports)
+            yield _Strings(
+                setting, part.owners[some], weights, part.counts[some] * weights, products
+            )
 
 
 def _of_strings(part: Samples, strings: Ints, supports: Any) -> tuple[Floats, Floats]:
@@ -131,9 +173,16 @@ def _of_strings(part: Samples, strings: Ints, supports: Any) -> tuple[Floats, Fl
 
 
 @memoised
-def _listing(template: Template, total: int, least: int) -> Ints:
-    """The fewest circuits that come near to sharing the shots in proportion to the spreads."""
-    spreads = settings_of(template).spreads + 1e-300
+def _listing(template: Template, total: int, least: int) -> tuple[Ints, int]:
+    return listing_of(settings_of(template).spreads, total, least)
+
+
+def listing_of(spreads: Floats, total: int, least: int) -> tuple[Ints, int]:
+    """The fewest circuits that come near to sharing the shots in proportion to their spreads.
+
+    Gives the position of each among the spreads, and the shots of each, which are at least `least`.
+    """
+    spreads, total = spreads + 1e-300, max(total, least * len(spreads))
     most = min(_MOST_LISTINGS * len(spreads), total // least)
     # Each further listing goes where it lowers the variance most.
     times = np.arange(1, min(most - len(spreads) + 1, _CELLS_AT_ONCE // len(spreads) + 2))
@@ -142,4 +191,4 @@ def _listing(template: Template, total: int, least: int) -> Ints:
     left = ((spreads / spreads.max()) ** 2).sum() - np.append(0, gains.ravel()[best].cumsum())
     variances = left / (total // (len(spreads) + np.arange(len(left))))
     extra = best[: (variances <= _TOLERATED * variances.min()).argmax()] // max(len(times), 1)
-    return np.sort(np.append(np.arange(len(spreads)), extra))
+    return np.sort(np.append(np.arange(len(spreads)), extra)), total // (len(spreads) + len(extra))

@@ -16,7 +16,7 @@ from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, listing, warn
 from qexec.formats.schema import require
-from qexec.formats.table_models import StoredCircuit, StoredOwnCircuit
+from qexec.formats.table_models import StoredCircuit, StoredOwnCircuit, StoredVariational
 from qexec.models.inputs import Columns, input_columns
 from qexec.models.model import Rows, readout_width
 from qexec.models.scaling import Scaling
@@ -106,7 +106,9 @@ class CircuitModel(TableModel):
         return cls(template, stored.expressions, stored.inputs, stored.trained, scaling)
 
 
-def checked_template(stored: StoredOwnCircuit, symbols: Collection[str]) -> Template:
+def checked_template(
+    stored: StoredOwnCircuit | StoredVariational, symbols: Collection[str]
+) -> Template:
     """The stored circuit, if its expressions fit it and use only these symbols."""
     template = restore_template(stored.template)
     require(template.readout, "the circuit reads no qubit")

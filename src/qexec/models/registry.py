@@ -18,6 +18,7 @@ _CLASSES = {
     "circuit": ("own_circuit", "CircuitModel"),
     "function": ("own_function", "FunctionModel"),
     "sentences": ("sentence_circuits", "SentenceModel"),
+    "variational": ("variational", "VariationalModel"),
     "spider": ("spider", "SpiderModel"),
 }
 _FOR_REUPLOADING = {"ansatz", "qubits", "layers", "scale"}

@@ -213,19 +213,26 @@ class CostKeywords(TypedDict, total=False):
     """hamming (default), brier, cross-entropy, bitwise-hamming; in Python a table or function."""
 
 
-class SettingKeywords(ScoringKeywords, CostKeywords, DirectionKeywords, total=False):
-    """How it is trained. What is left open follows from the model and the budget."""
+class OptimizerKeywords(ScoringKeywords, CostKeywords, total=False):
+    """How a cost is minimised. What is left open follows from the model and the budget."""
 
     optimizer: Annotated[Any, "NAME"]
     """adam (exact), gd, spsa (shots), spsa-classic or shift. From Python, also one of optax's."""
     steps: Annotated[Annotated[int, Field(ge=0, le=10**9)] | None, "N"]
     """Training steps."""
-    batch_size: Annotated[PositiveInt | None, "N"]
-    """Rows per step."""
     learning_rate: Annotated[Positive | None, "RATE"]
     """The optimiser's first step size."""
     perturbation: Annotated[Annotated[float, Field(gt=0, le=0.5)] | None, "SIZE"]
     """SPSA's probe distance, in half-turns."""
+    directions: Annotated[Annotated[int, Field(gt=0, le=10_000)] | None, "N"]
+    """Angles that each row probes in an spsa step."""
+
+
+class SettingKeywords(OptimizerKeywords, total=False):
+    """For training on rows."""
+
+    batch_size: Annotated[PositiveInt | None, "N"]
+    """Rows per step."""
     patience: Annotated[PositiveInt | None, "N"]
     """Stop after this many steps without a better validation cost."""
 
@@ -297,8 +304,23 @@ class LabelKeywords(DataKeywords, total=False):
     """The label column; the last by default, unless another is likelier."""
 
 
-class SourceKeywords(LabelKeywords, total=False):
-    """What a run reads and writes, beside its training data."""
+class StartKeywords(TypedDict, total=False):
+    """Where a run starts from, and where it is kept."""
+
+    init: Annotated[Any, "RUN"]
+    """A trained model to start from. From Python, also the first weights, or values by symbol."""
+    out: Annotated[PathLike | bool | None, "DIR"]
+    """The folder to write. The command, and True, make a new one under runs/."""
+
+
+class MinimizeKeywords(
+    BackendKeywords, ReadoutKeywords, OptimizerKeywords, StartKeywords, WatchKeywords
+):
+    """For minimising the cost of one circuit."""
+
+
+class SourceKeywords(LabelKeywords, StartKeywords, total=False):
+    """What a run reads, beside its training data."""
 
     test: Annotated[Any, "FILE"]
     """Held-out data. From Python, also an (inputs, labels) pair."""
@@ -306,10 +328,6 @@ class SourceKeywords(LabelKeywords, total=False):
     """Data that picks the best model, and stops early."""
     sample_weight: Any
     """For each row of the data, the number of rows that it counts for."""
-    init: Annotated[Any, "RUN"]
-    """A trained model to start from. From Python, also the first weights."""
-    out: Annotated[PathLike | bool | None, "DIR"]
-    """The folder to write. The command, and True, make a new one under runs/."""
 
 
 class TrainKeywords(ResumeKeywords, SourceKeywords):

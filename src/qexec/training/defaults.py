@@ -9,11 +9,13 @@ import numpy as np
 from qexec.budget.forecast import expected_survival
 from qexec.circuits.simplify import simplify
 from qexec.errors import InputError
+from qexec.models.variational import VariationalModel
 from qexec.options.keywords import FitKeywords
 from qexec.options.parsing import flag
 from qexec.simulation.planning import plan_of
 from qexec.support.limits import MAX_SHOTS
 from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
+from qexec.training.minimum_settings import minimum_plan
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 
@@ -37,6 +39,18 @@ def default_plan(
     _refuse_unused(name, given, problem)
     own = problem.model.defaults if name == problem.model.defaults.get("optimizer", "adam") else {}
     given = {**own, **given}
+    if isinstance(problem.model, VariationalModel):
+        plan = minimum_plan(name, problem, given, fine_tuning)
+    else:
+        plan = _for_rows(name, method, given, fine_tuning)
+    settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
+    settings["optimizer"] = name
+    plan = replace(plan, **settings)
+    return replace(plan, batch_size=min(plan.batch_size, len(problem.train.targets)))
+
+
+def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tuning: bool) -> Plan:
+    problem = method.problem
     angles, qubits, survival = _typical_circuit(problem)
     # A step moves every angle, and their effects on the readout add like a random walk.
     rate = _FIXED_RATES.get(name) or (0.2 if name == "adam" else 0.4) / max(angles, 8) ** 0.5
@@ -49,15 +63,16 @@ def default_plan(
     )
     if isinstance(method, ByProbes):
         plan = _for_probes(plan, method, angles, survival, given)
-    settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
-    settings["optimizer"] = name
-    plan = replace(plan, **settings)
-    if not problem.backend.exact and max(plan.shots, plan.eval_shots) > MAX_SHOTS:
+    if (
+        not problem.backend.exact
+        and max(given.get("shots", plan.shots), given.get("eval_shots", plan.eval_shots))
+        > MAX_SHOTS
+    ):
         raise InputError(
             f"About {survival:.0e} of these circuits' shots would survive post-selection, too few "
             "to train on. Train exactly, or give both --shots and --eval-shots."
         )
-    return replace(plan, batch_size=min(plan.batch_size, len(problem.train.targets)))
+    return plan
 
 
 def _typical_circuit(problem: Problem) -> tuple[float, int, float]:

@@ -8,12 +8,15 @@ from typing import Any
 from qexec.errors import InputError
 from qexec.gradients import adjoint
 from qexec.gradients.centred_spsa import CentredSpsa
+from qexec.gradients.packed_shift import PackedShift
 from qexec.gradients.shift import Shift
 from qexec.gradients.spsa import Spsa
 from qexec.models.model import QuantumModel
+from qexec.models.variational import VariationalModel
 from qexec.support.imports import import_in_turn
 from qexec.training.classic_spsa import ClassicSpsa, calibrated_gains
 from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
+from qexec.training.minimum_settings import minimum_rule
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 from qexec.training.updates import Rule, adam, descent
@@ -28,18 +31,26 @@ def _exactly(problem: Problem) -> Differentiator:
     return (ByAutodiff if isinstance(problem.model, QuantumModel) else WhollyByAutodiff)(problem)
 
 
+def _by_shifts(problem: Problem) -> Differentiator:
+    first = problem.train.encoded.templates[0]
+    packs = first.observed and not (first.postselect or problem.backend.exact)
+    return ByProbes(PackedShift if packs else Shift, problem)
+
+
 DIFFERENTIATORS: dict[str, Callable[[Problem], Differentiator]] = {
     "adam": _exactly,
     "gd": _exactly,
     "spsa": lambda problem: ByProbes(CentredSpsa if problem.objective.centred else Spsa, problem),
     "spsa-classic": partial(ClassicSpsa, Spsa),
-    "shift": partial(ByProbes, Shift),
+    "shift": _by_shifts,
 }
 
 
 def optimizer_name(given: Any, problem: Problem) -> str:
     """An optax optimiser gets the gradients of the backend's default one."""
-    name = "adam" if problem.backend.exact else "spsa"
+    # One circuit has no rows over which the noise of SPSA's choices could average out.
+    on_shots = "shift" if isinstance(problem.model, VariationalModel) else "spsa"
+    name = "adam" if problem.backend.exact else on_shots
     if _is_optax(given):
         return name
     name = given or problem.model.defaults.get("optimizer", name)
@@ -55,12 +66,14 @@ def optimizer_name(given: Any, problem: Problem) -> str:
     return name
 
 
-def update_rule(given: Any, plan: Plan) -> Rule:
+def update_rule(given: Any, plan: Plan, problem: Problem | None = None) -> Rule:
     if _is_optax(given):
         import_in_turn("qexec.training.optax_rule")
         from qexec.training.optax_rule import optax_rule
 
         return optax_rule(given)
+    if problem and isinstance(problem.model, VariationalModel):
+        return minimum_rule(update_rule(given, plan), problem, plan)
     if plan.optimizer == "gd":
         return descent(plan.learning_rate)
     if plan.optimizer == "spsa-classic":
