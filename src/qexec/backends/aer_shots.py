@@ -53,7 +53,7 @@ class AerCircuit:
     ) -> Samples:
         circuit, options = self._prepared(noise)
         alone = len(rows) == 1 and self._size > FEW_QUBITS_SHOT_BY_SHOT
-        seen: list[tuple[int, str, int]] = []
+        seen: list[Any] = []
         for part in row_blocks(shots, shots if alone else _MOST_SHOTS_PER_SEED):
             seed, size = int(generator.integers(1 << 62)), part.stop - part.start
             results = run_rows(circuit, radians, shots=size, seed_simulator=seed, **options)

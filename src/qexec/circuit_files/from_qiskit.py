@@ -95,7 +95,7 @@ class _Builder:
             self.add_block(op.body if isinstance(op, qk.BoxOp) else _parts(op), places, truth)
 
     def _add_branches(self, op: Any, places: list[Any], units: _Units, truth: Truth) -> None:
-        start, tested = len(self._written), set()
+        start, tested = len(self._written), set[Bit]()
         for test, block in _branches(op, units):
             self.add_block(block, places, logic.both(truth, test))
             truth, tested = logic.both(truth, logic.negated(test)), tested | logic.bits_of(test)

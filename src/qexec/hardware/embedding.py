@@ -14,7 +14,7 @@ _MOST_STEPS, _MOST_CANDIDATES = 1_000_000, 2_000
 
 def embedding(demand: Demand, errors: ErrorRates) -> Layout | None:
     """The best of the first ways in which the circuit's pairs are found among the couplers."""
-    size, pairs = len(demand.pulses), [pair for pair, _ in demand.pairs]
+    size, pairs = len(demand.pulses), [(a, b) for (a, b), _ in demand.pairs]
     if size < _LEAST_QUBITS or not pairs:
         return None
     wanted = rustworkx.PyGraph()

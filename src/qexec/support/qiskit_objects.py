@@ -37,7 +37,7 @@ def by_name(values: Mapping[Any, Any]) -> dict[str, Any]:
     """One value under each symbol's name. A key for several symbols has as many values."""
     named: dict[str, Any] = {}
     for key, given in values.items():
-        names, is_list = names_of(key), isinstance(given, Iterable) and getattr(given, "ndim", 1)
+        names, is_list = names_of(key), isinstance(given, Iterable) and getattr(given, "ndim", True)
         parts = list(given) if is_several(key) and is_list else [given]
         if len(parts) != len(names):
             raise InputError(f"Give {len(names)} values for {listing(names)}, one for each.")
