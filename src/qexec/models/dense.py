@@ -20,7 +20,7 @@ from qexec.support.products import product
 
 _LEAST_LAYERS, _MOST_LAYERS = 6, 20
 _LAYERS_PER_ROOT_ROW = 0.9
-_FIRST_BIASES, _FIRST_SLOPES = 0.3, 0.03
+_FIRST_BIASES, _FIRST_SLOPES = 0.45, 0.03
 # Below this length of a feature's slopes, the penalty grows like the length and not its square,
 # which drives useless features out. Near zero it is rounded off.
 _SPARSE_BELOW, _ROUNDED_BELOW = 0.09, 0.017
@@ -33,6 +33,7 @@ class DenseModel(TableModel):
 
     kind = "dense"
     schema = StoredDense
+    probed_pace = 0.5
     qubits: int
     layers: int
     n_readout: int
@@ -49,22 +50,23 @@ class DenseModel(TableModel):
         # Many rows for each feature can fix a finer boundary, which takes depth.
         rows = len(train) if train.weights is None else train.weights.sum()
         wanted = _LAYERS_PER_ROOT_ROW * (rows / train.inputs.shape[1]) ** 0.5
-        layers = options.get("layers") or round(np.clip(wanted, _LEAST_LAYERS, _MOST_LAYERS))
+        least = max(_LEAST_LAYERS, 2 + 2 * n_readout)
+        layers = options.get("layers") or round(np.clip(wanted, least, _MOST_LAYERS))
         return cls(qubits, layers, n_readout, scaling)
 
     @cached_property
     def template(self) -> Template:  # type: ignore[override]
-        """Layers of Ry, Rz and a chain of CZ, without the gates that cannot reach the readout."""
+        """Layers of Ry, Rz and a chain of CX, without the gates that cannot reach the readout."""
         n, gates = self.qubits, []
         check_limit(4 * n * self.layers, MAX_GATES, "gates")
         for to_come in reversed(range(self.layers)):
-            # Each later layer carries a qubit's influence one place along the chain. Rz and CZ
-            # are diagonal, so they matter only on a qubit that is turned again.
+            # Each later layer carries a qubit's influence one place along the chain. Rz matters
+            # only on a qubit that is turned again.
             turned, again = (min(self.n_readout + each, n) for each in (to_come, to_come - 1))
             gates += [Gate("Ry", (q,), (None,)) for q in range(turned)]
             if to_come:
                 gates += [Gate("Rz", (q,), (None,)) for q in range(again)]
-                gates += [Gate("CZ", (q, q + 1)) for at in (0, 1) for q in range(at, turned - 1, 2)]
+                gates += [Gate("CX", (q + 1, q)) for at in (0, 1) for q in range(at, turned - 1, 2)]
                 gates.append(Gate("Barrier", tuple(range(n))))
         template = Template(n, tuple(gates), tuple(range(self.n_readout)), barriers_hold=False)
         check_limit(template.n_slots * (1 + self.n_features), MAX_WEIGHTS, "weights")

@@ -47,6 +47,8 @@ class Model(ABC):
     def defaults(self) -> Mapping[str, Any]:
         """Training options in place of the usual ones, for their optimiser or else for adam."""
         return {}
+    probed_pace: ClassVar[float] = 1
+    """The share of the usual learning rate that it bears where probes give the gradient."""
 
     @abstractmethod
     def initial_weights(self, generator: np.random.Generator) -> Floats: ...

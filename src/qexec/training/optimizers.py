@@ -20,6 +20,7 @@ from qexec.training.minimum_settings import minimum_rule
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 from qexec.training.updates import Rule, adam, descent
+from qexec.training.whitening import whitened
 
 
 def _exactly(problem: Problem) -> Differentiator:
@@ -80,7 +81,8 @@ def update_rule(given: Any, plan: Plan, problem: Problem | None = None) -> Rule:
         return calibrated_gains(plan.learning_rate)
     # Noisy gradients need their steps to shrink sooner, and gain less from momentum.
     decay_steps, momentum = (200, 0.9) if plan.optimizer == "adam" else (20, 0.8)
-    return adam(plan.learning_rate, decay_steps, momentum)
+    rule = adam(plan.learning_rate, decay_steps, momentum)
+    return rule if problem is None else whitened(rule, problem.model, problem.train)
 
 
 def _is_optax(given: Any) -> bool:

@@ -19,6 +19,7 @@ from qexec.support.products import product
 from qexec.support.randomness import Key
 from qexec.training.problem import Split
 from qexec.training.updates import adam
+from qexec.training.whitening import whitened
 
 _STRENGTHS = 1e-4 * 4.0 ** np.arange(8)
 """For a cost whose slopes in the outcomes span 1, as those of the Hamming cost do."""
@@ -98,6 +99,7 @@ class _Search:
         starts = np.float32([self.model.initial_weights(generator) for _ in range(_FOLDS)])
         tables = starts.reshape(_FOLDS, 1, n_angles, -1).repeat(len(self.strengths), 1)
         rule = adam(_RATE / max(n_angles, 8) ** 0.5, _DECAY_STEPS, _MOMENTUM)
+        rule = whitened(rule, self.model, self.train)
         state, average = rule.init(tables), tables.copy()
         own = [np.flatnonzero(self.folds != fold) for fold in range(_FOLDS)]
         size = min(_ROWS_PER_STEP, len(weights))
