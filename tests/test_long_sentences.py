@@ -154,5 +154,5 @@ def test_a_circuit_whose_post_selection_is_built_to_pass_is_not_hopeless():
     assert qexec.train(rows, [0, 1], shots=16, dry_run=True, **options).shots
     for qubit in range(1, 13):
         circuit.H(qubit)
-    with pytest.raises(InputError, match="hopeless.*shots=409[67] "):
+    with pytest.raises(InputError, match=r"hopeless.*shots=409[67] "):
         qexec.train(rows, [0, 1], shots=16, **options)
