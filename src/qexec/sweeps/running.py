@@ -19,6 +19,7 @@ from qexec.options.keywords import FitKeywords, SweepKeywords
 from qexec.options.parsing import only, parse_keywords
 from qexec.support.facts import shown_briefly
 from qexec.support.imports import import_in_turn
+from qexec.support.qiskit_objects import is_qiskit
 from qexec.sweeps.digest import digest
 from qexec.sweeps.grid import grid_of, on_simulators
 from qexec.sweeps.recipe import Recipe, loaded_arguments
@@ -50,7 +51,7 @@ class Sweep(NamedTuple):
     def facts(self) -> dict[str, Any]:
         """The figures worth printing: each setting's median score, and where to find more."""
         medians = {
-            " ".join(f"{name}={value}" for name, value in row["setting"].items())[:60]
+            " ".join(f"{name}={_brief(value)}" for name, value in row["setting"].items())[:60]
             or ("R2" if "test_r2" in row else "accuracy"): figure["median"]
             for row in self.table
             for score in ("accuracy", "r2")
@@ -58,6 +59,11 @@ class Sweep(NamedTuple):
         }
         counts = {name: len(getattr(self, name)) or None for name in ("runs", "capped", "failed")}
         return medians | counts | {"report": self.report}
+
+
+def _brief(value: Any) -> Any:
+    """A Qiskit circuit would print as its drawing."""
+    return value.name if is_qiskit(value, "QuantumCircuit") else value
 
 
 @overload
