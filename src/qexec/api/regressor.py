@@ -18,7 +18,7 @@ from qexec.formats.model_file import ModelFile, RegressorFile
 from qexec.formats.schema import require
 from qexec.measurements.tally import Tally
 from qexec.objectives.objective import Objective
-from qexec.objectives.regression import TargetScaling, mean_z, squared_error
+from qexec.objectives.regression import TargetScaling, mean_z, squared_error, z_noise
 from qexec.objectives.scores import number_scores
 from qexec.options.describing import documented
 from qexec.options.keywords import InferKeywords, PredictKeywords
@@ -27,7 +27,7 @@ from qexec.support.arrays import Array, Floats
 from qexec.support.facts import shown_briefly
 
 _COST = "squared-error"
-_SCORES = "r2", "rmse", "mae"
+_SCORES = "r2", "rmse", "mae", "unbiased_r2"
 
 
 @shown_briefly(
@@ -93,6 +93,7 @@ class Regressor(Predictor[Estimates, RegressionEvaluation]):
             "cost": summary["cost"],
             "train R2": summary["train_r2"],
             "test R2": summary["test_r2"],
+            "less shot noise": summary[f"{split}_unbiased_r2"] if summary["shots"] else None,
             "ridge regression": summary.get("baseline_r2"),
             f"{split} RMSE": summary[f"{split}_rmse"],
             f"{split} MAE": summary[f"{split}_mae"],
@@ -113,10 +114,13 @@ class Regressor(Predictor[Estimates, RegressionEvaluation]):
         self, scored: Scored, objective: Objective, backend: str, spent: Usage
     ) -> RegressionEvaluation:
         split, tally = scored
+        scores = number_scores(split.targets, mean_z(tally), split.weights, self.scaling.reach)
+        variance = split.mean((split.targets - split.mean(split.targets)) ** 2)
         return RegressionEvaluation(
             backend,
             len(split.targets),
-            *number_scores(split.targets, mean_z(tally), split.weights, self.scaling.reach),
+            *scores,
+            None if scores.r2 is None else scores.r2 + split.mean(z_noise(tally)) / variance,
             split.mean(objective.costs(tally, split.targets)),
             *survival_of(tally),
             *astuple(spent)[:4],

@@ -169,7 +169,7 @@ def printed_scores(scores: Mapping[str, Any], prefix: str = "") -> dict[str, Any
 @shown_briefly(lambda scores: scores.facts)
 @dataclass(frozen=True)
 class RegressionEvaluation:
-    """A regressor's scores on labelled rows. All but the cost include the noise of any shots."""
+    """A regressor's scores on labelled rows. `r2`, `rmse` and `mae` include any shot noise."""
 
     backend: str
     """The backend's name."""
@@ -181,6 +181,8 @@ class RegressionEvaluation:
     """The root of the mean squared error, in the target's units."""
     mae: float
     """The mean absolute error."""
+    unbiased_r2: float | None
+    """With the shot noise taken out: an estimate of what endless shots would score."""
     cost: float
     """The mean squared error over the training targets' variance, without bias on shots."""
     survival: float
@@ -196,9 +198,9 @@ class RegressionEvaluation:
     @property
     def facts(self) -> dict[str, Any]:
         """The figures worth printing."""
-        return {
-            k.upper() if k in ("r2", "rmse", "mae") else k: v for k, v in _unusual(self).items()
-        }
+        names = {"r2": "R2", "rmse": "RMSE", "mae": "MAE", "unbiased_r2": "R2 less shot noise"}
+        shown = _unusual(self, *["unbiased_r2"] * (not self.shots))
+        return {names.get(name, name): value for name, value in shown.items()}
 
 
 def survival_of(tally: Tally) -> tuple[float, int]:

@@ -77,6 +77,13 @@ def mean_z(tally: Tally) -> Floats:
     return np.asarray(zeros - ones)
 
 
+def z_noise(tally: Tally) -> Floats:
+    """What shot noise adds to the square of each row's error in Z, where two shots tell that."""
+    decoding = MeanBit.of(tally.counts.shape[1])
+    noise = -2 * squared_distance(decoding, tally, decoding.shares(tally))
+    return np.asarray(noise, float).clip(min=0)
+
+
 def _tame(targets: Floats) -> Array:
     """Which targets lie near the rest. However few they are, one at each end may not."""
     ordered, tail = np.sort(targets), max(int(_TAIL * len(targets)), int(len(targets) >= 8))

@@ -17,7 +17,7 @@ from qexec.support.limits import MAX_SHOTS
 from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
 from qexec.training.minimum_settings import minimum_plan
 from qexec.training.plan import Plan
-from qexec.training.problem import Problem
+from qexec.training.problem import Problem, Split
 
 _EXACT_STEPS = 600
 _MOST_ROWS = 1024
@@ -28,7 +28,8 @@ _PAIRS_PER_ANGLE = 48
 _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
 _FINE_TUNING = 0.25
 # A number must be hit more closely than a class, both in training and in scoring.
-_CENTRED_RATE, _CENTRED_DIRECTIONS, _CENTRED_SCORING = 1 / 3, 16, 4
+_CENTRED_RATE, _CENTRED_DIRECTIONS = 1 / 3, 16
+_LOST_R2, _FINER_SCORING = 0.005, (4, 16)
 
 
 def default_plan(
@@ -135,8 +136,16 @@ def _for_probes(
         return plan
     # With the job that scores the model, a run takes from 60 to 300 jobs.
     steps, scoring = int(np.interp(angles, (11, 20), (59, 299))), max(256, math.ceil(64 / survival))
-    scoring *= _CENTRED_SCORING if problem.objective.centred else 1
+    if problem.objective.centred:
+        scoring = _for_numbers(problem.train, scoring, steps * executions)
     return replace(plan, steps=steps, shots=shots, eval_shots=scoring, validation_interval=5)
+
+
+def _for_numbers(train: Split, usual: int, training_shots: int) -> int:
+    """Scoring shots whose noise takes little from R², if they cost under a third of training."""
+    variance = max(np.var(train.targets.clip(-1, 1)), 1e-9)  # Of Z. One shot's is up to 1.
+    wanted = min(1 / _LOST_R2 / variance / 256, training_shots / 3 / len(train.targets) / usual)
+    return usual * round(np.clip(wanted, *_FINER_SCORING))
 
 
 def _refuse_unused(name: str, given: dict[str, Any], problem: Problem) -> None:
