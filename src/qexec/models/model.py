@@ -42,13 +42,13 @@ class Model(ABC):
     """Names the class in a model file."""
     schema: ClassVar[type[Schema]]
     """What that file holds of it."""
+    probed_pace: ClassVar[float] = 1
+    """The share of the usual learning rate that it bears where probes give the gradient."""
 
     @property
     def defaults(self) -> Mapping[str, Any]:
         """Training options in place of the usual ones, for their optimiser or else for adam."""
         return {}
-    probed_pace: ClassVar[float] = 1
-    """The share of the usual learning rate that it bears where probes give the gradient."""
 
     @abstractmethod
     def initial_weights(self, generator: np.random.Generator) -> Floats: ...
