@@ -107,6 +107,7 @@ def finish(
                 "confusion": scores.confusion,
                 "survival": survival,
                 "provenance": origin,
+                "doubt": scores.doubt,
             }
             folder.write_results(ResultsFile(summary=summary, **kept))
             trainer.save()  # After the results, or a kill between them would pay for scoring twice.

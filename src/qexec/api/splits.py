@@ -142,7 +142,7 @@ def sample_for_pictures(train: Dataset, classes: tuple[Label, ...]) -> dict[str,
     """The little of the raw data that a report draws."""
     if train.kind == "sentences":
         return {"sentences": [s for s in train.inputs[:_SAMPLE_SENTENCES] if isinstance(s, str)]}
-    if train.inputs.shape[1] != 2 or train.indicators:
+    if train.inputs.shape[1] not in ((2,) if classes else (1, 2)) or train.indicators:
         return {}
     some = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLE_ROWS)).astype(int))
     if not classes:

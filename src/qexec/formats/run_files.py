@@ -104,6 +104,8 @@ class ResultsFile(Schema):
     confusion: dict[str, list[list[NonNegativeInt]]]
     survival: list[float]
     provenance: Provenance | None = None
+    doubt: str | None = None
+    """The warning that the model does no better than a guess."""
 
 
 RESULTS_MIGRATIONS: dict[int, Migration] = {
