@@ -21,6 +21,7 @@ from qexec.errors import InputError, listing
 from qexec.formats.run_files import RunFile
 from qexec.options.keywords import FitKeywords
 from qexec.support.arrays import Floats
+from qexec.support.display import say
 from qexec.support.qiskit_objects import by_name
 from qexec.training.defaults import default_plan
 from qexec.training.loop import Trainer
@@ -51,6 +52,8 @@ class Beginning(NamedTuple):
     began: float
     dry_run: bool
     fine_tuning: bool
+    notes: Sequence[str] = ()
+    """Shown once the options have proved usable, so that a slip in them is one line."""
 
 
 def begin(
@@ -61,12 +64,14 @@ def begin(
     baseline: Callable[[], dict[str, Any]] = dict,
 ) -> Run[_Trained] | Forecast:
     """Plan the run and, unless it is a dry one, take it to its end."""
-    options, given, folder, about, began, dry_run, fine_tuning = call
+    options, given, folder, about, began, dry_run, fine_tuning, notes = call
     name, known = secrets.token_hex(8), about.get("known", {})
     with open_problem(trained, splits, options, folder, name, None, None, sources) as problem:
         optimizer = optimizer_name(options.get("optimizer"), problem)
         fitter = fitter_for(optimizer, problem, splits, options)
         plan = fitter.fitted(default_plan(optimizer, fitter.differentiator, options, fine_tuning))
+        for note in notes if given.get("progress") else ():
+            say(note)
         if dry_run:
             forecast = fitter.forecast(plan)
             return replace(forecast, details=forecast.details | known)

@@ -10,7 +10,7 @@ from qexec.datasets import builtin
 from qexec.datasets.coding import Coding
 from qexec.datasets.columns import Columns
 from qexec.datasets.dataset import Dataset, Label
-from qexec.datasets.description import as_text, describe, warn_of_left_out
+from qexec.datasets.description import describe, warn_of_left_out
 from qexec.datasets.labels import class_indices, find_classes
 from qexec.datasets.loading import load_dataset
 from qexec.datasets.splitting import hold_out
@@ -19,7 +19,6 @@ from qexec.errors import InputError
 from qexec.options.keywords import FitKeywords, LabelKeywords, SourceKeywords
 from qexec.options.parsing import only
 from qexec.support.arrays import Ints
-from qexec.support.display import say
 from qexec.support.randomness import Key
 
 _HELD_OUT = 0.2
@@ -67,9 +66,9 @@ class Loaded(NamedTuple):
 
 
 def load_splits(
-    sources: Sources, options: FitKeywords, start: AnyPredictor | None, aloud: bool
+    sources: Sources, options: FitKeywords, start: AnyPredictor | None, shown: bool
 ) -> Loaded:
-    """With `aloud`, what was read goes to standard error."""
+    """Unless what was read will be `shown`, columns that are left out raise a warning."""
     data, splits = sources.data, {}
     if sources.is_builtin:
         data, splits["test"] = builtin.dataset(data)
@@ -79,10 +78,8 @@ def load_splits(
         data, sources.labels, expected=known, weights=sources.sample_weight, **reading
     )
     classes = start.columns.classes if start else () if numeric else find_classes(train)
-    read = describe(train, classes) | {"held_out": {}}
-    if aloud:
-        say(as_text(read))
-    elif not isinstance(data, Dataset):
+    read = describe(train, classes)
+    if not (shown or isinstance(data, Dataset)):
         warn_of_left_out(train)
     expected = known or Columns.of(train, classes)
     reading |= {"features": None, "drop": None, "text": None}  # They are now in `expected`.
@@ -105,8 +102,6 @@ def load_splits(
             if name == "validation" and not len(held):
                 raise InputError(f"{total} rows are too few to validate on. Add --validation FILE.")
             read["held_out"][name] = len(held)
-            if aloud:
-                say(f"No --{name}: held out a stratified {len(held):,} of {total:,} rows.")
             splits |= {name: held} if len(held) else {}
     return Loaded({"train": train} | splits, classes, read)
 

@@ -20,6 +20,7 @@ from qexec.api.trained import Trained
 from qexec.budget.forecast import Forecast
 from qexec.datasets.builtin import builtin_model_options
 from qexec.datasets.dataset import Dataset, Label
+from qexec.datasets.description import as_text
 from qexec.errors import InputError, listing
 from qexec.models.model import QuantumModel
 from qexec.models.own_circuit import CircuitModel
@@ -27,7 +28,6 @@ from qexec.models.registry import build_model, refuse_model_options
 from qexec.options.describing import documented
 from qexec.options.keywords import GIVEN_AGAIN, FitKeywords, RegressionKeywords, TrainKeywords
 from qexec.options.parsing import only, parse_keywords
-from qexec.support.display import say
 from qexec.support.randomness import Key
 from qexec.training.problem import Split
 
@@ -73,8 +73,7 @@ def train(
     """
     began, given = time.monotonic(), parse_keywords(TrainKeywords, keywords)
     options, init = only(FitKeywords, given), given.get("init")
-    sources, note = Sources.of(data, labels, given), say if given.get("progress") else _ignore
-    start = _trained_start(init, options)
+    sources, start = Sources.of(data, labels, given), _trained_start(init, options)
     with new_folder(given, sources.name, dry_run) as folder:
         loaded = load_splits(sources, options, start, bool(given.get("progress")))
         (coding, datasets), classes = loaded.coded(start), loaded.classes
@@ -85,8 +84,9 @@ def train(
         )
         predictor = for_training(predictor, datasets["train"], options)
         predictor = replace(predictor, options={}, split_seed=split_seed(options, start))
+        notes = [as_text(loaded.read)]
         if isinstance(model := predictor.model, CircuitModel):
-            note(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
+            notes.append(f"Inputs: {listing(model.inputs)}. Trained: {listing(model.trained)}.")
         splits = {name: _encode(predictor, dataset) for name, dataset in datasets.items()}
         trains = not dry_run and options.get("steps") != 0
         predictor = with_penalty(predictor, splits["train"], options, trains)
@@ -97,13 +97,9 @@ def train(
             "init": name_of_start(init),
             "known": {"data": loaded.read},
         }
-        call = Beginning(options, given, folder, about, began, dry_run, fine_tuning=bool(start))
+        call = Beginning(options, given, folder, about, began, dry_run, bool(start), notes)
         baseline = partial(baseline_scores, predictor, datasets, splits)
         return begin(predictor, splits, call, [*datasets.values()], baseline)
-
-
-def _ignore(message: str) -> None:
-    pass
 
 
 def _trained_start(init: Any, options: FitKeywords) -> AnyPredictor | None:

@@ -88,7 +88,7 @@ class Dataset:
 
     def take(self, rows: Ints) -> "Dataset":
         inputs = self.inputs[rows] if self.kind == "table" else [self.inputs[row] for row in rows]
-        by_row = self.labels, self.lines, self.weights
+        by_row: tuple[Any, ...] = self.labels, self.lines, self.weights
         labels, lines, weights = (None if a is None else a[rows] for a in by_row)
         return replace(self, inputs=inputs, labels=labels, lines=lines, weights=weights)
 

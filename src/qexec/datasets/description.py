@@ -37,13 +37,16 @@ def describe(data: Dataset, classes: Sequence[Label]) -> dict[str, Any]:
             {"name": data.feature_name(at) if named else "sentence", "kind": "text", "missing": 0}
             for at in range(len(cells))
         ]
-    sizes = np.bincount(class_indices(data, classes), minlength=len(classes)) if classes else []
+    sizes: Any = (
+        np.bincount(class_indices(data, classes), minlength=len(classes)) if classes else []
+    )
     targets = None if classes else numeric_targets(data)
     return {
         "source": data.source,
         "encoding": data.encoding,
         "rows": len(data),
         "rows_left_out": data.rows_left_out,
+        "held_out": {},
         "label": data.label_name or _place_of_label(data),
         "classes": [{"label": c, "rows": int(n)} for c, n in zip(classes, sizes, strict=True)],
         "range": None if targets is None else [float(targets.min()), float(targets.max())],
@@ -72,8 +75,12 @@ def as_text(read: Mapping[str, Any]) -> str:
         "left out": _joined([f"{c['name']!r} ({c['reason']})" for c in read["left_out"]]),
         "example": f"{listing(example['inputs'], _MOST_SHOWN)} -> {example['label']!r}",
     }
-    facts = (f"\n  {name:<8}  {text}" for name, text in lines.items() if text)
-    return printable(f"Read {rows}{_in_brackets(read['encoding'], skipped)}.{''.join(facts)}")
+    facts = [f"  {name:<8}  {text}" for name, text in lines.items() if text]
+    held = [
+        f"No --{name}: held out a stratified {n:,} rows." for name, n in read["held_out"].items()
+    ]
+    first = f"Read {rows}{_in_brackets(read['encoding'], skipped)}."
+    return printable("\n".join([first, *facts, *held]))
 
 
 def warn_of_left_out(data: Dataset) -> None:

@@ -47,7 +47,7 @@ class Column:
             codes = np.fromiter(map(seen.__getitem__, texts), int, len(self.cells))
             return [text.strip() for text in seen], codes
         coded = self.cells.dictionary_encode()
-        return [text.strip() for text in coded.dictionary.tolist()], np.from_dlpack(coded.indices)
+        return [text.strip() for text in coded.dictionary.tolist()], _array(coded.indices)
 
     @cached_property
     def plain(self) -> Floats | None:
@@ -55,7 +55,7 @@ class Column:
         with suppress(ValueError, TypeError, OverflowError):
             if not isinstance(self.cells, np.ndarray):
                 self.cells[:SAMPLED].cast("float64")  # Failing is slow, so fail on a few.
-                return np.from_dlpack(self.cells.cast("float64"))
+                return np.asarray(_array(self.cells.cast("float64")))
             if self.cells.dtype.kind in "biuf" or str not in set(map(type, self.cells)):
                 return np.asarray(self.cells, float)
         return None
@@ -160,6 +160,11 @@ class Table:
         return any(any(map(cells.shows_decimal_comma, c.sample)) for c in doubtful) or any(
             any(map(cells.shows_decimal_comma, c.distinct[0])) for c in doubtful
         )
+
+
+def _array(numbers: Any) -> Any:
+    """Arrow's own conversion would import pandas."""
+    return np.from_dlpack(numbers)
 
 
 def _are_categories(values: list[str], codes: Ints) -> bool:

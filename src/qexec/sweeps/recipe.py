@@ -15,9 +15,11 @@ from qexec.api.splits import Sources, load_splits
 from qexec.api.starting import train
 from qexec.backends.cluster import is_cancelled
 from qexec.budget.forecast import Forecast
+from qexec.datasets.description import as_text
 from qexec.errors import BudgetError, ExecutionError, InputError
 from qexec.options.keywords import FitKeywords
 from qexec.support.arrays import jax_uses_float64
+from qexec.support.display import say
 from qexec.support.files import write_atomically
 from qexec.support.imports import import_in_turn
 from qexec.support.limits import MAX_MODEL_BYTES, check_limit
@@ -36,8 +38,14 @@ def loaded_arguments(
         start = load_trained(init, options.get("angles"))
         init = Path(init, MODEL_FILE) if Path(init).is_dir() else init
     start = start if isinstance(start, Predictor) else None
-    splits, *_ = load_splits(sources, {"holdout": 0, "task": options.get("task")}, start, aloud)
-    given = {name: splits[name] for name in ("test", "validation") if name in splits}
+    splits, _, read = load_splits(
+        sources, {"holdout": 0, "task": options.get("task")}, start, aloud
+    )
+    if aloud:
+        say(as_text(read))
+    given: dict[str, Any] = {
+        name: splits[name] for name in ("test", "validation") if name in splits
+    }
     if sources.is_builtin and sources.test is None:
         del given["test"]
     if sources.is_builtin and sources.sample_weight is not None:
