@@ -198,9 +198,7 @@ def test_an_angle_function_and_sentences():
         qexec.dataset("food-it").train.labels,
     )
     stars = np.where(classes == classes[0], 4.5, 1.5)
-    assert (
-        qexec.train(sentences[:8], stars[:8], reader="stairs", **options).summary["train_r2"] > 0.8
-    )
+    assert qexec.train(sentences[:8], stars[:8], **options).summary["train_r2"] > 0.8
 
 
 @pytest.mark.parametrize(

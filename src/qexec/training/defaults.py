@@ -110,7 +110,7 @@ def _for_probes(
     executions = 2 * pairs * shots
     batch, directions, perturbation = min(pairs, len(problem.train.targets)), 1, 0.0
     if name != "spsa-classic":
-        pace = problem.model.probed_pace * (_CENTRED_RATE if problem.objective.centred else 1)
+        pace = min(problem.model.probed_pace, _CENTRED_RATE if problem.objective.centred else 1)
         plan = replace(plan, learning_rate=plan.learning_rate * pace)
     if name == "spsa" and problem.objective.centred:
         # Near the fit a row's error is small, and takes many shots to tell from noise.
