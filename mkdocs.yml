@@ -11,6 +11,8 @@ nav:
   - Home: index.md
   - Using it:
       - training.md
+      - regression.md
+      - scores.md
       - own-circuits.md
       - qiskit.md
       - pennylane.md

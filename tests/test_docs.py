@@ -11,6 +11,8 @@ PAGES = sorted(page for folder in FOLDERS for page in (ROOT / folder).glob("*.md
 RUNNABLE = (
     "README.md",
     "docs/training.md",
+    "docs/regression.md",
+    "docs/scores.md",
     "docs/own-circuits.md",
     "docs/qiskit.md",
     "docs/samples.md",

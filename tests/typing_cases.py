@@ -24,3 +24,11 @@ assert_type(qexec.load("runs/donut").infer("donut", dry_run=True), qexec.Forecas
 assert_type(qexec.run(Circuit(1), shots=5), qexec.Result)
 assert_type(qexec.check(run, "donut"), qexec.Agreement)
 assert_type(qexec.sweep("donut", vary={"layers": [2, 4]}), qexec.Sweep)
+
+fitted = qexec.train([[0.0], [1.0]], [0.5, 1.5], task="regression")
+assert_type(fitted, qexec.Run[qexec.Regressor])
+assert_type(qexec.resume(fitted).model.infer([[0.5]]), qexec.Estimates)
+assert_type(qexec.load("runs/a", task="regression").evaluate("a.csv"), qexec.RegressionEvaluation)
+assert_type(qexec.load(fitted), qexec.Regressor)
+assert_type(qexec.train("donut", task="classification").model, qexec.Classifier)
+qexec.QuantumRegressor(class_weight="balanced")  # type: ignore[call-arg]
