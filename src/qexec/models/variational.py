@@ -19,7 +19,7 @@ from qexec.support.arrays import Array, Floats, Ints
 
 _NO_INPUTS = np.zeros((1, 0))
 # In half-turns. Near the identity gradients are large, and exactly there they often vanish.
-_FIRST_SPREAD = 0.1
+_FIRST_SPREAD = 0.03
 
 
 @dataclass(frozen=True, eq=False)

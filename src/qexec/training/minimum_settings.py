@@ -26,7 +26,8 @@ _EXACT_STEPS = 1000
 _SHOTS, _SHOTS_PER_SETTING, _SCORING_SHOTS = 512, 32, 32_768
 # In half-turns of the gates.
 _RATES = {"adam": 0.05, "spsa": 0.1, "spsa-classic": 0.05, "shift": 0.1}
-_ENERGY_RATE, _MOMENTUM, _DECAY_STEPS, _STEEP = 0.5, 0.75, 8, 0.05
+_ENERGY_RATE, _MOMENTUM, _STEEP = 1.0, 0.75, 0.1
+_DECAY_STEPS, _DECAY, _AVERAGING = 2.5, 0.6, 14
 _DESCENT_RATE = 0.4
 _FINE_TUNING = 0.25
 
@@ -44,7 +45,7 @@ def minimum_plan(name: str, problem: Problem, given: dict[str, Any], fine_tuning
         rate = unit * (_ENERGY_RATE if _follows_energy(name, problem) else _RATES[name])
     rate *= _FINE_TUNING if fine_tuning and name != "gd" else 1
     averages = name != "gd" and isinstance(given.get("optimizer", name), str)
-    plan = Plan(name, _EXACT_STEPS, 1, rate, averaging=8 * averages)
+    plan = Plan(name, _EXACT_STEPS, 1, rate, averaging=_AVERAGING * averages)
     if name == "spsa":
         plan = replace(plan, perturbation=0.5, directions=max(angles // 2, 2))
     elif name == "spsa-classic":
@@ -95,7 +96,7 @@ def _with_momentum(first_rate: float, scales: Floats) -> Rule:
         done, relative = int(state[0]), gradient / scales
         relative /= 1 + np.sqrt(np.mean(relative**2)) / _STEEP
         velocity = _MOMENTUM * state[1] + relative
-        rate = first_rate * (1 + done / _DECAY_STEPS) ** -0.5
+        rate = first_rate * (1 + done / _DECAY_STEPS) ** -_DECAY
         return -rate * (relative + _MOMENTUM * velocity), [np.int32(done + 1), velocity]
 
     return Rule(lambda weights: [np.int32(0), np.zeros_like(weights)], update)
