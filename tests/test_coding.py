@@ -153,6 +153,16 @@ def test_a_symbol_named_after_a_column_never_becomes_a_weight():
         qexec.train(FRAME, label="ripe", circuit=circuit, dry_run=True)
 
 
+def test_listed_inputs_need_not_take_the_indicators():
+    a, b = symbols("a b")
+    circuit = Circuit(1).Ry(symbols("w") * a + b, 0).measure_all()
+    chosen = {"features": "depth,size", "circuit": circuit, "inputs": "b,a"}
+    with pytest.warns(QexecWarning, match="'size missing' cannot reach"):
+        model = qexec.train(FRAME, label="ripe", steps=0, init=[0.5], **chosen).model
+    ones = np.sin(np.pi / 2 * (0.5 * 0.4 + 0.1)) ** 2
+    assert model.predict_proba([{"size": 0.4, "depth": 0.1}])[0, 1] == pytest.approx(ones, abs=1e-6)
+
+
 def test_the_estimators_take_mixed_frames():
     fitted = qexec.QuantumClassifier(steps=60, random_state=0).fit(INPUTS, FRAME.ripe)
     assert fitted.score(INPUTS, FRAME.ripe) == 1

@@ -47,7 +47,11 @@ class CircuitModel(TableModel):
     @classmethod
     def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
         normal = classifying_circuit(options, n_classes)
-        columns = Columns(train.inputs.shape[1], train.feature_names, train.source)
+        width, names = train.inputs.shape[1], train.feature_names
+        listed = len(options.get("inputs") or ())
+        if 0 < listed < width and set(range(listed, width)) <= set(train.indicators):
+            width = listed  # The user's list need not go on to the indicators that coding adds.
+        columns = Columns(width, names and names[:width], train.source)
         from_file = isinstance(options.get("circuit"), str | os.PathLike)
         inputs = input_columns(normal.symbols, columns, options.get("inputs"), from_file)
         trained = in_natural_order(set(normal.symbols) - set(inputs))
