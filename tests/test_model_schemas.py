@@ -22,7 +22,7 @@ SCALING = {"scaling": ["centres", "factors"]}
 TEMPLATE = ["n_qubits", "gates", "readout", "postselect", "n_bits", "barriers_hold"]
 OWN_CIRCUIT = {"template": TEMPLATE, "expressions": None} | SCALING
 TEXT = {
-    "reader": ["name", "model", "lexicon", "guesses", "targets"],
+    "reader": ["name", "model", "lexicon", "guesses", "targets", "rewrite"],
     "outputs": None,
     "vocabulary": ["words", "sizes"],
 }
@@ -31,9 +31,9 @@ KEYS = {
     "circuit": OWN_CIRCUIT | dict.fromkeys(["inputs", "trained"]),
     "function": OWN_CIRCUIT | dict.fromkeys(["symbols", "start"]),
     "sentences": TEXT
-    | dict.fromkeys(["keep_cups", "n_readout"])
+    | dict.fromkeys(["keep_cups", "meaning_size", "pace", "n_readout"])
     | {"ansatz": ["name", "widths", "layers", "fragments"]},
-    "spider": TEXT | dict.fromkeys(["dimensions", "n_classes"]),
+    "spider": TEXT | dict.fromkeys(["dimensions", "n_classes", "real_text", "meaning_size"]),
 }
 
 

@@ -99,12 +99,12 @@ def test_the_parser_finds_the_cheapest_parse_whenever_there_is_one():
     assert parsed > 50
 
 
-def test_the_longest_sentence_may_be_ambiguous_in_every_word():
+def test_a_long_sentence_may_be_ambiguous_in_every_word():
     lexicon = [("buffalo", tag) for tag in ("N", "ADJ", "TV", "RPRON")]
     (diagram,) = read(" ".join(["buffalo"] * 100), lexicon=lexicon)
     assert wiring(diagram.shape).output_type == (SENTENCE,)
-    with pytest.raises(InputError, match="row 0: Too many words in one sentence: 101"):
-        read(" ".join(["buffalo"] * 101), lexicon=lexicon)
+    with pytest.raises(InputError, match="row 0: Too many words in one sentence: 1,001"):
+        read(" ".join(["buffalo"] * 1001), lexicon=lexicon)
     with pytest.raises(InputError, match="row 0: Too many wires"):
         read(" ".join(["buffalo"] * 100), lexicon=[*lexicon, ("buffalo", "CONJ")])
 

@@ -236,7 +236,7 @@ def test_trained_weights_predict_the_same_in_lambeq(lambeq, tmp_path):
         qexec.to_lambeq(ours, theirs)
     assert set(qexec.to_lambeq(ours)) == {s.name for s in theirs.symbols if "pilot" not in s.name}
     for inputs in (diagrams, circuits, list(names)):
-        with pytest.warns(QexecWarning, match="stand-in: 'pilot'\\.$"):
+        with pytest.warns(QexecWarning, match=r"stand-in: 'pilot' \(1 of 9 words, 11.1%\)\.$"):
             np.testing.assert_allclose(ours.predict_proba(inputs), theirs(circuits), atol=1e-5)
 
 
