@@ -14,6 +14,7 @@ nav:
       - regression.md
       - scores.md
       - own-circuits.md
+      - observables.md
       - qiskit.md
       - pennylane.md
       - samples.md

@@ -14,6 +14,7 @@ RUNNABLE = (
     "docs/regression.md",
     "docs/scores.md",
     "docs/own-circuits.md",
+    "docs/observables.md",
     "docs/qiskit.md",
     "docs/samples.md",
     "docs/backends.md",
