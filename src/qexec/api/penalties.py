@@ -1,8 +1,8 @@
-"""Settling the dense model's penalty, before a run takes its first step."""
+"""Settling a model's penalty, before a run takes its first step."""
 
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
@@ -17,14 +17,24 @@ from qexec.support.arrays import Floats, Ints
 from qexec.training.penalty_search import chosen_penalty
 from qexec.training.problem import Split
 
+if TYPE_CHECKING:
+    from qexec.models.word_model import WordModel
+
 _Trained = TypeVar("_Trained", bound=Trained)
 # About the lead in probability that a few hundred shots can tell.
 _CLEAR_LEAD = 0.05
+_FLAT = 0.01
 
 
 def with_penalty(start: _Trained, train: Split, options: FitKeywords, trains: bool) -> _Trained:
     """The strength that is given, or else the model's own, or else one that suits the rows."""
     model, strength = start.model, options.get("penalty")
+    if model.kind == "words":
+        rows = len(train.targets) if train.weights is None else train.weights.sum()
+        # A regression's cost is divided by the targets' variance, and Brier's of two classes by 2.
+        steepness = 1 if isinstance(start, Classifier) else 2 / max(train.targets.var(), _FLAT)
+        words = cast("WordModel", model).penalised(start.weights, rows, steepness, strength)
+        return replace(start, model=words)
     if not isinstance(model, DenseModel):
         if strength is not None:
             raise InputError(f"--penalty does not apply to a {model.kind} model. Leave it out.")

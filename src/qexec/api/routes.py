@@ -39,11 +39,12 @@ class _Route(Enum):
 
 
 _ALL = set(_Route)
+_EXACT = {_Route.EXACT, _Route.OWN_EXACT}
 _IBMQ = {_Route.REHEARSAL, _Route.IBM, _Route.PYTKET_IBM}
 _CHIPS = _IBMQ | {_Route.SNAPSHOT, _Route.LIVE_EMULATION}
 _JOURNALLED = {_Route.IBM, _Route.PYTKET, _Route.PYTKET_IBM}
 _ON_A_DEVICE = "--backend aer or ibmq, and a --device"
-_ON_SHOTS = _ALL - {_Route.EXACT, _Route.OWN_EXACT}, "--shots, or another backend"
+_ON_SHOTS = _ALL - _EXACT, "--shots, or another backend"
 # The routes on which each option acts, and what to tell a user on any other.
 _APPLIES: dict[str, tuple[set[_Route], str]] = {
     "noise_model": ({_Route.NOISE_MODEL}, "--backend aer, and no --device"),
@@ -127,6 +128,13 @@ def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | Non
         chip = _load("hardware.chip").chip_of(live)
         return _load("backends.emulator").Emulator(backend, chip, tiles, style)
     return _load("backends.ibmq").IbmBackend(live, tiles, style, caps, journal)
+
+
+def is_exact(options: ProfileKeywords) -> bool:
+    """Whether these options ask for no shots, which is known without opening anything."""
+    if isinstance(held := options.get("backend"), OpenBackend):
+        return held.exact
+    return _route(options) in _EXACT
 
 
 def _load(module: str) -> Any:

@@ -11,13 +11,15 @@ from qexec.api.baselines import baseline
 from qexec.api.classifier import Classifier
 from qexec.api.predictor import AnyPredictor
 from qexec.api.regressor import Regressor
+from qexec.api.routes import is_exact
 from qexec.datasets.dataset import Dataset, Label
 from qexec.datasets.labels import class_indices
 from qexec.datasets.targets import numeric_targets
 from qexec.datasets.weighting import class_weights
 from qexec.errors import InputError, warn
 from qexec.objectives.regression import TargetScaling
-from qexec.options.keywords import FitKeywords
+from qexec.options.keywords import FitKeywords, ProfileKeywords
+from qexec.options.parsing import only
 from qexec.training.problem import Split
 
 
@@ -44,7 +46,10 @@ class Supervision(NamedTuple):
 
 def for_training(start: AnyPredictor, train: Dataset, options: FitKeywords) -> AnyPredictor:
     """With this run's cost and class weights, which fine-tuning does not inherit."""
-    start = start.with_cost(options.get("cost"))
+    cost = options.get("cost")
+    if cost is None and isinstance(start, Classifier) and is_exact(only(ProfileKeywords, options)):
+        cost = start.model.defaults.get("exact_cost")
+    start = start.with_cost(cost)
     if isinstance(start, Classifier):
         return replace(start, class_weights=_class_weights(train, start.classes, options))
     if options.get("class_weight") is not None:

@@ -19,12 +19,13 @@ _CLASSES = {
     "function": ("own_function", "FunctionModel"),
     "sentences": ("sentence_circuits", "SentenceModel"),
     "variational": ("variational", "VariationalModel"),
+    "words": ("word_model", "WordModel"),
     "spider": ("spider", "SpiderModel"),
 }
 _FOR_REUPLOADING = {"ansatz", "qubits", "layers", "scale"}
 _FOR_DENSE = _FOR_REUPLOADING | {"penalty"}
 _FOR_CIRCUITS = {"circuit", "inputs", "readout", "postselect", "scale", "angles"}
-_FOR_SENTENCES = set(ModelKeywords.__annotations__) - {"qubits", "penalty"} - _FOR_CIRCUITS
+_FOR_SENTENCES = set(ModelKeywords.__annotations__) - {"qubits"} - _FOR_CIRCUITS
 
 
 def model_class(kind: str) -> Any:
@@ -37,9 +38,13 @@ def build_model(train: Dataset, n_classes: int, options: ModelKeywords, start: A
     """`start` is the first weights of an `angles` function, whose form only the user knows."""
     if train.kind == "sentences":
         import_in_turn("qexec.models.text_builder")
+        import_in_turn("qexec.models.word_builder")
         from qexec.models.text_builder import build_text_model
+        from qexec.models.word_builder import build_word_model, word_reader
 
         refuse_model_options(options, _FOR_SENTENCES, "to sentences")
+        if reader := word_reader(train, options):
+            return build_word_model(train, n_classes, options, reader)
         return build_text_model(train, n_classes, options)
     if options.get("circuit") is None and options.get("angles") is None:
         refuse_model_options(options, _FOR_DENSE, "to a table without --circuit")

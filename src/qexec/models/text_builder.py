@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from qexec.datasets.dataset import Dataset
-from qexec.errors import InputError, import_extra
+from qexec.errors import InputError
 from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
 from qexec.models.text_start import started
 from qexec.options.keywords import ModelKeywords
 from qexec.options.parsing import flag
 from qexec.support.limits import check_limit
-from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name
+from qexec.text.ansatz import CUSTOM, MAX_LAYERS, Ansatz, ansatz_name, is_spider
 from qexec.text.assembly import least_width
 from qexec.text.diagram import Diagram, Shape, upright, wiring
 from qexec.text.lambeq_circuits import read_fragment
@@ -37,7 +37,7 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> 
     if len(train) and all(map(is_circuit, train.inputs)):
         return _from_circuits(train, n_classes, options)
     reader = choose_reader(train, options)
-    _is_spider(options)  # Refuses a bad ansatz before a parser is loaded.
+    is_spider(options.get("ansatz"))  # Refuses a bad ansatz before a parser is loaded.
     parsed = reader.parse(train.inputs)
     read = reader.rewriting.apply(parsed)
     if not (outputs := output_types(read)):
@@ -66,7 +66,7 @@ def _wordless_model(
     options: ModelKeywords,
 ) -> TextModel:
     """A model that lacks only its vocabulary."""
-    if _is_spider(options):
+    if is_spider(options.get("ansatz")):
         _refuse(options, (*_SIZES, "keep_cups"), "is for circuits, and the spider ansatz has none")
         dimensions = _dimensions(options.get("ansatz"), outputs, n_classes)
         return SpiderModel(reader, dimensions, outputs, n_classes, _NO_WORDS)
@@ -74,23 +74,6 @@ def _wordless_model(
     n_readout = _enough(ansatz.width(outputs[0]), n_classes)
     return SentenceModel(
         reader, ansatz, bool(options.get("keep_cups")), outputs, n_readout, _NO_WORDS
-    )
-
-
-def _is_spider(options: ModelKeywords) -> bool:
-    given = options.get("ansatz")
-    if given is None or isinstance(given, str):
-        return ansatz_name(given or "iqp") == "spider"
-    lambeq = import_extra("lambeq", "lambeq")
-    if isinstance(given, lambeq.CircuitAnsatz):
-        return False
-    if type(given) is lambeq.SpiderAnsatz and given.max_order == 2 and given.uncurry.left:
-        return True
-    if isinstance(given, type):
-        raise InputError(f"ansatz= is the class {given.__name__}. Give an instance, or a name.")
-    raise InputError(
-        f"This {type(given).__name__} is no ansatz that qexec can use. Give a name, one of "
-        "lambeq's circuit ansaetze, or a SpiderAnsatz with its default settings."
     )
 
 

@@ -185,13 +185,13 @@ class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     scale: bool | None
     """Standardise the features; on for tables, off with your own circuit."""
     penalty: Annotated[Annotated[float, Field(ge=0, le=1e9)] | None, "STRENGTH"]
-    """On the slopes of the dense model; by default from cross-validation, which takes no shots."""
+    """On the dense model's slopes, or on words' angles. The default follows from the data."""
     angles: Callable[..., Any] | None
     """A JAX function from (weights, one row) to the values of the circuit's symbols."""
     ansatz: Annotated[Any, "NAME"]
-    """Tables: dense (default), re-uploading. Sentences: iqp (default), lambeq's others, spider."""
+    """Tables: dense (default), re-uploading. Sentences: one of lambeq's, such as iqp; spider."""
     reader: Annotated[Any, "NAME"]
-    """pregroup, spacy, spiders, cups, stairs or bobcat; chosen by the text."""
+    """sequence (plain text), pregroup (tags), tree, spacy, spiders, cups, stairs or bobcat."""
     reader_model: Annotated[str | None, "NAME"]
     """spaCy's model, or Bobcat's model folder."""
     rewrite: Annotated[Any, "NAME,NAME"]
@@ -204,6 +204,10 @@ class ModelKeywords(ReadoutKeywords, InputKeywords, total=False):
     """Qubits per sentence wire."""
     keep_cups: bool | None
     """Keep the diagram's cups, which costs qubits and shots."""
+    discard: bool | None
+    """Trace out the spare qubits of merging boxes, and so keep every shot; on for tree."""
+    embeddings: Annotated[PathLike | None, "NAME|FILE"]
+    """Pretrained word vectors: a Hugging Face model, or a GloVe or word2vec text file."""
 
 
 class CostKeywords(TypedDict, total=False):

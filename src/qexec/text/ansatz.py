@@ -112,3 +112,20 @@ def ansatz_name(given: str) -> str:
     if plain not in names:
         raise InputError(f"Unknown ansatz {given!r}. Choose from: {', '.join(names.values())}.")
     return names[plain]
+
+
+def is_spider(given: Any) -> bool:
+    """Of a name or a lambeq ansatz. Raises `InputError` for one that qexec cannot use."""
+    if given is None or isinstance(given, str):
+        return ansatz_name(given or "iqp") == "spider"
+    lambeq = import_extra("lambeq", "lambeq")
+    if isinstance(given, lambeq.CircuitAnsatz):
+        return False
+    if type(given) is lambeq.SpiderAnsatz and given.max_order == 2 and given.uncurry.left:
+        return True
+    if isinstance(given, type):
+        raise InputError(f"ansatz= is the class {given.__name__}. Give an instance, or a name.")
+    raise InputError(
+        f"This {type(given).__name__} is no ansatz that qexec can use. Give a name, one of "
+        "lambeq's circuit ansaetze, or a SpiderAnsatz with its default settings."
+    )

@@ -9,7 +9,7 @@ from qexec.support.caching import recalled
 from qexec.support.limits import check_limit
 from qexec.text.diagram import BYTES_PER_BOX, Diagram, Shape, pregroup_shape
 from qexec.text.refusals import attempt
-from qexec.text.tokens import MAX_WORDS
+from qexec.text.tokens import MAX_WORDS, fold
 from qexec.text.types import NOUN, SENTENCE
 
 DEFAULT_MODEL = "en_core_web_sm"
@@ -49,6 +49,19 @@ def read_dependencies(sentences: tuple[str, ...], model: str) -> list[Diagram | 
     return attempt(_diagram, nlp.pipe(documents))
 
 
+@recalled(mebibytes=32)
+def dependency_trees(
+    sentences: tuple[str, ...], model: str
+) -> list[tuple[list[str], tuple[int, ...]]]:
+    """Each sentence's words, in lower case and without punctuation, and the head of each."""
+    nlp, trees = _pipeline(model), []
+    plain = (" ".join(fold(sentence).split()).rstrip(". ") for sentence in sentences)
+    for document in nlp.pipe(_as_one_sentence(nlp.make_doc(sentence)) for sentence in plain):
+        kept = [token for token in document if not token.is_punct]
+        trees.append(([token.text for token in kept], _heads(kept) if kept else ()))
+    return trees
+
+
 @lru_cache(maxsize=2)
 def _pipeline(model: str) -> Any:
     spacy = import_extra("spacy", "lambeq")
@@ -57,7 +70,7 @@ def _pipeline(model: str) -> Any:
         shown = model if model.isidentifier() else "MODEL"
         raise InputError(
             f"spaCy's model {model!r} is not installed. Run: python -m spacy download {shown}\n"
-            "Or train with --lexicon, with tagged words, or with --reader spiders, cups or stairs."
+            "Or train with --lexicon, with tagged words, or with --reader sequence."
         )
     nlp = spacy.load(model, exclude=["ner", "lemmatizer"])
     if "parser" not in nlp.pipe_names:

@@ -56,7 +56,7 @@ def restore_reader(stored: StoredReader) -> Reader:
 
 def store_ansatz(ansatz: Ansatz) -> StoredAnsatz:
     """An ansatz in its stored form, with the circuits fetched so far."""
-    fragments = {key: _store_fragment(fragment) for key, fragment in ansatz.fragments.items()}
+    fragments = {key: store_fragment(fragment) for key, fragment in ansatz.fragments.items()}
     return StoredAnsatz(
         name=ansatz.name, widths=ansatz.widths, layers=ansatz.layers, fragments=fragments
     )
@@ -66,11 +66,11 @@ def restore_ansatz(stored: StoredAnsatz) -> Ansatz:
     """The ansatz that was stored, once checked."""
     require(stored.name in (*ANSATZ_CLASSES, CUSTOM), f"there is no ansatz {stored.name!r}")
     check_limit(stored.layers, MAX_LAYERS, "layers")
-    fragments = {key: _restore_fragment(fragment) for key, fragment in stored.fragments.items()}
+    fragments = {key: restore_fragment(fragment) for key, fragment in stored.fragments.items()}
     return Ansatz(name=stored.name, widths=stored.widths, layers=stored.layers, fragments=fragments)
 
 
-def _store_fragment(fragment: Fragment) -> StoredFragment:
+def store_fragment(fragment: Fragment) -> StoredFragment:
     return StoredFragment(
         n_inputs=fragment.n_inputs,
         n_qubits=fragment.n_qubits,
@@ -81,7 +81,7 @@ def _store_fragment(fragment: Fragment) -> StoredFragment:
     )
 
 
-def _restore_fragment(stored: StoredFragment) -> Fragment:
+def restore_fragment(stored: StoredFragment) -> Fragment:
     return Fragment(
         n_inputs=stored.n_inputs,
         n_qubits=stored.n_qubits,

@@ -16,7 +16,7 @@ from qexec.measurements.tally import Tally
 from qexec.models.model import Encoded, Model, Rows
 from qexec.objectives.objective import Objective
 from qexec.simulation.compiled import Compiled
-from qexec.support.arrays import Array, Floats, Ints
+from qexec.support.arrays import Array, Floats, Ints, pad_to
 from qexec.support.forks import check_jax_usable
 from qexec.support.randomness import Key
 from qexec.training.differentiation import Differentiator, Estimate, ThroughAngles
@@ -35,11 +35,12 @@ class ByAutodiff(ThroughAngles):
         key = None if signature is None else (templates, problem.objective, signature)
         size = sum(len(template.gates) for template in templates)
         fixed = templates, problem.objective, backend
+        self._n_slots = max(template.n_slots for template in templates)
         self._program = Compiled(_in_angles, *fixed, key=key, n_gates=size)
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
         encoded, *known = self._chosen(rows)
-        angles = reduced(self._batch(weights, encoded).angles)
+        angles = pad_to(reduced(self._batch(weights, encoded).angles), self._n_slots, axis=1)
         slopes, *figures = jax.device_get(self._program(angles, encoded.rows.shapes, *known))
         gradient = self.model.pull_back(weights, encoded.rows, np.asarray(slopes, float))
         return Estimate(gradient, *figures)
