@@ -77,12 +77,12 @@ class StoredReuploading(Schema):
 
 class StoredDense(StoredReuploading):
     penalty: Annotated[Number, Field(ge=0)] | None = None
-    ranges: tuple[tuple[Number, Number], ...] = ()
-    """The lowest and highest value of each angle."""
+    ranges: tuple[tuple[Number, Number, Number], ...] = ()
+    """The lowest, mean and highest value of each angle."""
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:
-        require(all(low <= high for low, high in self.ranges), "a range is upside down")
+        require(all(a <= b <= c for a, b, c in self.ranges), "a range is out of order")
         return self
 
 

@@ -14,7 +14,7 @@ from qexec.models.model import Rows
 from qexec.models.scaling import Scaling
 from qexec.models.table_model import TableModel, register_size
 from qexec.options.keywords import ModelKeywords
-from qexec.support.arrays import Array, Floats, is_traced, row_blocks
+from qexec.support.arrays import Array, Floats, is_traced, namespace, row_blocks
 from qexec.support.limits import MAX_GATES, MAX_WEIGHTS, check_limit
 from qexec.support.products import product
 
@@ -25,6 +25,8 @@ _FIRST_BIASES, _FIRST_SLOPES = 0.45, 0.03
 # which drives useless features out. Near zero it is rounded off.
 _SPARSE_BELOW, _ROUNDED_BELOW = 0.09, 0.017
 _ANGLES_AT_ONCE = 1 << 20
+# An angle that hardly varies must not draw a row in.
+_SLACK = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +42,17 @@ class DenseModel(TableModel):
     scaling: Scaling
     penalty: float | None = None
     """Its strength. `None` until the first run that takes a step has chosen it."""
-    ranges: tuple[tuple[float, float], ...] = ()
-    """The lowest and highest value of each angle on the training rows, once it is trained."""
+    ranges: tuple[tuple[float, float, float], ...] = ()
+    """The lowest, mean and highest value of each angle on the training rows, once it is trained."""
 
     @classmethod
     def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
         qubits, n_readout = register_size(n_classes, options)
         scaling = Scaling.learn(train, options.get("scale") is not False, bounded=True)
-        # Many rows for each feature can fix a finer boundary, which takes depth.
+        # Many rows for each feature can fix a finer boundary, which takes depth. So do more classes.
         rows = len(train) if train.weights is None else train.weights.sum()
         wanted = _LAYERS_PER_ROOT_ROW * (rows / train.inputs.shape[1]) ** 0.5
-        least = max(_LEAST_LAYERS, 2 + 2 * n_readout)
+        least = _LEAST_LAYERS + 2 * min(n_readout - 1, 2)
         layers = options.get("layers") or round(np.clip(wanted, least, _MOST_LAYERS))
         return cls(qubits, layers, n_readout, scaling)
 
@@ -95,11 +97,10 @@ class DenseModel(TableModel):
         slopes = table[:, 1:]
         angles = slopes @ features if is_traced(weights, rows) else product(slopes, features)
         angles += table[:, :1]
-        return (angles.clip(*np.array(self.ranges).T[..., None]) if self.ranges else angles).T
+        return (drawn_in(angles, *np.array(self.ranges).T[..., None]) if self.ranges else angles).T
 
     def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
-        if self.ranges:
-            slopes = slopes * (self.angles(weights, rows) == self.released().angles(weights, rows))
+        assert not self.ranges, "Only a released model trains."
         biases = np.einsum("ra->a", slopes)[:, None]
         return (np.hstack([biases, product(slopes.T, rows.data["features"])]) * self.units).ravel()
 
@@ -121,9 +122,9 @@ class DenseModel(TableModel):
         """Angles are periodic, so a row beyond all training rows could wrap to another class."""
         blocks = row_blocks(len(train.shapes), _ANGLES_AT_ONCE // self.template.n_slots + 1)
         parts = (self.released().angles(weights, train.take(block)) for block in blocks)
-        lows, highs = zip(*((part.min(0), part.max(0)) for part in parts), strict=True)
-        ends = np.nan_to_num([np.min(lows, 0), np.max(highs, 0)]).tolist()
-        return replace(self, ranges=tuple(zip(*ends, strict=True)))
+        lows, sums, highs = np.stack([(a.min(0), a.sum(0), a.max(0)) for a in parts], 1)
+        ranges = np.nan_to_num([lows.min(0), sums.sum(0) / len(train.shapes), highs.max(0)])
+        return replace(self, ranges=tuple(map(tuple, np.sort(ranges.T).tolist())))
 
     def parameters(self, weights: Floats) -> dict[str, float]:
         """`b3` is the bias of angle 3, and `w3_0` its slope in the first scaled feature."""
@@ -147,3 +148,14 @@ class DenseModel(TableModel):
         model = cls(*sizes, stored.n_readout, scaling, stored.penalty, stored.ranges)
         require(len(model.ranges) in (0, model.template.n_slots), "its ranges are not its angles'")
         return model
+
+
+def drawn_in(angles: Array, lows: Floats, means: Floats, highs: Floats) -> Array:
+    """Move each row of (..., angles, rows) straight towards the means, until all are in range.
+
+    Clipping each angle alone would leave a far row in a corner that no training row is near.
+    """
+    xp, offsets = namespace(angles), angles - means
+    reach = xp.maximum(offsets / (highs - means + _SLACK), offsets / (lows - means - _SLACK))
+    farthest = reach.max(-2, keepdims=True)
+    return xp.where(farthest > 1, means + offsets / farthest.clip(1), angles)

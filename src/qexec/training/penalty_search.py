@@ -11,7 +11,7 @@ import numpy as np
 
 from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
-from qexec.models.dense import DenseModel
+from qexec.models.dense import DenseModel, drawn_in
 from qexec.objectives.objective import Objective
 from qexec.simulation.native import Simulation, simulate
 from qexec.support.arrays import Array, Floats, Ints
@@ -119,7 +119,8 @@ class _Search:
             unseen = self.folds == fold
             angles = self._angles(tables[fold, None], self.inputs[None])
             seen = angles[..., ~unseen]
-            held = angles[..., unseen].clip(seen.min(-1)[..., None], seen.max(-1)[..., None])
+            ranges = (each(seen, -1, keepdims=True) for each in (np.min, np.mean, np.max))
+            held = drawn_in(angles[..., unseen], *ranges)
             tally = Tally(simulate(self._batch(held), False).joint.astype(float))
             targets = np.tile(self.train.targets[unseen], len(found))
             found[:, unseen] = np.reshape(losses(tally, targets), (len(found), -1))
