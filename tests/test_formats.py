@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from formats.make import angles
+from formats.make import angles, answers
 
 import qexec
 from qexec.formats.versions import FORMAT_VERSION
@@ -17,7 +17,10 @@ SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("formats/*/*
 
 def test_every_version_is_kept_and_the_current_one_has_every_kind_of_model():
     assert {int(run.parent.name) for run in SAMPLES} == set(range(1, FORMAT_VERSION + 1))
-    assert {run.name for run in SAMPLES if run.parent.name == str(FORMAT_VERSION)} == set(_CLASSES)
+    assert {run.name for run in SAMPLES if run.parent.name == str(FORMAT_VERSION)} == {
+        *_CLASSES,
+        "regression",
+    }
 
 
 @pytest.mark.parametrize("stored", SAMPLES, ids=lambda run: f"{run.parent.name}-{run.name}")
@@ -25,11 +28,11 @@ def test_a_stored_run_predicts_the_same_and_resumes(stored, tmp_path):
     expected = json.loads((stored / "expected.json").read_text())
     own = {"angles": angles} if stored.name == "function" else {}
     model, inputs = qexec.load(stored, **own), expected["inputs"]
-    assert model.predict(inputs).tolist() == expected["labels"]
-    np.testing.assert_allclose(model.predict_proba(inputs), expected["probabilities"], atol=1e-5)
+    assert model.predict(inputs).tolist() == pytest.approx(expected["labels"], abs=1e-3)
+    np.testing.assert_allclose(answers(model, inputs), expected["probabilities"], atol=1e-5)
 
     resumed = qexec.resume(shutil.copytree(stored, tmp_path / "run"), steps=5, **own)
     assert [progress.step for progress in resumed.history] == [1, 2, 3, 4, 5]
     if not resumed.summary["shots"]:  # On other hardware, rounding may change which shots fall.
-        found = resumed.model.predict_proba(inputs)
+        found = answers(resumed.model, inputs)
         np.testing.assert_allclose(found, expected["after_five_steps"], atol=1e-2)

@@ -34,13 +34,21 @@ def cases():
     start = {"scale": np.full(4, 0.1), "shifts": [np.linspace(0.1, 0.4, 4)]}
     tables = {
         "re-uploading": {"layers": 3, "shots": 8, "directions": 2, "cost": "brier", "patience": 9},
-        "circuit": own,
+        "circuit": own | {"class_weight": {"red": 2}},
         "function": own | {"angles": angles, "init": start},
     }
     for name, options in tables.items():
         yield name, POINTS.tolist(), LABELS, options
+    yield "regression", POINTS.tolist(), POINTS.prod(1).tolist(), {"task": "regression"}
     for name, ansatz in ("sentences", "iqp"), ("spider", "spider"):
         yield name, SENTENCES, [1, 1, 0, 0], {"ansatz": ansatz}
+
+
+def answers(model, inputs):
+    """Probabilities or, from a regressor, the values as Z."""
+    if model.task == "regression":
+        return model.scaling.as_z(model.predict(inputs))
+    return model.predict_proba(inputs)
 
 
 if __name__ == "__main__":
@@ -51,8 +59,8 @@ if __name__ == "__main__":
         expected = {
             "inputs": inputs,
             "labels": model.predict(inputs).tolist(),
-            "probabilities": model.predict_proba(inputs).tolist(),
-            "after_five_steps": extended.predict_proba(inputs).tolist(),
+            "probabilities": answers(model, inputs).tolist(),
+            "after_five_steps": answers(extended, inputs).tolist(),
         }
         (out / "lock").unlink(missing_ok=True)
         (out / "expected.json").write_text(json.dumps(expected) + "\n")

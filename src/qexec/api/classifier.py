@@ -1,7 +1,7 @@
 """A trained model whose labels are classes."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, astuple, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
@@ -150,7 +150,11 @@ class Classifier(Predictor[Prediction, Evaluation]):
         sizes = np.bincount(judged.targets, self._sample_weights(judged), len(self.classes))
         measure, score = "accuracy", found[name].accuracy
         if self.class_weights:
-            measure, score, sizes = "balanced accuracy", found[name].balanced_accuracy, sizes > 0
+            measure, score, sizes = (
+                "balanced accuracy",
+                found[name].balanced_accuracy,
+                np.sign(sizes),
+            )
         if score > (guessed := sizes[commonest] / sizes.sum()) + 1e-9:
             return None
         rare = not self.class_weights and bool(guessed > 0.8)
@@ -181,20 +185,19 @@ class Classifier(Predictor[Prediction, Evaluation]):
         split, tally = scored
         chances, weights = self.decoding.probabilities(tally), self._sample_weights(split)
         scores = class_scores(split.targets, chances, np.asarray(tally.empty), weights)
+        recall = dict(zip(map(str, self.classes), scores.recall, strict=True))
+        survival, empty_rows = survival_of(tally)
         return Evaluation(
             backend,
             len(split.targets),
-            scores.accuracy,
-            split.mean(objective.costs(tally, split.targets)),
-            scores.majority_accuracy,
-            *survival_of(tally),
-            scores.confusion,
-            *astuple(spent)[:4],
-            scores.balanced_accuracy,
-            scores.macro_f1,
-            scores.auc,
-            scores.accuracy_interval,
-            dict(zip(map(str, self.classes), scores.recall, strict=True)),
+            cost=split.mean(objective.costs(tally, split.targets)),
+            survival=survival,
+            empty_rows=empty_rows,
+            jobs=spent.jobs,
+            shots=spent.shots,
+            qpu_seconds=spent.qpu_seconds,
+            billed_seconds=spent.billed_seconds,
+            **scores._asdict() | {"recall": recall},
         )
 
     def _stored(self) -> dict[str, Any]:

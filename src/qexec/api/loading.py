@@ -32,7 +32,7 @@ _TASKS = {
 
 @overload
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None,
     *,
     task: Literal["classification"] | None = None,
     angles: Callable[..., Any] | None = None,
@@ -59,16 +59,6 @@ def load(
     rewrite: Any = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> _Trained: ...
-@overload
-def load(
-    path: Any,
-    *,
-    task: Literal["classification"] | None = None,
-    angles: Callable[..., Any] | None = None,
-    reader: Any = None,
-    rewrite: Any = None,
-    **keywords: Unpack[ProfileKeywords],
-) -> "Classifier": ...
 @documented(ProfileKeywords)
 def load(
     path: Any,

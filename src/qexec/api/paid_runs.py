@@ -91,4 +91,5 @@ def _has_jobs(folder: RunFolder, stored: RunFile) -> bool:
 def _same_rows(a: Split, b: Split) -> bool:
     ours, theirs = (split.encoded.rows.data | split.encoded.rows.common for split in (a, b))
     shared = (np.array_equal(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
-    return all(map(np.array_equal, a[1:], b[1:])) and all(shared)
+    weighed = np.array_equal(np.asarray(a.weights), np.asarray(b.weights))
+    return np.array_equal(a.targets, b.targets) and weighed and all(shared)

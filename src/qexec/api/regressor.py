@@ -53,7 +53,8 @@ class Regressor(Predictor[Estimates, RegressionEvaluation]):
         Args:
             data: A file, or rows or sentences in memory.
         """
-        return self.infer(data, dry_run=False, **parse_keywords(InferKeywords, keywords)).values
+        found: Estimates = self.infer(data, **parse_keywords(InferKeywords, keywords))
+        return found.values
 
     def with_cost(self, cost: Any) -> Self:
         if cost is not None and not (isinstance(cost, str) and cost == _COST):

@@ -27,6 +27,7 @@ from qexec.training.state import Progress
 if TYPE_CHECKING:
     from qexec.api.classifier import Classifier
 
+_Trained = TypeVar("_Trained", bound=Trained)
 _Trained_co = TypeVar("_Trained_co", bound=Trained, default="Classifier", covariant=True)
 _MOST_SURVIVALS = 2000
 _SPENDING = "jobs", "shots", "training_shots", "qpu_seconds", "billed_seconds", "unbilled_seconds"
@@ -73,11 +74,11 @@ class Run(NamedTuple, Generic[_Trained_co]):
 
 def finish(
     trainer: Trainer,
-    trained: _Trained_co,
+    trained: _Trained,
     watching: WatchKeywords,
     began: float,
     known: Mapping[str, Any],
-) -> Run[_Trained_co]:
+) -> Run[_Trained]:
     """Take the steps that are left, and score the model on the run's own backend.
 
     `known` is the part of the summary that was settled when the run began.

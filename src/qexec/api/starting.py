@@ -33,7 +33,7 @@ from qexec.training.problem import Split
 
 
 @overload
-def train(  # type: ignore[overload-overlap]
+def train(
     data: Any,
     labels: Any = None,
     *,

@@ -39,7 +39,7 @@ def options_to_json(options: FitKeywords) -> dict[str, Any]:
     return {"options": values, "python_objects": objects}
 
 
-def _as_json(weights: Mapping[Any, Any]) -> dict[str, float]:
+def _as_json(weights: Any) -> dict[str, float]:
     return {str(label): float(weight) for label, weight in weights.items()}
 
 

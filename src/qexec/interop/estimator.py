@@ -175,7 +175,7 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
         if not vars(self)["patience"]:
             first, groups = _equal_rows(data.take(rows), labels[rows])
             if len(first) < len(rows) or (weights != 1).any():
-                rows, weights = rows[first], np.bincount(groups, weights)
+                rows, weights = rows[first], np.bincount(groups, weights).astype(float)
         return data.take(rows), y[rows], weights
 
     def _read(self, X: Any, y: Any) -> tuple[Dataset, Any]:

@@ -41,6 +41,7 @@ class QuantumClassifier(ClassifierMixin, QuantumEstimator):  # type: ignore[misc
 
     _task, _keywords = "classification", ClassifierKeywords
     model_: Classifier
+    classes_: Any
 
     @documented(ClassifierKeywords)
     def __init__(

@@ -145,7 +145,7 @@ def _for_numbers(train: Split, usual: int, training_shots: int) -> int:
     """Scoring shots whose noise takes little from R², if they cost under a third of training."""
     variance = max(np.var(train.targets.clip(-1, 1)), 1e-9)  # Of Z. One shot's is up to 1.
     wanted = min(1 / _LOST_R2 / variance / 256, training_shots / 3 / len(train.targets) / usual)
-    return usual * round(np.clip(wanted, *_FINER_SCORING))
+    return usual * round(float(np.clip(wanted, *_FINER_SCORING)))
 
 
 def _refuse_unused(name: str, given: dict[str, Any], problem: Problem) -> None:
