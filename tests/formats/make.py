@@ -40,6 +40,11 @@ def cases():
     for name, options in tables.items():
         yield name, POINTS.tolist(), LABELS, options
     yield "regression", POINTS.tolist(), POINTS.prod(1).tolist(), {"task": "regression"}
+    kinds = ["clay", "sand", None, "peat"] * 3
+    mixed = [
+        [x if x > 2 else None, kind, y] for (x, y), kind in zip(POINTS.tolist(), kinds, strict=True)
+    ]
+    yield "dense", mixed, LABELS, {"holdout": 0}
     for name, ansatz in ("sentences", "iqp"), ("spider", "spider"):
         yield name, SENTENCES, [1, 1, 0, 0], {"ansatz": ansatz}
 
