@@ -11,7 +11,7 @@ from pytket import Circuit
 from qiskit import qasm3
 from qiskit.circuit.library import real_amplitudes
 from qiskit.quantum_info import SparsePauliOp, Statevector
-from sympy import Symbol, symbols
+from sympy import Symbol, cos, pi, sin, symbols
 
 import qexec
 from qexec.circuit_files.pauli_sums import observed_circuit
@@ -67,6 +67,7 @@ def test_every_optimiser_finds_the_ground_state(options, tolerance):
     run = qexec.minimize(ANSATZ, FIELD, **options)
     assert true_energy(run) - GROUND < tolerance
     assert abs(run.minimum - true_energy(run)) < 1e-5 + 4 * run.summary["standard_error"]
+    assert np.mean([step.cost for step in run.history[-5:]]) == pytest.approx(GROUND, abs=0.6)
     assert run.summary["jobs"] == (run.summary["steps"] + 1) * bool(run.summary["shots"])
 
 
@@ -78,6 +79,14 @@ def test_the_path_does_not_depend_on_the_units_of_energy_or_of_angle():
         return np.array([*run.parameters.values()]) / angle
 
     assert path(1000, 7) == pytest.approx(path(1, 1), abs=1e-8)
+
+
+@pytest.mark.parametrize("angle", [2 * A - B / 3 + 0.2, sin(A) * B + A**2])
+def test_a_step_of_descent_follows_the_gradient(angle):
+    start, circuit = {A: 0.3, B: 0.7}, Circuit(1).Ry(angle, 0)
+    run = qexec.minimize(circuit, "Z0", init=start, optimizer="gd", learning_rate=0.1, steps=1)
+    expected = {str(s): float((s - cos(pi * angle).diff(s) / 10).subs(start)) for s in start}
+    assert run.parameters == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_minimum_is_a_fresh_estimate_and_not_the_luckiest_step():

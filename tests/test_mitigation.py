@@ -115,7 +115,7 @@ def test_pooled_rows_equal_one_row_with_all_their_shots():
     counts = np.array([[5, 0, 1, 2], [0, 9, 30, 1]])
     parts = mitigated(POST_SELECTED, counts)
     whole = mitigated(POST_SELECTED, counts.sum(0)[None])
-    for pooled, expected in zip(parts.pooled(np.zeros(2, int))[:-1], whole[:-1], strict=True):
+    for pooled, expected in zip(parts.pooled(np.zeros(2, int))[:5], whole[:5], strict=True):
         np.testing.assert_allclose(pooled, expected)
 
 

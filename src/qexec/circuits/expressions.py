@@ -67,6 +67,15 @@ def symbols_of(expression: Expression) -> Iterator[str]:
     return (term for term in terms_of(expression) if isinstance(term, str))
 
 
+def is_affine(expression: Expression) -> bool:
+    """Whether it is a constant plus multiples of symbols."""
+    if isinstance(expression, str | int | float):
+        return True
+    variable = [term for term in expression[1:] if not isinstance(term, int | float)]
+    linear = expression[0] == "Add" or (expression[0] == "Mul" and len(variable) <= 1)
+    return linear and all(map(is_affine, variable))
+
+
 class Formulas:
     """Evaluates expressions of per-row symbols and of symbols that all rows share.
 

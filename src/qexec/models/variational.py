@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from qexec.circuits.expressions import Expression, Formulas
+from qexec.circuits.expressions import Expression, Formulas, is_affine
 from qexec.circuits.stored_templates import store_template
 from qexec.circuits.template import Template
 from qexec.datasets.dataset import Dataset
@@ -15,7 +15,7 @@ from qexec.errors import InputError
 from qexec.formats.table_models import StoredVariational
 from qexec.models.model import Encoded, QuantumModel, Rows
 from qexec.models.own_circuit import checked_template
-from qexec.support.arrays import Array, Floats, Ints
+from qexec.support.arrays import Array, Floats, Ints, is_traced, sums_at
 
 _NO_INPUTS = np.zeros((1, 0))
 # In half-turns. Near the identity gradients are large, and exactly there they often vanish.
@@ -46,10 +46,16 @@ class VariationalModel(QuantumModel):
         return generator.normal(0, _FIRST_SPREAD, len(self.symbols)) / self.leverage
 
     def angles(self, weights: Array, rows: Rows) -> Array:
-        return self._formulas(_NO_INPUTS, weights)
+        if self._constants is None or is_traced(weights):
+            return self._formulas(_NO_INPUTS, weights)
+        slots, sources, rates = self.rates
+        return self._constants + sums_at(slots, rates * weights[sources], len(self.expressions))
 
     def pull_back(self, weights: Floats, rows: Rows, slopes: Floats) -> Floats:
-        return self._formulas.pull_back(_NO_INPUTS, weights, slopes)
+        if self._constants is None:
+            return self._formulas.pull_back(_NO_INPUTS, weights, slopes)
+        slots, sources, rates = self.rates
+        return sums_at(sources, rates * slopes[0, slots], len(weights))
 
     def parameters(self, weights: Floats) -> dict[str, float]:
         return dict(zip(self.symbols, weights.tolist(), strict=True))
@@ -59,7 +65,7 @@ class VariationalModel(QuantumModel):
         """The most half-turns that a unit of each weight gives any gate."""
         _, weights, rates = self.rates
         most = np.zeros(len(self.symbols))
-        np.maximum.at(most, weights, rates)
+        np.maximum.at(most, weights, abs(rates))
         return np.where(most > 0, most, 1.0)
 
     @cached_property
@@ -83,7 +89,13 @@ class VariationalModel(QuantumModel):
             _NO_INPUTS, np.full(len(mentions), 0.7), np.ones((1, len(apart)))
         )
         slots, weights = np.array(mentions, int).reshape(-1, 2).T
-        return slots, weights, np.where(np.isfinite(rates), abs(rates), 1.0)
+        return slots, weights, np.where(np.isfinite(rates), rates, 1.0)
+
+    @cached_property
+    def _constants(self) -> Floats | None:
+        """Of the angles, if all are affine. Then `rates` are the whole model, and far quicker."""
+        affine = all(map(is_affine, self.expressions))
+        return self._formulas(_NO_INPUTS, np.zeros(len(self.symbols))) if affine else None
 
     @cached_property
     def _formulas(self) -> Formulas:

@@ -28,7 +28,7 @@ def energy(observed: Observables) -> Objective:
     def slopes(shares: Floats, targets: Array) -> Floats:
         return observed.in_shares(np.ones((len(shares), 1)))
 
-    return Objective(costs, slopes, linear=True)
+    return Objective(costs, slopes, linear=True, constant=float(observed.constants[0]))
 
 
 def function_of_outcomes(

@@ -22,6 +22,8 @@ class Objective(NamedTuple):
     """In the shares, so that its slopes are the same at any."""
     centred: bool = False
     """Its slopes must be taken at the circuit itself, and not at the mean of distant probes."""
+    constant: float = 0.0
+    """What a linear cost adds to its slopes times the shares."""
 
     def weighted(self, factors: Array) -> "Objective":
         """For as many rows as there are factors, if any, by which their costs are multiplied."""

@@ -38,6 +38,8 @@ def settled(
     Rows that float32 leaves in doubt get float64.
     """
     found = simulate(batch, float64, cotangent, conditional)
+    if not batch.postselects:
+        return found
     is_faint = found.log_scale < (-math.inf if float64 else _LEAST_LOG_SCALE_IN_FLOAT32)
     rows = np.flatnonzero((found.least_kept < _BEYOND_DOUBT) | is_faint)
     if not len(rows):

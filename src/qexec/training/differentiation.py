@@ -122,10 +122,9 @@ class ByAdjoint(ThroughAngles):
             self.problem.backend, request, in_shares if fixed is None else fixed
         )
         gradient = self.model.pull_back(weights, encoded.rows, slopes)
-        if fixed is not None and (survival := tally.survival).all():
-            # With no empty row, a linear cost is its slopes times the shares.
-            cost = (fixed * tally.shares).sum()
-            return Estimate(gradient, cost, survival.sum() / len(targets), 0)
+        if fixed is not None and tally.log_scale is None:
+            # With no post-selection the counts are the shares, and no row is empty.
+            return Estimate(gradient, objective.constant + (fixed * tally.counts).sum(), 1.0, 0)
         return Estimate.of(Slopes(gradient, tally), objective, targets)
 
     @cached_property

@@ -78,7 +78,7 @@ def minimum_rule(usual: Rule, problem: Problem, plan: Plan) -> Rule:
         changes, state = usual.update(sizes * gradient, state, weights)
         return sizes * changes, state
 
-    return Rule(usual.init, update)
+    return usual if (sizes == 1).all() else Rule(usual.init, update)
 
 
 def _follows_energy(name: str, problem: Problem) -> bool:
@@ -110,5 +110,5 @@ def _pulls(model: VariationalModel) -> Floats:
     sizes = np.sqrt(np.einsum("sp,p->s", influence(simplify(template).template), squares))
     merged, sources, factors, _ = slot_map(template)
     by_slot = sums_at(sources, abs(factors) * sizes[merged], template.n_slots)
-    pulls = sums_at(weights, rates * by_slot[slots], len(model.symbols))
+    pulls = sums_at(weights, abs(rates) * by_slot[slots], len(model.symbols))
     return np.where(pulls > 0, pulls, pulls.max() or 1.0)
