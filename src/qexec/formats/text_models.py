@@ -54,6 +54,7 @@ class StoredAnsatz(Schema):
     layers: Count
     fragments: dict[Annotated[StrictStr, Field(pattern=r"^\d+>\d+\*?\+?$")], StoredFragment]
     """By a word's qubits in and out, with * if it is rotated and + if it is daggered."""
+    discard: StrictBool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -49,3 +49,4 @@ class StoredWords(Schema):
 class StoredEmbeddedSentences(Schema):
     sentences: StoredSentences
     vectors: StoredVectors
+    penalty: Annotated[Number, Field(ge=0)]

@@ -97,14 +97,20 @@ def to_lambeq(classifier: Classifier, into: Any = None) -> dict[str, Any]:
     tensors = isinstance(model, SpiderModel)
     words = _tensors(blank) if tensors else _angles(blank)
     entries = [(word, kind, len(value)) for (word, kind), value in words.items()]
-    exported = by_symbol(model.meanings, classifier.weights, entries, tensors)
+    weights = classifier.weights
+    if isinstance(model, SentenceModel):
+        weights = model.plain_weights(weights)
+    exported = by_symbol(model.meanings, weights, entries, tensors)
     _set_weights(into, [exported[symbol.name] for symbol in symbols])
     return exported
 
 
 def _text_model(model: Any) -> TextModel:
     if not isinstance(model, SentenceModel | SpiderModel):
-        raise InputError(f"Only sentence models have lambeq weights, and this is {model.kind!r}.")
+        raise InputError(
+            f"Only sentence models made of lambeq's diagrams have its weights, and this is "
+            f"{model.kind!r}. Train with another --reader, or read the model's `parameters`."
+        )
     return model
 
 

@@ -19,6 +19,7 @@ _CLASSES = {
     "function": ("own_function", "FunctionModel"),
     "sentences": ("sentence_circuits", "SentenceModel"),
     "variational": ("variational", "VariationalModel"),
+    "embedded-sentences": ("embedded_sentences", "EmbeddedSentences"),
     "words": ("word_model", "WordModel"),
     "spider": ("spider", "SpiderModel"),
 }

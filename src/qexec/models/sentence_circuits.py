@@ -4,7 +4,7 @@ Every training row therefore trains the stand-ins, at no cost in shots, and an u
 with no offset. With a parser, a word also has a meaning that all its types share.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
@@ -31,7 +31,7 @@ from qexec.text.outputs import check_output
 from qexec.text.reader import Reader
 from qexec.text.refusals import accept, attempt
 from qexec.text.types import Type
-from qexec.text.vocabulary import MISSING, Vocabulary
+from qexec.text.vocabulary import MISSING, Sentence, Vocabulary
 
 # With no stand-in to take. Zero would cut a word's wires apart, and so fix the sentence's class.
 _UNTRAINED_ANGLE = 0.5
@@ -90,7 +90,7 @@ class SentenceModel(QuantumModel):
     def encode(self, data: Dataset) -> Encoded:
         worded = self.circuits(data)
         sentences = [(circuit.layout, words) for circuit, words in worded]
-        self.vocabulary.warn_of_strangers(sentences, data.source, bool(self.meaning_size))
+        self._warn_of_strangers(sentences, data.source)
         own, shared = self.vocabulary.locate(sentences)
         positions: dict[Any, int] = {}
         shapes = [positions.setdefault(circuit.template, len(positions)) for circuit, _ in worded]
@@ -107,6 +107,9 @@ class SentenceModel(QuantumModel):
         if self.meaning_size:
             arrays["word"] = self.meanings.locate(sentences, own.shape[1])
         return Encoded(tuple(positions), Rows(np.array(shapes, np.int32), arrays))
+
+    def _warn_of_strangers(self, sentences: Sequence[Sentence], source: str) -> None:
+        self.vocabulary.warn_of_strangers(sentences, source, bool(self.meaning_size))
 
     def angles(self, weights: Array, rows: Rows) -> Array:
         xp, data, n = namespace(weights, rows), rows.data, self._n_by_type
@@ -125,7 +128,12 @@ class SentenceModel(QuantumModel):
         rest = self.meanings.pull_back(weights[n:], data["word"], data["stand_in"], scaled)
         return np.concatenate([own + shared, rest])
 
+    def plain_weights(self, weights: Floats) -> Floats:
+        """Those that give known words the same angles without pretrained vectors."""
+        return weights
+
     def parameters(self, weights: Floats) -> dict[str, Any]:
+        weights = self.plain_weights(weights)
         return by_symbol(self.meanings, weights, self.vocabulary.entries(), tensors=False)
 
     @property

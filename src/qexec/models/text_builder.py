@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError
+from qexec.models.embedded_sentences import EmbeddedSentences
 from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
 from qexec.models.text_start import started
@@ -29,6 +31,7 @@ _NO_WORDS = Vocabulary((), {})
 _MOST_INNER_DIMENSIONS = 8
 _CHEAP_QUBITS = 12
 _SIZES = ("layers", "noun_qubits", "sentence_qubits")
+_CIRCUITS = ("keep_cups", "discard", "embeddings")
 _READING = ("reader", "reader_model", "lexicon", "rewrite")
 
 
@@ -36,6 +39,8 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> 
     """The vocabulary comes from `train` alone."""
     if len(train) and all(map(is_circuit, train.inputs)):
         return _from_circuits(train, n_classes, options)
+    if train.labels is None:
+        _refuse(options, ("embeddings", "penalty"), "has no weights in lambeq")
     reader = choose_reader(train, options)
     is_spider(options.get("ansatz"))  # Refuses a bad ansatz before a parser is loaded.
     parsed = reader.parse(train.inputs)
@@ -55,7 +60,10 @@ def build_text_model(train: Dataset, n_classes: int, options: ModelKeywords) -> 
     reader.rewriting.warn_of_idle_rules(plain, train.source)
     typed = _typed_words(plain) if reader.name == "pregroup" else ()
     model = model.with_words(_vocabulary(worded), reader.trained_on(typed, outputs))
-    return started(model, train, worded, options)
+    model = started(model, train, worded, options)
+    if (given := options.get("embeddings")) is None or isinstance(model, SpiderModel):
+        return model
+    return EmbeddedSentences.of(model, given, len(train))
 
 
 def _wordless_model(
@@ -67,10 +75,14 @@ def _wordless_model(
 ) -> TextModel:
     """A model that lacks only its vocabulary."""
     if is_spider(options.get("ansatz")):
-        _refuse(options, (*_SIZES, "keep_cups"), "is for circuits, and the spider ansatz has none")
+        _refuse(options, (*_SIZES, *_CIRCUITS), "is for circuits, and the spider ansatz has none")
         dimensions = _dimensions(options.get("ansatz"), outputs, n_classes)
         return SpiderModel(reader, dimensions, outputs, n_classes, _NO_WORDS)
+    if any(box.role in ("cup", "spider") for shape in shapes for box in shape):
+        why = "would cut words off at cups and spiders, and is for --reader tree or stairs"
+        _refuse(options, ("discard",), why)
     ansatz = _ansatz(options, shapes, outputs, n_classes)
+    ansatz = replace(ansatz, discard=bool(options.get("discard")))
     n_readout = _enough(ansatz.width(outputs[0]), n_classes)
     return SentenceModel(
         reader, ansatz, bool(options.get("keep_cups")), outputs, n_readout, _NO_WORDS
@@ -119,7 +131,7 @@ def _enough(n_readout: int, n_classes: int) -> int:
 
 
 def _from_circuits(train: Dataset, n_classes: int, options: ModelKeywords) -> SentenceModel:
-    _refuse(options, ("ansatz", *_SIZES, *_READING, "keep_cups"), "cannot change your circuits")
+    _refuse(options, ("ansatz", *_SIZES, *_READING, *_CIRCUITS), "cannot change your circuits")
     widths = accept(train, attempt(lambda c: len(read_fragment(c)[0].outputs), train.inputs))
     n_readout = _enough(Counter(widths).most_common(1)[0][0], n_classes)
     reader, outputs = Reader("pregroup"), ((SENTENCE,), (NOUN,))

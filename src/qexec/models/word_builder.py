@@ -30,6 +30,8 @@ _LEAST_TELLING = 0.3
 def word_reader(train: Dataset, options: ModelKeywords) -> str | None:
     """`sequence` or `tree`, if that is asked for or is the default for this text."""
     reader, pairs = options.get("reader"), _holds_pairs(train)
+    if train.labels is None:  # It is about to be given lambeq's weights.
+        return None
     if reader in ("sequence", "tree"):
         return str(reader)
     needs_grammar = _given(options, ("reader", "reader_model", *_FOR_GRAMMAR))

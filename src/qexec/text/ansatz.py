@@ -39,6 +39,8 @@ class Ansatz:
     """The circuits fetched so far. Their symbols are numbered as lambeq numbers them."""
     instance: Any = field(default=None, compare=False)
     """The user's own lambeq ansatz, which no model file can hold."""
+    discard: bool = False
+    """Whether a box's spare qubits are traced out, and not post-selected."""
 
     def width(self, type_: Type) -> int:
         return sum(self.widths.get(atom.name, self.widths.get(NOUN.name, 1)) for atom in type_)
@@ -82,7 +84,7 @@ class Ansatz:
         if any(owner != word or not kind for owner, kind, _ in symbols):
             raise _not_by_size(word)
         slots = tuple(Slot(symbols[symbol][2], scale) for symbol, scale in fragment.slots)
-        return replace(fragment, slots=slots)
+        return replace(fragment, slots=slots, selected=() if self.discard else fragment.selected)
 
     def _lambeq(self, atoms: Type) -> Any:
         if callable(self.instance):

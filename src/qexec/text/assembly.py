@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from qexec.circuits.reuse import reusing_qubits
 from qexec.circuits.template import Gate, Template
 from qexec.errors import InputError
 from qexec.text.ansatz import Ansatz
@@ -42,7 +43,7 @@ def assemble(shape: Shape, ansatz: Ansatz, keep_cups: bool) -> SentenceCircuit:
     effects = [] if keep_cups else _effects(nodes, partner, ansatz)
     bent = {wire for node in effects for wire in node.outputs}
     assembly = _Assembly(ansatz)
-    for node in nodes:
+    for node in _states_late(nodes) if ansatz.discard else nodes:
         if bent.isdisjoint(node.inputs + node.outputs):
             assembly.add(node)
     for node in effects:
@@ -74,6 +75,16 @@ def _template(
 ) -> Template:
     postselect = tuple((qubit, 0) for qubit in sorted(selected))
     return Template(n_qubits, tuple(gates), tuple(readout), postselect)
+
+
+def _states_late(nodes: Sequence[Node]) -> list[Node]:
+    """Each state just before the box that takes it, so that it can reuse a discarded qubit."""
+    taker = {wire: at for at, node in enumerate(nodes) for wire in node.inputs}
+    times = [
+        at if node.inputs else min((taker.get(w, at + 1) for w in node.outputs), default=at) - 0.5
+        for at, node in enumerate(nodes)
+    ]
+    return [nodes[at] for at in sorted(range(len(nodes)), key=times.__getitem__)]
 
 
 def _effects(nodes: Sequence[Node], partner: dict[int, int], ansatz: Ansatz) -> list[Node]:
@@ -159,5 +170,7 @@ class _Assembly:
     def finish(self, outputs: Sequence[int]) -> SentenceCircuit:
         readout = [qubit for wire in outputs for qubit in self.qubits[wire]]
         template = _template(self._n_qubits, self._gates, readout, self._selected)
+        if self._ansatz.discard:
+            template = reusing_qubits(template.gates, readout, template.postselect)
         layout = WeightLayout(tuple(self._parts), tuple(self._slots))
         return SentenceCircuit(template, layout, tuple(self._scales))

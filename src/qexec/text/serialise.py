@@ -58,7 +58,11 @@ def store_ansatz(ansatz: Ansatz) -> StoredAnsatz:
     """An ansatz in its stored form, with the circuits fetched so far."""
     fragments = {key: store_fragment(fragment) for key, fragment in ansatz.fragments.items()}
     return StoredAnsatz(
-        name=ansatz.name, widths=ansatz.widths, layers=ansatz.layers, fragments=fragments
+        name=ansatz.name,
+        widths=ansatz.widths,
+        layers=ansatz.layers,
+        fragments=fragments,
+        discard=ansatz.discard,
     )
 
 
@@ -67,7 +71,13 @@ def restore_ansatz(stored: StoredAnsatz) -> Ansatz:
     require(stored.name in (*ANSATZ_CLASSES, CUSTOM), f"there is no ansatz {stored.name!r}")
     check_limit(stored.layers, MAX_LAYERS, "layers")
     fragments = {key: restore_fragment(fragment) for key, fragment in stored.fragments.items()}
-    return Ansatz(name=stored.name, widths=stored.widths, layers=stored.layers, fragments=fragments)
+    return Ansatz(
+        name=stored.name,
+        widths=stored.widths,
+        layers=stored.layers,
+        fragments=fragments,
+        discard=stored.discard,
+    )
 
 
 def store_fragment(fragment: Fragment) -> StoredFragment:
