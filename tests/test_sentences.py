@@ -16,7 +16,7 @@ from qexec.api.classifier import Classifier
 from qexec.datasets.dataset import Dataset
 from qexec.datasets.food_it import food_it
 from qexec.errors import InputError, QexecWarning
-from qexec.report.sentence_pictures import sentence_figures
+from qexec.report.sentences import sentence_figures
 from qexec.report.sketch import Sketch
 
 TAGGED = texts(SENTENCES)

@@ -14,14 +14,13 @@ from qexec.support.display import printable
 )
 @flags.as_json
 def report(runs: tuple[str, ...], out: str | None, as_json: bool) -> None:
-    """Write plots and one HTML page. Several runs are compared."""
+    """Write one HTML page, and its plots as PNG, SVG and PDF. Several runs are compared."""
     from qexec.report.page import make_report
 
-    page, pictures, drawn = make_report(runs, out)
+    page, pictures, vectors, drawn = make_report(runs, out)
     if as_json:
-        print_json(
-            {"page": str(page), "pictures": [*map(str, pictures)], "runs": [*map(str, drawn)]}
-        )
+        lists = {"pictures": pictures, "vectors": vectors, "runs": drawn}
+        print_json({"page": str(page)} | {key: [*map(str, own)] for key, own in lists.items()})
     else:
         click.echo(printable(str(page)))
 

@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyBboxPatch
 
+from qexec.circuits.observables import LETTERS
 from qexec.circuits.template import Gate, Template
+from qexec.report.shortening import shortened
 from qexec.report.style import FAINT, INK, MUTED
 
 # In inches, which are also the units of the axes.
@@ -63,7 +66,7 @@ def _described(template: Template, slots: Iterator[tuple[str, str]]) -> Iterator
         parts += [f"to c{gate.bit}"] * (gate.bit is not None)
         parts += [f"if c{bit}={value}" for bit, value in gate.condition]
         if gate.qubits and gate.name != "noop":
-            yield _Drawn(gate, ", ".join(parts)[:48], fill)
+            yield _Drawn(gate, shortened(", ".join(parts), 72), fill)
 
 
 def _columns(gates: Sequence[_Drawn], n_qubits: int) -> list[_Column]:
@@ -86,6 +89,12 @@ def _columns(gates: Sequence[_Drawn], n_qubits: int) -> list[_Column]:
 def _measurements(template: Template) -> _Column:
     several = len(template.readout) > 1
     ends = {wire: ("read", f"bit {at}" * several) for at, wire in enumerate(template.readout)}
+    if template.observed:
+        bases = (
+            sorted({LETTERS[at] for at in np.unique(own) if at})
+            for own in template.observed.letters.T
+        )
+        ends = {w: ("read", " ".join(own)) for w, own in zip(template.readout, bases, strict=True)}
     ends |= {wire: ("keep", f"if {value}") for wire, value in template.postselect}
     return [
         _Drawn(Gate(name, (wire,)), detail, INK)

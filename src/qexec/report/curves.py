@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from qexec.report.groups import Group
 from qexec.report.style import COLOURS, FAINT, MUTED, Picture, add_legend, drawable, new_axes
+from qexec.report.wording import with_error
 from qexec.support.arrays import Floats
 from qexec.support.display import NO_LOSS
 
@@ -49,9 +50,14 @@ def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
     )
     if trained:
         caption = f"The cost on each step's rows.{spread}"
+        if _minimised(trained):
+            caption = (
+                f"The cost as each step saw it.{spread} The final estimate is measured afresh, "
+                "and its bar is one standard error each way."
+            )
         if any(group.settings["optimizer"] == "spsa-classic" for group in trained):
             caption += " spsa-classic measures it at its probes, away from the weights."
-        if len({group.settings["cost"] for group in trained}) > 1:
+        if len({(g.settings["cost"], g.settings.get("observable")) for g in trained}) > 1:
             caption += " The runs use different costs, so their heights do not compare."
         yield Picture("cost-steps", "Cost against steps", caption, _costs(trained, "step", named))
     if on_shots:
@@ -71,7 +77,8 @@ def _costs(groups: Sequence[Group], x: str, named: bool) -> Figure:
     figure, axes = _lines(groups, x, "cost")
     costs = {str(group.settings["cost"]) for group in groups}
     has_name = len(costs) == 1 and min(costs).replace("-", "").isalpha()
-    axes.set_ylabel(f"{drawable(min(costs))} cost" if has_name else "cost")
+    name = f"{drawable(min(costs))} cost" if has_name else "cost"
+    axes.set_ylabel(("energy" if costs == {"energy"} else "cost") if _minimised(groups) else name)
     handles, labels = _entries(groups) if named else ([], [])
     validated = [(g, found) for g in groups if len((found := curve(g, x, "validation_cost")).x)]
     for group, found in validated:
@@ -84,14 +91,28 @@ def _costs(groups: Sequence[Group], x: str, named: bool) -> Figure:
     for group in (scored := [group for group in groups if len(group.values("cost"))]):
         end, cost = curve(group, x, "cost").x[-1], np.median(group.values("cost"))
         axes.scatter(end, cost, s=36, c=group.colour, marker="D", edgecolors="white", zorder=3)
+        if _minimised(groups) and (error := np.median(group.minima[1])):
+            axes.errorbar(end, cost, error, color=group.colour, capsize=4, linewidth=1.2, zorder=4)
     if scored:
         handles.append(
             Line2D([], [], color=MUTED if named else scored[0].colour, marker="D", ls="")
         )
-        labels.append("final weights")
+        labels.append(_final_label(scored, named))
     if handles:
         add_legend(figure, handles, labels)
     return figure
+
+
+def _minimised(groups: Sequence[Group]) -> bool:
+    return groups[0].records[0].trained.task == "minimum"
+
+
+def _final_label(groups: Sequence[Group], named: bool) -> str:
+    if not _minimised(groups):
+        return "final weights"
+    if named or len(groups[0].records) > 1:
+        return "final estimate"
+    return f"final estimate, {with_error(*groups[0].minima[:, 0])}"
 
 
 def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
@@ -104,9 +125,12 @@ def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
             axes.fill_between(found.x, found.least, found.most, fc=group.colour, alpha=shade)
         axes.plot(found.x, found.median, color=group.colour, marker=_marker(found), linewidth=1.4)
     finals = [value for group in groups for value in group.values(y)]
-    axes.update_datalim([(ends[0], value) for value in (0, *finals)])
-    axes.autoscale_view()
-    axes.set_ylim(bottom=0 if axes.dataLim.ymin >= 0 else None)
+    if y == "cost" and _minimised(groups):  # An energy's zero means nothing.
+        axes.ticklabel_format(axis="y", useOffset=False)
+    else:
+        axes.update_datalim([(ends[0], value) for value in (0, *finals)])
+        axes.autoscale_view()
+        axes.set_ylim(bottom=0 if axes.dataLim.ymin >= 0 else None)
     _scale_x(axes, x, max(ends) > _WIDEST_LINEAR_RATIO * min(ends))
     axes.grid(axis="y")
     return figure, axes
@@ -129,6 +153,6 @@ def _marker(found: Curve) -> str:
 def _entries(groups: Sequence[Group]) -> tuple[list[Any], list[str]]:
     entries = [(group.colour, group.label) for group in groups if group.colour != FAINT]
     if others := len(groups) - len(entries):
-        entries.append((FAINT, f"{others} more, with lower training accuracy"))
+        entries.append((FAINT, f"{others} more, which trained less well"))
     handles = [Line2D([], [], color=colour, linewidth=2) for colour, _ in entries]
     return handles, [label for _, label in entries]

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,14 @@ class Group(NamedTuple):
         found = (record.summary.get(name) for record in self.records)
         return np.array([value for value in found if value is not None], float)
 
+    @property
+    def minima(self) -> Floats:
+        """(value and standard error, runs), for those that have a minimum."""
+        scored = [record.summary for record in self.records if record.fit is not None]
+        return np.array(
+            [[run[key] for run in scored] for key in ("minimum", "standard_error")], float
+        )
+
 
 def run_names(records: Sequence[Record]) -> dict[Record, str]:
     """Paths, less the folders that they all share."""
@@ -41,6 +50,22 @@ def differing_settings(records: Sequence[Record]) -> list[str]:
     return [name for name in names if len({r.settings.get(name) for r in records}) > 1]
 
 
+def with_telling_penalties(records: Sequence[Record]) -> list[Record]:
+    """A penalty that a run chose follows from its seed. Otherwise it is a setting."""
+    found: dict[Any, set[float | None]] = defaultdict(set)
+    penalties = [getattr(record.trained.model, "penalty", None) for record in records]
+    for record, penalty in zip(records, penalties, strict=True):
+        found[frozenset(record.settings.items()), record.seed].add(penalty)
+    if all(len(own) == 1 for own in found.values()):
+        return list(records)
+    return [
+        record
+        if penalty is None
+        else replace(record, settings=record.settings | {"penalty": penalty})
+        for record, penalty in zip(records, penalties, strict=True)
+    ]
+
+
 def group_runs(records: Sequence[Record]) -> list[Group]:
     """The runs in groups that differ only in their seed, each with a label and a colour."""
     members = _alike(records)
@@ -53,7 +78,7 @@ def group_runs(records: Sequence[Record]) -> list[Group]:
             name = names[runs[0]] if len(runs) == 1 else f"{names[runs[0]]} and other seeds"
             labels[at] = f"{label} ({name})" if label else name
     groups = [Group(label, FAINT, runs) for label, runs in zip(labels, members, strict=True)]
-    # With more groups than colours, those that fit their training rows best get one.
+    # With more groups than colours, those that trained best get one.
     ranked = sorted(range(len(groups)), key=lambda at: -_training_score(groups[at]))
     colours = dict(zip(sorted(ranked[: len(COLOURS)]), COLOURS, strict=False))
     return [group._replace(colour=colours.get(at, FAINT)) for at, group in enumerate(groups)]
@@ -63,7 +88,7 @@ def _alike(records: Sequence[Record]) -> list[list[Record]]:
     """Runs with equal settings and equal seeds differ in something unrecorded, so stay apart."""
     found: dict[Any, list[Record]] = defaultdict(list)
     for record in records:
-        found[frozenset(record.settings.items()), record.classifier.columns.classes].append(record)
+        found[frozenset(record.settings.items()), record.classes].append(record)
     groups = []
     for runs in found.values():
         seeds = {run.seed for run in runs}
@@ -93,5 +118,5 @@ def _label(record: Record, names: list[str]) -> str:
 
 
 def _training_score(group: Group) -> float:
-    scores = group.values("train_accuracy")
-    return float(np.median(scores)) if len(scores) else -1.0
+    scores = [record.fit for record in group.records if record.fit is not None]
+    return float(np.median(scores)) if scores else -np.inf

@@ -1,31 +1,33 @@
-"""The picture of a table model's circuit, with what each of its angles is made of."""
+"""The picture of a model's one circuit, with what each of its angles is made of."""
 
 from itertools import count, cycle, islice
 from typing import Any
 
-from qexec.api.classifier import Classifier
+from qexec.api.trained import Trained
 from qexec.circuits.expressions import Expression, symbols_of
 from qexec.circuits.simplify import live_slots
 from qexec.models.dense import DenseModel
 from qexec.models.own_circuit import CircuitModel
 from qexec.models.reuploading import ReuploadingModel
 from qexec.models.table_model import TableModel
+from qexec.models.variational import VariationalModel
 from qexec.report.circuit_drawing import IDLE, circuit_figure
-from qexec.report.style import NotDrawn, Picture, drawable
+from qexec.report.style import NotDrawn, Picture, drawable_names
+from qexec.report.wording import counted
 
 _MOST_QUBITS = 32
 _INPUT, _TRAINED = "#cfe5f5", "#fbe3cf"
 
 
-def circuit_picture(classifier: Classifier) -> Picture | None:
+def circuit_picture(trained: Trained) -> Picture | None:
     """The circuit as written, if the model has just one."""
-    model = classifier.model
-    if not isinstance(model, TableModel):
+    model = trained.model
+    if not isinstance(model, TableModel | VariationalModel):
         return None
     template = model.template
     if template.n_qubits > _MOST_QUBITS:
         raise NotDrawn(f"No drawing of the circuit: its {template.n_qubits} qubits are too many.")
-    angles, live = _angles(classifier, model), live_slots(template)
+    angles, live = _angles(trained, model), live_slots(template)
     slots, captions = count(), []
     for gate in template.gates:
         own = [next(slots) for angle in gate.angles if angle is None]
@@ -33,7 +35,7 @@ def circuit_picture(classifier: Classifier) -> Picture | None:
         captions += [(angles[slot][0], fill if live.intersection(own) else IDLE) for slot in own]
     real = [gate for gate in template.gates if gate.name != "Barrier"]
     caption = (
-        f"{template.n_qubits} qubit{'s' * (template.n_qubits > 1)} and {len(real):,} gates, "
+        f"{counted(template.n_qubits, 'qubit')} and {counted(len(real), 'gate')}, "
         f"{sum(len(gate.qubits) > 1 for gate in real):,} of them on several qubits, as written. "
         + _how_to_read(model)
         + " White gates cannot affect the readout." * any(fill == IDLE for _, fill in captions)
@@ -48,20 +50,26 @@ def _how_to_read(model: Any) -> str:
         return "Each angle is a bias plus a weight times the feature that it names."
     if isinstance(model, CircuitModel):
         return "Angles are in half-turns. Blue ones take an input, and orange ones only weights."
+    if isinstance(model, VariationalModel):
+        return "Angles are in half-turns."
     return "Angles are in half-turns. A Python function gave the symbols their values."
 
 
-def _angles(classifier: Classifier, model: Any) -> list[tuple[str, bool]]:
+def _angles(trained: Any, model: Any) -> list[tuple[str, bool]]:
     """The words for each variable angle, and whether it takes an input."""
     if isinstance(model, DenseModel):
         return [(f"b{at} + w{at}·x", True) for at in range(model.template.n_slots)]
     if isinstance(model, ReuploadingModel):
-        names = classifier.input_names or [f"x{at}" for at in range(len(model.scaling.centres))]
-        return [(drawable(name, 11), True) for name in islice(cycle(names), model.template.n_slots)]
+        names = trained.input_names or [f"x{at}" for at in range(len(model.scaling.centres))]
+        short = drawable_names(names, 11)
+        return [(short[name], True) for name in islice(cycle(names), model.template.n_slots)]
     inputs = set(model.inputs if isinstance(model, CircuitModel) else model.symbols)
+    inputs = set() if isinstance(model, VariationalModel) else inputs
+    formulas = [*map(_formula, model.expressions)]
+    short = drawable_names(formulas, 22)
     return [
-        (drawable(_formula(angle), 22), not inputs.isdisjoint(symbols_of(angle)))
-        for angle in model.expressions
+        (short[formula], not inputs.isdisjoint(symbols_of(angle)))
+        for formula, angle in zip(formulas, model.expressions, strict=True)
     ]
 
 

@@ -8,31 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from qexec.api.classifier import Classifier
-from qexec.api.loading import load
+from qexec.api.loading import load_trained
 from qexec.api.paid_runs import own_journal
+from qexec.api.predictor import Predictor
+from qexec.api.saved_evaluations import saved_evaluations
+from qexec.api.trained import Trained
 from qexec.errors import InputError
+from qexec.formats.run_files import EvaluationFile, Provenance, ResultsFile
 from qexec.formats.versions import reading
 from qexec.options.keywords import FitKeywords
 from qexec.options.parsing import parse_keywords
 from qexec.providers.billing import spending
 from qexec.providers.journal import Journal
 from qexec.providers.ledger import Ledger
+from qexec.report.tasks import TASKS, Task
 from qexec.support.arrays import Floats
 from qexec.training.run_folder import MODEL_FILE, RunFolder
 from qexec.training.state import Progress
 
 # Runs that differ only in these are alike.
-_NOT_SETTINGS = {"seed", "journal", "scheduler", "validation_interval"}
+_NOT_SETTINGS = {"seed", "journal", "scheduler", "validation_interval", "task"}
 _LONGEST_SETTING = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """A bare model file has only a path, a classifier and its model's settings."""
+    """A bare model file has only a path, what was trained, and its model's settings."""
 
     path: Path
-    classifier: Classifier
+    trained: Trained
     settings: dict[str, Any]
     chosen: frozenset[str] = frozenset()
     """The settings that did not follow from others."""
@@ -45,6 +49,30 @@ class Record:
     """With no scores if the run is unfinished."""
     confusion: dict[str, Any] = field(default_factory=dict)
     survival: Floats = field(default_factory=lambda: np.zeros(0))
+    provenance: Provenance | None = None
+    doubt: str | None = None
+    """The warning that the model does no better than a guess."""
+    evaluations: list[EvaluationFile] = field(default_factory=list)
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.trained.task]
+
+    @property
+    def splits(self) -> list[str]:
+        """Those that are scored, with the one to judge by first."""
+        return ["test", "train"] if self.summary.get("test_rows") else ["train"]
+
+    @property
+    def fit(self) -> float | None:
+        """How well it trained, where more is better. `None` if it has no scores."""
+        if (minimum := self.summary.get("minimum")) is not None:
+            return -float(minimum)
+        return self.summary.get(f"train_{self.task.score}")
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        return self.trained.columns.classes if isinstance(self.trained, Predictor) else ()
 
     @property
     def sent_jobs(self) -> bool:
@@ -66,23 +94,25 @@ def read_record(given: Path) -> Record:
             return _read_run(RunFolder(path))
     if given.is_dir() and not (given / MODEL_FILE).is_file():
         raise InputError(f"{given} is not a run folder: it has no run.json.")
-    classifier = load(given)
-    settings = _model_settings(classifier)
+    trained = load_trained(given)
+    settings = _model_settings(trained)
     file = given / MODEL_FILE if given.is_dir() else given
-    return Record(file, classifier, settings, frozenset(settings))
+    return Record(file, trained, settings, frozenset(settings))
 
 
 def _read_run(folder: RunFolder) -> Record:
     stored, results = folder.read_run(), folder.results()
-    classifier, state = load(folder.model_file), folder.read_checkpoint()
+    trained, state = load_trained(folder.model_file), folder.read_checkpoint()
     summary: dict[str, Any] = (results and results.summary) or {
         "status": "unfinished",
         "steps": state.step,
         "training_shots": state.training_shots,
         "best_step": state.best and state.best.step,
         **vars(state.spent),
+        **stored.known,
     }
-    chosen = {"data": stored.data, "backend": "qujax"} | _model_settings(classifier)
+    source = "source" if trained.task == "minimum" else "data"
+    chosen = {source: stored.data, "backend": "qujax"} | _model_settings(trained)
     chosen |= {"init": stored.init} if stored.init else {}
     chosen |= stored.options | dict.fromkeys(stored.python_objects, "from Python")
     plan = {name: value for name, value in stored.plan if value or name == "steps"}
@@ -93,7 +123,7 @@ def _read_run(folder: RunFolder) -> Record:
     confusion = results.confusion if results else {}
     return Record(
         folder.path,
-        classifier,
+        trained,
         {name: _hashable(value) for name, value in settings.items() if name not in _NOT_SETTINGS},
         frozenset(chosen),
         parse_keywords(FitKeywords, {"seed": stored.options.get("seed")}).get("seed") or 0,
@@ -103,7 +133,20 @@ def _read_run(folder: RunFolder) -> Record:
         summary | _journal_spending(folder, summary["shots"]),
         {name: np.array(counts, int) for name, counts in confusion.items()},
         np.array(results.survival if results else (), float),
+        results.provenance if results else None,
+        _doubt(results) if results else None,
+        saved_evaluations(folder, trained),
     )
+
+
+def _doubt(results: ResultsFile) -> str | None:
+    """A run from before provenance was kept has none stored, but its scores may show one."""
+    summary: dict[str, Any] = results.summary
+    if results.provenance or (guessed := summary.get("majority_accuracy")) is None:
+        return results.doubt
+    if summary["test_accuracy" if summary["test_rows"] else "train_accuracy"] > guessed + 1e-9:
+        return None
+    return "The model does no better than always guessing the scored rows' commonest class."
 
 
 def _journal_spending(folder: RunFolder, known_shots: int) -> dict[str, Any]:
@@ -118,11 +161,13 @@ def _journal_spending(folder: RunFolder, known_shots: int) -> dict[str, Any]:
     return asdict(spent)
 
 
-def _model_settings(classifier: Classifier) -> dict[str, Any]:
-    stored = classifier.model.to_json()
-    settings: dict[str, Any] = {"model": classifier.model.kind}
+def _model_settings(trained: Trained) -> dict[str, Any]:
+    stored = trained.model.to_json()
+    settings: dict[str, Any] = {"model": trained.model.kind}
     settings |= {name: stored[name] for name in ("qubits", "layers", "keep_cups") if name in stored}
     if "template" in stored:
+        if observed := stored["template"].pop("observed", None):
+            settings["observable"] = _checksum(observed)
         settings["circuit"] = _checksum([stored["template"], stored["expressions"]])
     if reader := stored.get("reader"):
         settings["reader"] = f"{reader['name']} {reader['model']}".strip()
@@ -134,7 +179,12 @@ def _model_settings(classifier: Classifier) -> dict[str, Any]:
         settings["wire_dimensions"] = _by_type(stored["dimensions"])
     if "scaling" in stored:
         settings["scale"] = any(factor != 1 for factor in stored["scaling"]["factors"])
-    return settings | {"cost": _hashable(classifier.cost)}
+    if isinstance(trained, Predictor):
+        names = ", ".join(trained.feature_names or ())
+        names = names if len(names) <= _LONGEST_SETTING else _checksum(names)
+        columns = {"label_column": trained.label_name, "features": names}
+        settings |= {name: value for name, value in columns.items() if value}
+    return settings | {"cost": _hashable(trained.cost)}
 
 
 def _by_type(sizes: dict[str, int]) -> str:
@@ -149,5 +199,5 @@ def _checksum(content: Any) -> str:
 def _hashable(value: Any) -> Any:
     if isinstance(value, str | int | float):
         return value
-    text = json.dumps(value)
+    text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_SETTING else _checksum(value)

@@ -1,4 +1,4 @@
-"""Pictures of the final scores: confusion, survival by row, and accuracy by group."""
+"""Pictures of the final scores: confusion, survival by row, and the main score by group."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,22 @@ from matplotlib.ticker import PercentFormatter
 
 from qexec.report.groups import Group
 from qexec.report.records import Record
-from qexec.report.style import COLOURS, INK, MUTED, Picture, add_legend, drawable, new_axes
+from qexec.report.style import (
+    COLOURS,
+    INK,
+    MOST_ROWS,
+    MUTED,
+    Picture,
+    add_legend,
+    axes_with_rows,
+    drawable_names,
+    new_axes,
+)
+from qexec.report.wording import title
 from qexec.support.display import NO_LOSS
 
 _MOST_NUMBERED_CLASSES = 12
 _MOST_NAMED_CLASSES = 32
-_MOST_ACCURACY_ROWS = 120
 
 
 def confusion_picture(record: Record) -> Picture | None:
@@ -21,12 +31,17 @@ def confusion_picture(record: Record) -> Picture | None:
     if not record.confusion:
         return None
     split = "test" if "test" in record.confusion else "train"
-    counts, classes = record.confusion[split], record.classifier.classes
+    counts, classes = record.confusion[split], record.classes
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     figure, axes = new_axes(height=3.9 if len(classes) <= 6 else 5)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    shading = {"cmap": "Blues", "vmin": 0, "vmax": 1}
+    if len(classes) <= _MOST_NAMED_CLASSES:  # Squares stay sharp in a vector file.
+        axes.pcolormesh(*[range(len(classes))] * 2, shares, **shading)
+        axes.set(aspect=1, ylim=(len(classes) - 0.5, -0.5))
+    else:
+        axes.imshow(shares, interpolation="nearest", **shading)
     ticks = range(0, len(classes), -(-len(classes) // _MOST_NAMED_CLASSES))
-    names = [drawable(classes[at], 20) for at in ticks]
+    names = [*drawable_names(classes, 20).values()][:: ticks.step]
     size = 10 if len(classes) <= 6 else 7
     slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     crowded = max(map(len, names)) * len(names) > 36
@@ -50,7 +65,7 @@ def confusion_picture(record: Record) -> Picture | None:
 
 def survival_picture(record: Record) -> Picture | None:
     """Each row's survival, if post-selection loses any shots."""
-    if not (record.survival < NO_LOSS).any():
+    if record.trained.task == "minimum" or not (record.survival < NO_LOSS).any():
         return None
     figure, axes = new_axes(height=3.7)
     edges = np.linspace(0, 1, len(record.survival) + 1)
@@ -65,25 +80,29 @@ def survival_picture(record: Record) -> Picture | None:
     return Picture("survival-rows", "Survival by row", caption, figure)
 
 
-def accuracy_picture(groups: Sequence[Group]) -> Picture | None:
-    """Each run's test accuracy by group, or its training accuracy if no run has a test."""
-    split = "test" if any(len(group.values("test_accuracy")) for group in groups) else "train"
-    scored = [group for group in groups if len(group.values(f"{split}_accuracy"))]
-    if not 0 < len(scored) <= _MOST_ACCURACY_ROWS:
+def scores_picture(groups: Sequence[Group]) -> Picture | None:
+    """Each run's test score by group, or its training score if no run has a test."""
+    task = groups[0].records[0].task
+    tested = any(len(group.values(f"test_{task.score}")) for group in groups)
+    key = f"{'test' if tested else 'train'}_{task.score}"
+    scored = [group for group in groups if len(group.values(key))]
+    if not 0 < len(scored) <= MOST_ROWS:
         return None
-    figure, axes = new_axes(10.5, 1.0 + 0.24 * len(scored))
+    figure, axes = axes_with_rows([group.label for group in scored], title(key))
+    marks = {"a run": ("o", MUTED), "median": ("|", INK)}
     for row, group in enumerate(scored):
-        values = group.values(f"{split}_accuracy")
+        values = group.values(key)
         axes.plot(values, [row] * len(values), "o", color=group.colour, alpha=0.65, mew=0)
         axes.plot(np.median(values), row, "|", color=INK, markersize=13, mew=1.6)
-        axes.plot(np.median(group.values("majority_accuracy")), row, "x", color=MUTED)
-    axes.set_yticks(range(len(scored)), [drawable(g.label, 72) for g in scored], c=INK, size=9)
-    name = "test" if split == "test" else "training"
-    axes.set(xlabel=f"{name} accuracy", ylim=(len(scored) - 0.4, -0.6))
-    axes.tick_params(axis="y", length=0)
-    axes.grid()
-    marks = [("o", MUTED), ("|", INK), ("x", MUTED)]
-    handles = [Line2D([], [], marker=marker, color=colour, ls="") for marker, colour in marks]
-    add_legend(figure, handles, ["a run", "median", "majority class"])
-    caption = "Each run's final accuracy, beside always guessing the commonest class."
-    return Picture("accuracy", "Accuracy", caption, figure, True)
+        for reference in task.references:
+            if len(theirs := group.values(reference)):
+                marker = "x" if reference == "majority_accuracy" else "^"
+                axes.plot(np.median(theirs), row, marker, color=MUTED, mfc="none")
+                marks[title(reference)] = marker, MUTED
+    handles = [Line2D([], [], marker=m, color=colour, ls="") for m, colour in marks.values()]
+    for handle in handles[2:]:
+        handle.set_markerfacecolor("none")
+    add_legend(figure, handles, [*marks])
+    name = title(task.score)
+    caption = f"Each run's final {name}, beside what simpler methods score on the same rows."
+    return Picture(task.score, name[0].upper() + name[1:], caption, figure, True)

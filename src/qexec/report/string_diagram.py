@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qexec.report.sketch import Sketch, text_width
-from qexec.report.style import drawable
+from qexec.report.style import drawable, drawable_names
 from qexec.text.diagram import Box, Diagram
 
 _LEVEL = 0.4
@@ -27,7 +27,8 @@ def diagram_figure(diagram: Diagram) -> Figure:
     """A sentence's words, wires, cups and spiders."""
     placed, order, open_columns = _columns(diagram)
     words = [at for at, item in enumerate(placed) if item.box.role == "word"]
-    labels = {at: drawable(word, 24) for at, word in zip(words, diagram.words, strict=True)}
+    short = drawable_names(diagram.words, 24)
+    labels = {at: short[word] for at, word in zip(words, diagram.words, strict=True)}
     x = _positions(placed, order, labels)
     sketch, ends = Sketch(), dict.fromkeys(order, _LEVEL)
     for at, (box, inputs, outputs) in enumerate(placed):

@@ -1,7 +1,7 @@
 """How pictures look: their colours, fonts, legends and labels."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ from matplotlib import colormaps, font_manager, style
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from qexec.errors import QexecError
+from qexec.errors import InputError, QexecError
+from qexec.report.shortening import shortened, shortened_apart
 from qexec.support.display import escaped
 
 COLOURS = (
@@ -18,8 +19,10 @@ COLOURS = (
     *("#56b4e9", "#6a3d9a", "#8c564b", "#8a9a00", "#222222"),
 )
 FAINT, INK, MUTED = "#c3c8cf", "#1f2933", "#66707c"
+MOST_ROWS = 120
+"""Of a picture with a row for each group."""
 
-_LEGEND_LETTERS = 76
+_LETTERS_PER_INCH = 13.6
 _FONTS = (
     *("DejaVu Sans", "Noto Sans CJK JP", "Hiragino Sans", "PingFang SC"),
     *("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"),
@@ -39,11 +42,24 @@ class NotDrawn(QexecError):
     """Says, in a sentence for the page, why a picture is missing."""
 
 
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    """What stops a picture becomes a note on the page."""
+    try:
+        yield
+    except InputError as error:
+        raise NotDrawn(f"{what} {error}") from error
+
+
 def report_style() -> AbstractContextManager[None]:
     """The context to make and save figures in. With mathtext off, a `$` in a label is a `$`."""
     own = {
         "text.parse_math": False,
-        "font.family": list(_installed_fonts()),
+        "font.family": [*_installed_fonts(), "sans-serif"],
+        "font.sans-serif": ["DejaVu Sans", "Verdana"],  # For an SVG's reader who lacks the first.
+        "svg.fonttype": "none",
+        "svg.hashsalt": "qexec",
+        "pdf.fonttype": 42,  # TrueType. Publishers refuse the default, Type 3.
         "font.size": 10,
         "text.color": INK,
         "axes.labelcolor": INK,
@@ -66,11 +82,23 @@ def new_axes(width: float = 5.6, height: float = 4.0) -> tuple[Figure, Any]:
     return figure, figure.add_subplot()
 
 
+def axes_with_rows(labels: Sequence[str], measure: str) -> tuple[Figure, Any]:
+    """A wide figure with a named row at each whole number, from 0 at the top."""
+    figure, axes = new_axes(10.5, 1.0 + 0.26 * len(labels))
+    names = drawable_names(labels, 72)
+    axes.set_yticks(range(len(labels)), [names[label] for label in labels], c=INK, size=9)
+    axes.set(xlabel=measure, ylim=(len(labels) - 0.4, -0.6))
+    axes.ticklabel_format(axis="x", useOffset=False)
+    axes.tick_params(axis="y", length=0)
+    axes.grid()
+    return figure, axes
+
+
 def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[object]) -> None:
     """Add a legend below the axes, which keep their size. A label may start with `_`."""
-    texts = [drawable(label, 72) for label in labels]
-    columns = len(texts)
-    while columns > 1 and _legend_letters(texts, columns) > _LEGEND_LETTERS:
+    texts = shortened_apart(map(_with_glyphs, labels), 72)
+    columns, width = len(texts), figure.get_figwidth()
+    while columns > 1 and _legend_letters(texts, columns) > _LETTERS_PER_INCH * width:
         columns -= 1
     figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(texts) // columns))
     figure.legend(handles, texts, loc="outside lower center", ncols=columns)
@@ -90,9 +118,17 @@ def class_colours(count: int) -> list[str]:
 
 def drawable(value: object, most: int = 32) -> str:
     """Text for a plot: short, and with escapes for the characters that no font has."""
-    text = escaped(value, lambda character: character.isprintable() and _has_glyph(character))
-    tail = (most - 1) // 2
-    return text if len(text) <= most else f"{text[: most - 1 - tail]}…{text[-tail:]}"
+    return shortened(_with_glyphs(value), most)
+
+
+def drawable_names(values: Iterable[Any], most: int) -> dict[Any, str]:
+    """`drawable` for each of the names in one picture. Different ones never come out alike."""
+    distinct = dict.fromkeys(values)
+    return dict(zip(distinct, shortened_apart(map(_with_glyphs, distinct), most), strict=True))
+
+
+def _with_glyphs(value: object) -> str:
+    return escaped(value, lambda character: character.isprintable() and _has_glyph(character))
 
 
 @cache

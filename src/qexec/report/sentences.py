@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from qexec.api.predictor import Predictor
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecError
 from qexec.models.model import Model
@@ -15,7 +16,7 @@ from qexec.report.circuit_drawing import circuit_figure
 from qexec.report.records import Record
 from qexec.report.sketch import Sketch, word_colour
 from qexec.report.string_diagram import diagram_figure
-from qexec.report.style import NotDrawn, Picture, drawable
+from qexec.report.style import NotDrawn, Picture, drawable, drawable_names
 from qexec.text.assembly import SentenceCircuit
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.network import Network
@@ -24,13 +25,13 @@ from qexec.text.refusals import accept
 
 def sentence_pictures(record: Record) -> list[Picture]:
     """The pictures of the longest training sentence that the run has kept."""
-    if record.classifier.columns.kind != "sentences":
+    if not isinstance(record.trained, Predictor) or record.trained.columns.kind != "sentences":
         return []
     if not record.sample.get("sentences"):
         raise NotDrawn("No diagram: no sentence is kept with this model.")
     sentence = max(record.sample["sentences"], key=len)
     try:
-        figures = sentence_figures(record.classifier.model, sentence)
+        figures = sentence_figures(record.trained.model, sentence)
     except QexecError as error:
         raise NotDrawn(f"No diagram. {error}") from error
     for text in (text for figure in figures.values() for text in figure.findobj(Text)):
@@ -57,21 +58,19 @@ def sentence_figures(model: Model, sentence: Any) -> dict[str, Figure]:
 
 def _circuit_figure(circuit: SentenceCircuit, words: tuple[str, ...]) -> Figure:
     template, (parts, slots) = circuit.template, circuit.layout
-    angles = []
+    angles, short = [], drawable_names(words, 9)
     for (part, index), scale in zip(slots, circuit.scales, strict=True):
         word = parts[part].word
-        angles.append((f"{'-' * (scale < 0)}{drawable(words[word], 9)} {index}", word_colour(word)))
+        angles.append((f"{'-' * (scale < 0)}{short[words[word]]} {index}", word_colour(word)))
     return circuit_figure(template, angles)
 
 
 def _network_figure(model: SpiderModel, network: Network, words: tuple[str, ...]) -> Figure:
     """Tensors in a row, and below them a wire for each index, with a dot where it branches."""
-    sketch, legs = Sketch(), []
+    sketch, legs, short = Sketch(), [], drawable_names(words, 13)
     for at, factor in enumerate(network.factors):
         sizes = " x ".join(str(model.dimension(atom)) for atom in factor.atoms)
-        sketch.box(
-            at * 1.15, 0, 1.05, f"{drawable(words[factor.word], 13)}\n{sizes}", factor.word, 8
-        )
+        sketch.box(at * 1.15, 0, 1.05, f"{short[words[factor.word]]}\n{sizes}", factor.word, 8)
         shift = 0.25 * (len(factor.indices) - 1)
         legs += [(index, at * 1.15 - shift + 0.5 * leg) for leg, index in enumerate(factor.indices)]
     spans = {index: [x for other, x in legs if other == index] for index, _ in legs}
