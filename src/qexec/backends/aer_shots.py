@@ -23,6 +23,7 @@ _MOST_BITS, _MOST_BITS_SHOT_BY_SHOT = 8, 5
 _LEAST_GAIN = 6
 # Run shot by shot, Aer seeds row i's shot j with seed + 2113 i + j. More would replay a neighbour.
 _MOST_SHOTS_PER_SEED = 2048
+_MOST_DENSITY_SIDE = 1 << 10
 _PAULI_NOISE = {"id", "x", "y", "z", "pauli", "reset"}
 _CLIFFORD = _PAULI_NOISE | {"h", "s", "sdg", "sx", "sxdg", "cx", "cy", "cz", "ecr", "swap"}
 _CLIFFORD |= {"measure", "barrier", "delay"}
@@ -52,6 +53,10 @@ class AerCircuit:
         noise: Any = None,
     ) -> Samples:
         circuit, options = self._prepared(noise)
+        # A density matrix takes resets in one pass, where a state vector takes one for each shot.
+        only_resets = self._template.dynamic_features == ("Reset",)
+        if only_resets and 1 << self._size <= min(shots, _MOST_DENSITY_SIDE):
+            options = options | {"method": "density_matrix"}
         alone = len(rows) == 1 and self._size > FEW_QUBITS_SHOT_BY_SHOT
         seen: list[Any] = []
         for part in row_blocks(shots, shots if alone else _MOST_SHOTS_PER_SEED):

@@ -11,6 +11,7 @@ from qexec.budget.caps import Caps
 from qexec.budget.usage import Usage
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten
+from qexec.circuits.reuse import without_resets
 from qexec.circuits.simplify import simplify, unchanged
 from qexec.circuits.template import Template
 from qexec.errors import InputError
@@ -43,12 +44,22 @@ class ExtensionBackend(Backend):
     def rewrite(self, template: Template) -> Rewritten:
         """Gates stay as written under noise, which attaches to their names, and among barriers."""
         extension = self._device.extension
+        if self._needs_fresh_qubits(template):
+            template = without_resets(template)
         form = without_barriers(template) if extension.ideal else with_needed_barriers(template)
         return unchanged(form) if extension.noisy or form.fenced else simplify(form)
 
     def check(self, templates: Sequence[Template]) -> None:
         for template in templates:
-            self._device.check(self.rewrite(template).template)
+            try:
+                self._device.check(self.rewrite(template).template)
+            except InputError as error:
+                if not self._needs_fresh_qubits(template):
+                    raise
+                raise InputError(f"With no Reset, each needs a fresh qubit. {error}") from None
+
+    def _needs_fresh_qubits(self, template: Template) -> bool:
+        return template.dynamic_features == ("Reset",) and not self._device.resets
 
     def forecast(self, workload: Workload) -> Usage:
         sizes = zip(workload.templates, workload.rows.tolist(), strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from qexec.circuits.memo import memoised
 from qexec.circuits.template import Gate, Template
 
 
@@ -30,6 +31,7 @@ def reusing_qubits(
     return Template(n_qubits, tuple(placed), tuple(place[qubit] for qubit in readout), selected)
 
 
+@memoised
 def without_resets(template: Template) -> Template:
     """If resets are all that is dynamic in it, the same circuit with a fresh qubit for each."""
     if template.dynamic_features != ("Reset",) or template.n_bits:
@@ -43,6 +45,7 @@ def without_resets(template: Template) -> Template:
     return replace(
         template,
         n_qubits=n_qubits,
+        simplified=False,
         gates=tuple(gates),
         readout=tuple(place[qubit] for qubit in template.readout),
         postselect=tuple((place[qubit], value) for qubit, value in template.postselect),

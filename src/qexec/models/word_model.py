@@ -25,7 +25,7 @@ from qexec.text.symbol_names import symbol_name
 from qexec.text.unknown_words import warn_of_unknown_words
 from qexec.text.vocabulary import MAX_WEIGHTS
 from qexec.text.word_circuits import Design, Outline, WordCircuit
-from qexec.text.word_rows import read_words
+from qexec.text.word_rows import Words, read_words
 from qexec.text.word_vectors import WordVectors
 
 _STEPS, _BATCH_SIZE, _LEARNING_RATE = 300, 512, 0.04
@@ -153,6 +153,14 @@ class WordModel(QuantumModel):
         )
         templates, slots = encode_slots(data, rows, numbers, self.design, self.circuit)
         return Encoded(templates, slots._replace(common=slots.common | common))
+
+    def worded(self, data: Dataset) -> tuple[WordCircuit, list[str]]:
+        """The circuit of the first row, and the words that it has a box for."""
+        row = read_words(data, self.design.pairs, self.parser)[0]
+        if not (self.parser or self.vectors):
+            row = [Words([word for word in words if word in self.spreads]) for words, _ in row]
+        outlines = tuple(heads or len(words) for words, heads in row)
+        return self.circuit(outlines), [word for words, _ in row for word in words]
 
     @cached_property
     def _circuits(self) -> Recent:

@@ -68,6 +68,10 @@ class Design:
     def n_shared(self) -> int:
         return sum(box.n_weights for box in self.shared.values())
 
+    def box_of(self, symbol: int) -> str:
+        """The name of the box that a shared angle belongs to."""
+        return [name for name, start in self.starts.items() if start <= symbol][-1]
+
     def circuit(self, outlines: Sequence[Outline]) -> WordCircuit:
         """For a row with a sentence of each outline."""
         builder = _Builder(self)

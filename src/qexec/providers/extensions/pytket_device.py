@@ -6,6 +6,7 @@ import math
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import islice
 from weakref import WeakSet
 
@@ -16,7 +17,7 @@ from pytket.backends.status import StatusEnum
 from pytket.circuit import Bit, Circuit, OpType
 
 from qexec.circuits.convert import to_pytket, wire_bit
-from qexec.circuits.template import Template
+from qexec.circuits.template import Gate, Template
 from qexec.errors import ExecutionError, InputError, QexecError
 from qexec.providers.device import Bits, Device, Job, Limits, Missing, Status, Unreachable
 from qexec.providers.extensions.arguments import Arguments
@@ -59,6 +60,12 @@ class PytketDevice(Device):
         self._checked: WeakSet[Template] = WeakSet()
         # A handle that does not persist might name another circuit in another instance.
         self._owner = "" if backend.persistent_handles else secrets.token_hex(4)
+
+    @cached_property
+    def resets(self) -> bool:
+        """Whether it can use a qubit again."""
+        turn = Gate("Ry", (0,), (None,))
+        return not self._objection(Template(1, (turn, Gate("Reset", (0,)), turn), (0,)))
 
     def check(self, circuit: Template) -> None:
         if circuit in self._checked:
