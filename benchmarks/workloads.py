@@ -100,18 +100,18 @@ def entangled(n: int, depth: int, rows: int) -> Workload:
     return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
 
 
-def _ry_rz(n: int) -> list[Gate]:
+def ry_rz(n: int) -> list[Gate]:
     return [Gate(name, (q,), (2 * q + k,)) for q in range(n) for k, name in enumerate(("Ry", "Rz"))]
 
 
 def ring(n: int, depth: int, rows: int) -> Workload:
-    layer = _ry_rz(n) + [Gate("CX", (q, (q + 1) % n)) for q in range(n)]
+    layer = ry_rz(n) + [Gate("CX", (q, (q + 1) % n)) for q in range(n)]
     return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
 
 
 def brick(n: int, depth: int, rows: int) -> Workload:
     """Each layer joins the even pairs of neighbours, and then the odd pairs."""
-    layer = _ry_rz(n) + [Gate("CX", (q, q + 1)) for odd in (0, 1) for q in range(odd, n - 1, 2)]
+    layer = ry_rz(n) + [Gate("CX", (q, q + 1)) for odd in (0, 1) for q in range(odd, n - 1, 2)]
     return Workload(n, [layer] * depth, list(range(n)), *_rows(rows, n))
 
 
