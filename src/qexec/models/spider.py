@@ -40,6 +40,9 @@ _USUAL_DIMENSION = 2
 # Products of ones neither vanish nor explode in a long sentence.
 _UNTRAINED_ENTRY = 1.0
 _START_NOISE = 0.05
+# On real text, two kinds of entry mostly learn rows by heart, and so go slowly: those that turn one
+# class's component into another's, and a role's own where its word has a meaning.
+_MIXING_PACE, _OWN_PACE = 0.02, 0.1
 # Each entry of each register: indices on the host, and values and cotangents in JAX.
 _BYTES_PER_ENTRY = 32
 _BYTES_PER_SLOT = 500  # With its share of the network's steps, factors and shape.
@@ -95,6 +98,15 @@ class SpiderModel(Model):
         noise = _START_NOISE / (50 if self.real_text else 1)
         tensors = centres + generator.uniform(-noise, noise, len(centres))
         return np.concatenate([tensors, pad_to(self.first_meanings, self.meanings.n_weights)])
+
+    @cached_property
+    def paces(self) -> Floats | float:
+        if not self.real_text:
+            return 1.0
+        starts = [self._start(kind, size) for kind, size in self.vocabulary.sizes.items()]
+        by_type, size = np.maximum(np.concatenate(starts), _MIXING_PACE), self.meaning_size
+        own = by_type[self.vocabulary.stand_ins] * (_OWN_PACE if size else 1)
+        return np.concatenate([own, np.ones(size * self.meanings.n_words), by_type.repeat(size)])
 
     def _start(self, kind: str, size: int) -> Floats:
         names = [atom.partition(".")[0] for side in sides_of(kind) for atom in side]
