@@ -21,6 +21,8 @@ nav:
       - files.md
       - sentences.md
       - scikit-learn.md
+      - kernels.md
+      - pytorch.md
       - report.md
       - dask.md
   - Where it runs:

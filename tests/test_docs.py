@@ -17,6 +17,8 @@ RUNNABLE = (
     "docs/observables.md",
     "docs/qiskit.md",
     "docs/samples.md",
+    "docs/kernels.md",
+    "docs/pytorch.md",
     "docs/backends.md",
     "docs/add-a-backend.md",
     "docs/devices.md",

@@ -39,11 +39,33 @@ def lambeq_diagrams(names):
     assert list(names["model"].predict(diagrams)) == list(names["examples"].values())
 
 
+def kernel_svm(names):
+    assert min(names["accuracy"].values()) > 0.9
+    assert names["backend"].spent.shots == (150 * 149 // 2 + 50 * 150) * 1024
+
+
+def hybrid_torch(names):
+    assert min(names["exact"], names["on_shots"]) > 0.9
+    assert names["layer"].spent.jobs == 2 * 10 + 1
+
+
 CHECKS = {
     check.__name__: check
-    for check in (own_circuit, scikit_learn, fine_tune_on_noise, lambeq_diagrams)
+    for check in (
+        own_circuit,
+        scikit_learn,
+        fine_tune_on_noise,
+        lambeq_diagrams,
+        kernel_svm,
+        hybrid_torch,
+    )
 }
-EXTRAS = {"scikit_learn": "sklearn", "lambeq_diagrams": "lambeq"}
+EXTRAS = {
+    "kernel_svm": "sklearn",
+    "hybrid_torch": "torch",
+    "scikit_learn": "sklearn",
+    "lambeq_diagrams": "lambeq",
+}
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)

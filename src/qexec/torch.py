@@ -107,7 +107,7 @@ class QuantumLayer(torch.nn.Module):
         outputs: torch.Tensor = _Pass.apply(  # type: ignore[no-untyped-call]
             rows, self.weight, self._circuit, self._passes, self._wanted(rows), dtype
         )
-        return outputs.expand(n_rows, -1).reshape(shape)
+        return (outputs if self.in_features else outputs.repeat(n_rows, 1)).reshape(shape)
 
     def dry_run(self, inputs: torch.Tensor | None = None) -> Forecast:
         """Say what one step would spend: a forward pass, and the backward pass that it would need.

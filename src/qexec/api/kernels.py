@@ -68,6 +68,7 @@ def kernel(
     """Give the (rows of X, rows of Y) squared overlaps of the states that a circuit makes of them.
 
     On shots, each distinct pair of rows runs once, with `shots` shots. Equal rows give 1 for free.
+    On the qujax backend, `precision` is float64 by default.
 
     Args:
         circuit: A unitary pytket or Qiskit circuit, or the path of a circuit file. Its inputs are
@@ -84,7 +85,9 @@ def kernel(
     _check_symbols(recalled, inputs, fixed, columns)
     angles = [_angles(recalled, inputs, fixed, *each) for each in tables.items()]
     pairs = Pairs.of(angles[0], angles[-1])
-    with backend_for(options) as backend:
+    if options.get("backend", "qujax") == "qujax":  # Near 1, float32 leaves only four digits.
+        options.setdefault("precision", "float64")
+    with backend_for(options, traced=True) as backend:  # So JAX's own precision is left alone.
         shots = backend.shots(options.get("shots"))
         overlaps = Overlaps(backend, recalled.normal.template, pairs, shots)
         if dry_run:

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -100,7 +101,7 @@ class Passes:
             backend.__exit__(None, None, None)
 
     def forecast(self, rows: int, wanted: frozenset[int]) -> Forecast:
-        """Of a forward pass, and a backward pass to the `wanted` slots."""
+        """Of a forward pass and a backward pass to the `wanted` slots, after what was spent."""
         backend, forward = self.backend(), Workload([self._template], np.array([rows]), self._shots)
         total, probes = backend.setup + backend.forecast(forward), 0
         if self._probes and wanted:
@@ -108,7 +109,8 @@ class Passes:
             backward = prober.workload(np.zeros(rows, int), self._shots, self._probing)
             if probes := int(prober.circuits_per_row(self._probing)[0]):
                 total += backend.forecast(backward)
-        return backend.report(total, forward, probes_per_row=probes)
+        forecast = backend.report(total, forward, probes_per_row=probes)
+        return replace(forecast, over_cap=backend.account.caps.excess(backend.spent + total))
 
     def forward(self, batch: Batch, float64: bool, wanted: frozenset[int]) -> Forward:
         """It is refused unless a backward pass to the `wanted` slots would fit the caps as well."""
@@ -128,7 +130,10 @@ class Passes:
         """Slopes in the angles, of which those of the `wanted` slots are right."""
         backend, request, tally = forward
         if not self._probes and adjoint.serves(backend):
-            return np.asarray(adjoint.pull_back(backend, request, in_shares).values)
+            # The engine's rounding does not shrink with the slopes, so each row's are scaled to 1.
+            sizes = abs(in_shares).max(1, keepdims=True)
+            scaled = in_shares / np.where(sizes, sizes, 1)
+            return np.asarray(adjoint.pull_back(backend, request, scaled).values * sizes)
         if not np.isfinite(in_shares).all():  # Probes would be paid for, and give only NaN.
             return np.full_like(request.batch.angles, np.nan)
         cotangent = partial(Tally.in_joint, in_shares=in_shares)

@@ -9,7 +9,7 @@ from qexec.backends.open_backend import OpenBackend
 from qexec.backends.qujax import QujaxBackend
 from qexec.backends.simulator import simulator_of
 from qexec.budget.usage import Usage
-from qexec.circuits.mirroring import mirrored, state_of
+from qexec.circuits.mirroring import Mirrored, mirrored, mirrored_narrowly, state_of
 from qexec.circuits.template import Template
 from qexec.measurements.request import Batch, Request, Workload
 from qexec.simulation.planning import plan_of
@@ -80,14 +80,19 @@ class Overlaps:
         self._backend, self._template, self._pairs, self._shots = backend, template, pairs, shots
         self._state = state_of(template)
         self._by_states = self._states_are_cheaper()
-        backend.check([self._state if self._by_states else mirrored(template).template])
+        backend.check([self._state if self._by_states else self._pair.template])
+
+    @property
+    def _pair(self) -> Mirrored:
+        core = simulator_of(self._backend.backend)
+        return (mirrored_narrowly if type(core) is QujaxBackend else mirrored)(self._template)
 
     @property
     def workload(self) -> Workload:
         """Shots are charged by the pair, however they are simulated."""
         if self._by_states and self._backend.exact:
             return Workload([self._state], np.array([len(self._pairs.angles)]), 0)
-        pair = mirrored(self._template).template
+        pair = self._pair.template
         return Workload([pair], np.array([self._pairs.number]), self._shots)
 
     def matrix(self, key: Key) -> Floats:
@@ -113,7 +118,7 @@ class Overlaps:
         states, number = len(self._pairs.angles), self._pairs.number
         states *= 1 + (states << qubits) // (2 * _AMPLITUDES_AT_ONCE)
         passes = states * len(self._state.gates) + number // _SPEED_OF_PRODUCTS
-        return passes << qubits <= number * plan_of(mirrored(self._template).template).cost
+        return passes << qubits <= number * plan_of(self._pair.template).cost
 
     def _multiply_states(self, matrix: Floats, key: Key) -> None:
         """Two blocks of states are held at a time, so many wide ones are simulated again."""
@@ -149,7 +154,7 @@ class Overlaps:
 
     def _run_pairs(self, matrix: Floats, key: Key) -> None:
         """Shots go in one request, which is admitted or refused as a whole."""
-        pair, pairs, size = mirrored(self._template), self._pairs, len(matrix)
+        pair, pairs, size = self._pair, self._pairs, len(matrix)
         if self._backend.exact:
             size = _CELLS_AT_ONCE // (matrix.shape[1] * pair.template.n_slots) + 1
         else:
