@@ -49,7 +49,7 @@ class DenseModel(TableModel):
     def build(cls, train: Dataset, n_classes: int, options: ModelKeywords) -> Self:
         qubits, n_readout = register_size(n_classes, options)
         scaling = Scaling.learn(train, options.get("scale") is not False, bounded=True)
-        # Many rows for each feature can fix a finer boundary, which takes depth. So do more classes.
+        # Many rows for each feature can fix a finer boundary, which takes depth, as classes do.
         rows = len(train) if train.weights is None else train.weights.sum()
         wanted = _LAYERS_PER_ROOT_ROW * (rows / train.inputs.shape[1]) ** 0.5
         least = _LEAST_LAYERS + 2 * min(n_readout - 1, 2)

@@ -49,7 +49,8 @@ def chosen_penalty(
     with np.errstate(all="ignore"):
         search = _Search(model, train, objective, strengths)
         found = search.held_out(search.trained(generator), losses)
-    return float(f"{np.exp(_plausible(found, train) @ np.log(strengths)):.2g}")
+    best = np.exp(_plausible(found, train) @ np.log(strengths))
+    return float(f"{best * (1 - 1 / _FOLDS):.2g}")  # The run has more rows than a fold had.
 
 
 def _lined_up(train: Split, generator: np.random.Generator) -> Split:
