@@ -130,7 +130,7 @@ def _enough(n_readout: int, n_classes: int) -> int:
     return n_readout
 
 
-def _from_circuits(train: Dataset, n_classes: int, options: ModelKeywords) -> SentenceModel:
+def _from_circuits(train: Dataset, n_classes: int, options: ModelKeywords) -> TextModel:
     _refuse(options, ("ansatz", *_SIZES, *_READING, *_CIRCUITS), "cannot change your circuits")
     widths = accept(train, attempt(lambda c: len(read_fragment(c)[0].outputs), train.inputs))
     n_readout = _enough(Counter(widths).most_common(1)[0][0], n_classes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from qexec.support.arrays import Floats
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.linear import LINEAR_READERS
 
-_Model = TypeVar("_Model", SentenceModel, SpiderModel)
 # Up to this many boxes in a sentence, any start lets every word be heard.
 _FEW_BOXES = 8
 # A word in a smaller share of the rows gets too little of the mean gradient for plain descent.
@@ -26,11 +25,11 @@ _COMMON = 0.02
 
 
 def started(
-    model: _Model,
+    model: SentenceModel | SpiderModel,
     train: Dataset,
     worded: Sequence[tuple[Any, tuple[str, ...]]],
     options: Mapping[str, Any],
-) -> _Model:
+) -> SentenceModel | SpiderModel:
     """The model, with the first weights and the pace that suit its training sentences."""
     if train.labels is None:  # It is about to be given lambeq's weights.
         return model
