@@ -11,6 +11,7 @@ nav:
   - Home: index.md
   - Using it:
       - training.md
+      - tables.md
       - regression.md
       - scores.md
       - own-circuits.md

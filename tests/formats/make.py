@@ -38,7 +38,8 @@ def cases():
         "function": own | {"angles": angles, "init": start},
     }
     for name, options in tables.items():
-        yield name, POINTS.tolist(), LABELS, options
+        ansatz = {"ansatz": name} if name == "re-uploading" else {}
+        yield name, POINTS.tolist(), LABELS, options | ansatz
     yield "regression", POINTS.tolist(), POINTS.prod(1).tolist(), {"task": "regression"}
     kinds = ["clay", "sand", None, "peat"] * 3
     mixed = [

@@ -63,6 +63,7 @@ class Run(NamedTuple, Generic[_Trained_co]):
         """The figures worth printing."""
         summary = self.summary
         facts = {name: summary[name] for name in ("run", "backend", "steps", "best_step")}
+        facts["penalty"] = summary.get("penalty") or None  # Older runs have no such key.
         facts |= self.model.headline(summary)
         if summary["status"] != "finished":
             facts["steps"] = f"{summary['steps']} ({summary['status']})"
@@ -145,6 +146,7 @@ def _summary(
         "backend": problem.backend.name,
         "steps": state.step,
         "best_step": state.best and state.best.step,
+        "penalty": getattr(problem.model, "penalty", None),
         **{name: _finite(score) for name, score in scores.items()},
         "train_rows": len(problem.train.targets),
         "test_rows": sum(len(split.targets) for split in trainer.fitter.scored[1:]),
