@@ -49,6 +49,12 @@ def for_training(start: AnyPredictor, train: Dataset, options: FitKeywords) -> A
     cost = options.get("cost")
     if cost is None and isinstance(start, Classifier) and is_exact(only(ProfileKeywords, options)):
         cost = start.model.defaults.get("exact_cost")
+    if (
+        options.get("cost") is None
+        and isinstance(start, Classifier)
+        and options.get("optimizer") == "gauss-newton"
+    ):
+        cost = "brier"
     start = start.with_cost(cost)
     if isinstance(start, Classifier):
         return replace(start, class_weights=_class_weights(train, start.classes, options))

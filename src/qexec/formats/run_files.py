@@ -13,7 +13,7 @@ Shots = Annotated[int, Field(ge=0, le=MAX_SHOTS)]
 
 
 class StoredPlan(Schema):
-    optimizer: Literal["adam", "gd", "spsa", "spsa-classic", "shift"]
+    optimizer: Literal["adam", "gd", "spsa", "spsa-classic", "shift", "gauss-newton"]
     steps: NonNegativeInt
     batch_size: PositiveInt
     learning_rate: Size

@@ -50,9 +50,13 @@ class Prober(ABC):
         """All probes go in one request."""
         batch = request.batch
         slopes = self._probe(request._replace(batch=self.in_forms(batch)), cotangent, probing)
-        angles, slots, weights, _ = (column[batch.shapes] for column in self._maps)
-        values = _sparse_product(slots, angles, weights, slopes.values, batch.angles.shape[1])
-        return slopes._replace(values=values)
+        width = batch.angles.shape[1]
+        return slopes._replace(values=self.from_forms(batch.shapes, slopes.values, width))
+
+    def from_forms(self, shapes: Ints, slopes: Floats, width: int) -> Floats:
+        """The pull-back of `in_forms`."""
+        angles, slots, weights, _ = (column[shapes] for column in self._maps)
+        return _sparse_product(slots, angles, weights, slopes, width)
 
     def in_forms(self, batch: Batch) -> Batch:
         angles, slots, weights, constants = (column[batch.shapes] for column in self._maps)

@@ -10,7 +10,7 @@ from qexec.circuits.memo import memoised
 from qexec.circuits.template import Template
 from qexec.gradients.probing import Prober, Probing
 from qexec.gradients.pullback import Cotangent, Slopes
-from qexec.measurements.request import Request
+from qexec.measurements.request import Batch, Request
 from qexec.support.arrays import Floats, Ints
 
 
@@ -37,11 +37,7 @@ class Shift(Prober):
 
     def _probe(self, request: Request, cotangent: Cotangent, probing: Probing) -> Slopes:
         _, shapes, centres, _ = request.batch
-        rules, n = [self._rules[shape] for shape in shapes], len(shapes)
-        slots, shifts, factors = map(np.concatenate, zip(*rules, strict=True))
-        owner = np.repeat(np.arange(n), [len(rule.slots) for rule in rules])
-        probes = centres[owner]
-        probes[np.arange(len(owner)), slots] += shifts
+        (owner, slots, factors, probes), n = self._shifted(request.batch), len(shapes)
         tally = self._measure(
             request, np.append(shapes, shapes[owner]), np.vstack([centres, probes])
         )
@@ -50,6 +46,15 @@ class Shift(Prober):
         rises = (cotangent(unshifted.relative_to(unshifted))[owner] * shifted.joint).sum(1)
         np.add.at(slopes, (owner, slots), factors * rises)
         return Slopes(slopes, unshifted)
+
+    def _shifted(self, batch: Batch) -> tuple[Ints, Ints, Floats, Floats]:
+        """For each term of each row's rule: its row, its slot, its factor and its angles."""
+        rules = [self._rules[shape] for shape in batch.shapes]
+        slots, shifts, factors = map(np.concatenate, zip(*rules, strict=True))
+        owner = np.repeat(np.arange(len(rules)), [len(rule.slots) for rule in rules])
+        probes = batch.angles[owner]
+        probes[np.arange(len(owner)), slots] += shifts
+        return owner, slots, factors, probes
 
 
 @memoised

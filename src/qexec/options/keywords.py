@@ -221,7 +221,7 @@ class OptimizerKeywords(ScoringKeywords, CostKeywords, total=False):
     """How a cost is minimised. What is left open follows from the model and the budget."""
 
     optimizer: Annotated[Any, "NAME"]
-    """adam (exact), gd, spsa (shots), spsa-classic or shift. From Python, also one of optax's."""
+    """adam (exact), gd, spsa (shots), spsa-classic, shift or gauss-newton; in Python, optax's."""
     steps: Annotated[Annotated[int, Field(ge=0, le=10**9)] | None, "N"]
     """Training steps."""
     learning_rate: Annotated[Positive | None, "RATE"]

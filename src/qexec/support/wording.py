@@ -13,7 +13,7 @@ KEYWORDS = {"dry_run", "values"}
 """Any other word that looks like a flag is a user's own text. The options add theirs."""
 _on_command_line = ContextVar("on_command_line", default=False)
 _CHOICES = (
-    "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|spsa-classic|spsa|shift|"
+    "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|gauss-newton|spsa-classic|spsa|shift|"
     "dense|re-uploading|classification|regression|balanced|"
     "native|float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat|sequence|tree"
 )

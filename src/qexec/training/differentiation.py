@@ -1,6 +1,7 @@
 """The gradient of the mean cost in the weights: objective, then circuits, then model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple, Self, cast
 
@@ -21,12 +22,24 @@ from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split, WeightedDraw, batch_rows
 
 
+class Curvature(NamedTuple):
+    """Of the mean cost, as if the shares were linear in the weights."""
+
+    times: Callable[[Floats], Floats]
+    """Its product with a vector."""
+    leverage: Floats
+    """For each weight, a noisy estimate of how far it turns a row's angles, squared."""
+    misfit: float
+    """The cost, shot noise and all."""
+
+
 class Estimate(NamedTuple):
     gradient: Array
     cost: Array
     survival: Array
     starved: Array
     """Rows with too few survivors for the cost."""
+    curvature: Curvature | None = None
 
     @classmethod
     def of(cls, slopes: Slopes, objective: Objective, targets: Array) -> Self:
@@ -40,6 +53,8 @@ class NotFiniteError(ArithmeticError):
 
 
 class Differentiator(ABC):
+    least_shots = 1
+    """A cap never takes a circuit below these."""
     weighs = True
     """Whether a step of all rows multiplies their costs by their weights, and does not draw."""
 

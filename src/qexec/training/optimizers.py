@@ -16,6 +16,7 @@ from qexec.models.variational import VariationalModel
 from qexec.support.imports import import_in_turn
 from qexec.training.classic_spsa import ClassicSpsa, calibrated_gains
 from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
+from qexec.training.gauss_newton import GaussNewton, damped_steps
 from qexec.training.minimum_settings import minimum_rule
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
@@ -44,6 +45,7 @@ DIFFERENTIATORS: dict[str, Callable[[Problem], Differentiator]] = {
     "spsa": lambda problem: ByProbes(CentredSpsa if problem.objective.centred else Spsa, problem),
     "spsa-classic": partial(ClassicSpsa, Spsa),
     "shift": _by_shifts,
+    "gauss-newton": GaussNewton,
 }
 
 
@@ -60,7 +62,7 @@ def optimizer_name(given: Any, problem: Problem) -> str:
     if DIFFERENTIATORS[name] is _exactly and not problem.backend.exact:
         raise InputError(
             f"--optimizer {name} needs autodiff, which shots do not have. "
-            "Use spsa, spsa-classic or shift, or the exact qujax backend."
+            "Use spsa, spsa-classic, shift or gauss-newton, or the exact qujax backend."
         )
     if DIFFERENTIATORS[name] is not _exactly and not isinstance(problem.model, QuantumModel):
         raise InputError(f"The {problem.model.kind} model has no angles to probe. Use gd or adam.")
@@ -75,6 +77,8 @@ def update_rule(given: Any, plan: Plan, problem: Problem | None = None) -> Rule:
         return optax_rule(given)
     if problem and isinstance(problem.model, VariationalModel):
         return minimum_rule(update_rule(given, plan), problem, plan)
+    if plan.optimizer == "gauss-newton":
+        return damped_steps(plan.learning_rate)
     if plan.optimizer == "gd":
         return descent(plan.learning_rate)
     if plan.optimizer == "spsa-classic":

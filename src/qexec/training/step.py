@@ -63,7 +63,11 @@ def _updated(
     state: TrainState, rule: Rule, estimate: Estimate, averaging: float, paces: Floats | float
 ) -> TrainState | None:
     """`None` if anything is not finite."""
-    changes, optimizer = rule.update(estimate.gradient, state.optimizer, state.weights)
+    given = estimate.gradient, state.optimizer, state.weights
+    if estimate.curvature:  # It paces each weight by itself.
+        (changes, optimizer), paces = rule.update(*given, estimate.curvature), 1.0
+    else:
+        changes, optimizer = rule.update(*given)
     weights = state.weights + paces * changes
     if not (math.isfinite(estimate.cost) and np.isfinite([weights, estimate.gradient]).all()):
         return None

@@ -16,8 +16,8 @@ _SQUARES_MEMORY, _EPSILON = 0.99, 1e-8
 class Rule(NamedTuple):
     init: Callable[[Floats], list[Array]]
     """From the weights to the first state."""
-    update: Callable[[Floats, list[Array], Floats], tuple[Floats, list[Array]]]
-    """From the gradient, the state and the weights, to their change and a new state."""
+    update: Callable[..., tuple[Floats, list[Array]]]
+    """From the gradient, the state, the weights and any curvature, to a change and a new state."""
 
 
 def descent(rate: float) -> Rule:
