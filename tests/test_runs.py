@@ -126,9 +126,11 @@ def test_a_saved_model_predicts_the_same_on_another_backend(trained):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "damaged"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "Upgrade qexec"),
-        (lambda text: text.replace('"layers": 3', '"layers": 4'), "do not fit"),
-        (lambda text: text.replace("re-uploading", "os.system"), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 99}), "Upgrade qexec"),
+        (lambda text: json.dumps(json.loads(text) | {"weights": [0.5]}), "do not fit"),
+        (lambda text: json.dumps(json.loads(text) | {"kind": "os.system"}), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"task": "regression"}), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"class_weights": [1]}), "do not fit"),
         (lambda text: json.dumps([1]), "not a qexec model"),
     ],
 )

@@ -14,7 +14,7 @@ KEYWORDS = {"dry_run", "values"}
 _on_command_line = ContextVar("on_command_line", default=False)
 _CHOICES = (
     "qujax|aer|ibmq|pytket|auto|job|batch|session|hamming|brier|adam|gd|gauss-newton|spsa-classic|spsa|shift|"
-    "dense|re-uploading|classification|regression|balanced|"
+    "dense|re-uploading|regression|balanced|"
     "native|float32|float64|pregroup|spacy|spiders|spider|cups|stairs|bobcat|sequence|tree"
 )
 _FLAG = re.compile(
