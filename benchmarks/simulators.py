@@ -49,8 +49,7 @@ def _qexec(work: Workload) -> Compiled:
 
 
 def _from_states(work: Workload, states):
-    flat = states.reshape(-1, 1 << work.qubits)
-    return (flat.real**2 + flat.imag**2) @ work.mean_z(list(range(work.qubits)))
+    return work.measure(states.reshape(-1, 1 << work.qubits))
 
 
 def _scanned(work: Workload, layer: Callable) -> Compiled:
@@ -132,7 +131,8 @@ def _lightning(work: Workload) -> Callable:
 
     device = qml.device("lightning.qubit", work.qubits, c_dtype=np.complex64)
     config = device.setup_execution_config(qml.devices.ExecutionConfig(gradient_method="adjoint"))
-    mean_z = qml.expval(qml.Hamiltonian(_equal_shares(work), [qml.Z(q) for q in work.read]))
+    products = [qml.pauli.PauliWord(paulis).operation() for _, paulis in work.terms]
+    mean_z = qml.expval(qml.Hamiltonian([weight for weight, _ in work.terms], products))
     gates = elementary(work.gates)
     order = np.argsort([slot for gate in gates for slot in gate.slots])
 
@@ -149,8 +149,8 @@ def _lightning(work: Workload) -> Callable:
     return step
 
 
-def _equal_shares(work: Workload) -> list[float]:
-    return [1 / len(work.read)] * len(work.read)
+def _spelled(paulis: dict[int, str], gap: str = "") -> str:
+    return " ".join(f"{pauli}{gap}{qubit}" for qubit, pauli in paulis.items())
 
 
 def _tensorcircuit_states(work: Workload, gates: list[Gate]) -> Callable:
@@ -192,8 +192,8 @@ def _qulacs(work: Workload) -> Callable:
 
     circuit, state = qulacs.ParametricQuantumCircuit(work.qubits), qulacs.QuantumState(work.qubits)
     mean_z, gates = qulacs.Observable(work.qubits), elementary(work.gates)
-    for share, qubit in zip(_equal_shares(work), work.read, strict=True):
-        mean_z.add_operator(share, f"Z {qubit}")
+    for weight, paulis in work.terms:
+        mean_z.add_operator(weight, _spelled(paulis, " "))
     for name, qubits, slots in gates:
         if name == "ZZPhase":
             circuit.add_parametric_multi_Pauli_rotation_gate(qubits, [3, 3], 0)
@@ -227,16 +227,17 @@ def _prism(work: Workload, threads: bool) -> Callable:
         add = getattr(builder, name.replace("ZZPhase", "rzz").lower())
         add(0.0, *qubits).param(*slots) if slots else add(*qubits)
     parameters, circuit = builder.parameters(), builder.build()
-    links, mean_z = parameters.links(), [(1 / len(work.read), [(q, "Z")]) for q in work.read]
-    parts = os.cpu_count() if threads else 1
-    each = ThreadPoolExecutor(parts).map if threads else map
+    links, mean_z = parameters.links(), [(w, list(paulis.items())) for w, paulis in work.terms]
+    parts = os.cpu_count()
+    pool = ThreadPoolExecutor(parts)
 
     def simulate(rows: np.ndarray) -> list:
         bound = (parameters.bind(circuit, radians) for radians in rows.tolist())
         return [prism_q.simulate(one).seed(0).expectation_gradient(mean_z, links) for one in bound]
 
     def step(weights):
-        found = each(simulate, np.array_split(np.pi * work.angles(weights), parts))
+        rows = np.pi * work.angles(weights)
+        found = pool.map(simulate, np.array_split(rows, parts)) if threads else [simulate(rows)]
         values, slopes = zip(*(pair for part in found for pair in part), strict=True)
         return work.cost(np.array(values)), work.gradient(np.pi * np.array(slopes))
 
@@ -256,7 +257,7 @@ def _mindquantum(work: Workload) -> Callable:
             circuit += kind(str(slots[0])).on(list(qubits))
         else:
             circuit += mq.H.on(*qubits)
-    terms = [mq.QubitOperator(f"Z{q}", 1 / len(work.read)) for q in work.read]
+    terms = [mq.QubitOperator(_spelled(paulis), weight) for weight, paulis in work.terms]
     both = mq.Simulator("mqvector", work.qubits, dtype=single).get_expectation_with_grad(
         mq.Hamiltonian(sum(terms[1:], terms[0]), dtype=single),
         circuit.as_encoder(),

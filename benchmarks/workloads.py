@@ -52,6 +52,15 @@ class Workload(NamedTuple):
     def signs(self) -> np.ndarray:
         return 1.0 - 2 * self.labels
 
+    @property
+    def terms(self) -> list[tuple[float, dict[int, str]]]:
+        """The sum that is measured: each weight, with the Pauli on each qubit of its product."""
+        return [(1 / len(self.read), {q: "Z"}) for q in self.read]
+
+    def measure(self, states):
+        """That sum in each row of `states`, where qubit 0 is the highest bit."""
+        return (states.real**2 + states.imag**2) @ self.mean_z(list(range(self.qubits)))
+
     def start(self, seed: int = 0) -> np.ndarray:
         """Small, so that gradients stay far above rounding error on wide and deep circuits."""
         scale = 0.2 / len(self.layers) ** 0.5
