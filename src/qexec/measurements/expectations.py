@@ -40,6 +40,9 @@ class Expectations:
 
     def read(self, reading: Reading) -> Tally:
         """A row is empty if any of its settings kept no shot."""
+        widest = len(self.observed.letters) + len(self.observed)
+        if isinstance(reading, Tally) and reading.counts.shape[1] * widest <= _CELLS_AT_ONCE:
+            return self._of_counts(reading)
         reading = _as_samples(reading, self.settings)
         n_rows = sum(len(part.rows) for part in reading) // len(self.listed)
         n_sums, shots = len(self.observed), np.zeros(n_rows)
