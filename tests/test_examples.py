@@ -1,10 +1,13 @@
 """Every example runs from an empty folder, and does what it says."""
 
 import runpy
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+from qiskit.quantum_info import SparsePauliOp, Statevector
+from sympy import Symbol
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
@@ -49,6 +52,40 @@ def hybrid_torch(names):
     assert names["layer"].spent.jobs == 2 * 10 + 1
 
 
+def final_state(circuit, run):
+    circuit = circuit.copy()
+    circuit.symbol_substitution({Symbol(name): value for name, value in run.parameters.items()})
+    return circuit.get_statevector()
+
+
+def heisenberg_vqe(names):
+    ground, on_shots = -3 - 2 * 3**0.5, names["on_shots"]  # Of the open chain of four spins.
+    assert names["exact"].minimum == pytest.approx(ground, abs=1e-4)
+    bonds = SparsePauliOp([("I" * q + 2 * p).ljust(4, "I") for q in range(3) for p in "XYZ"])
+    energy = Statevector(final_state(names["circuit"], on_shots)).expectation_value(bonds).real
+    assert energy - ground < 0.02
+    assert abs(on_shots.minimum - energy) < 4 * on_shots.summary["standard_error"] < 0.1
+    assert on_shots.summary["jobs"] <= 30 and 0 < on_shots.summary["shots"] <= 300_000
+
+
+def maxcut_qaoa(names):
+    edges, sides = names["edges"].items(), product((0, 1), repeat=names["NODES"])
+    cuts = np.array([sum(w for (a, b), w in edges if side[a] != side[b]) for side in sides])
+    chances = abs(final_state(names["circuit"], names["run"])) ** 2
+    assert -names["run"].minimum == pytest.approx(chances @ cuts, abs=1e-4)
+    assert chances @ cuts > 0.9 * cuts.max() and names["cuts"].max() == cuts.max()
+    found, best = names["cuts"] == cuts.max(), chances[cuts == cuts.max()].sum()
+    assert abs(found.mean() - best) < 4 * (best * (1 - best) / len(found)) ** 0.5
+
+
+def hydrogen(names):
+    """Against the molecule's known Hartree-Fock and full configuration interaction energies."""
+    values, errors, _ = names["measured"]
+    assert names["hartree_fock"] == pytest.approx(-1.116684, abs=1e-5)
+    assert names["run"].minimum == pytest.approx(-1.137270, abs=1e-5)
+    assert abs(values[0, 0] + 1.137270) < 4 * errors[0, 0] < 0.004
+
+
 CHECKS = {
     check.__name__: check
     for check in (
@@ -58,6 +95,9 @@ CHECKS = {
         lambeq_diagrams,
         kernel_svm,
         hybrid_torch,
+        heisenberg_vqe,
+        maxcut_qaoa,
+        hydrogen,
     )
 }
 EXTRAS = {
