@@ -11,8 +11,9 @@ from qexec.models.model import Encoded, Model, QuantumModel
 from qexec.simulation.planning import plan_of
 from qexec.simulation.rounding import settled
 from qexec.support.arrays import Floats
-from qexec.support.limits import MAX_SHOTS
 
+# More shots are a remedy only up to here: this many take a device half a minute for one row.
+_MOST_SUGGESTED_SHOTS = 100_000
 _SIMULATED_ROWS = 33
 _MOST_SIMULATED_BITS = 16
 
@@ -36,7 +37,7 @@ def check_hope(
     if halvings <= math.log2(shots):
         return
     remedies = ["exact simulation, with no --backend and no --shots"]
-    if halvings <= math.log2(MAX_SHOTS):
+    if halvings <= math.log2(_MOST_SUGGESTED_SHOTS):
         remedies.append(f"--shots {math.ceil(2**halvings)} for one kept shot in such a row")
     if model.n_features is None:
         remedies.append(
