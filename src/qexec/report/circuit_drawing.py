@@ -121,7 +121,8 @@ def _folded(columns: Sequence[_Column]) -> list[list[_Column]]:
 
 def _draw(lines: Sequence[list[_Column]], n_qubits: int, left_out: int) -> Figure:
     pitch = n_qubits * _ROW + 0.4
-    width, height = _LINE + _MARGIN + 0.3, len(lines) * pitch - 0.2
+    longest = _LINE if len(lines) > 1 else sum(map(_width, lines[0]))
+    width, height = longest + _MARGIN + 0.3, len(lines) * pitch - 0.2
     figure = Figure((width, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-_MARGIN, width - _MARGIN), ylim=(height, 0))
     axes.set_axis_off()

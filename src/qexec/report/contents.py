@@ -165,8 +165,7 @@ def _about(record: Record) -> str:
     if record.trained.task == "minimum":
         return f"{model}, minimised {how} on {where}."
     data = "" if settings["data"] == Dataset.source else f" for {settings['data']}"
-    task = " as a regression" * (record.trained.task == "regression")
-    return f"{model}{data}, trained{task} {how} on {where}."
+    return f"{model}{data}, trained {how} on {where}."
 
 
 def _state_notes(record: Record) -> list[str]:

@@ -14,7 +14,7 @@ from qexec.report.wording import with_error
 from qexec.support.arrays import Floats
 from qexec.support.display import NO_LOSS
 
-_WIDEST_LINEAR_RATIO = 10
+_WIDEST_LINEAR_RATIO, _WIDEST_LINEAR_COSTS = 10, 50
 
 
 class Curve(NamedTuple):
@@ -62,6 +62,7 @@ def training_pictures(groups: Sequence[Group]) -> Iterator[Picture]:
         yield Picture("cost-steps", "Cost against steps", caption, _costs(trained, "step", named))
     if on_shots:
         caption = "The same costs, against all the shots spent so far."
+        caption += " Those of the final estimate are not counted." * _minimised(trained)
         caption += " Exact runs spend none, and are left out." * (len(on_shots) < len(trained))
         yield Picture("cost-shots", "Cost against shots", caption, _costs(on_shots, "shots", named))
     if lossy:
@@ -127,6 +128,10 @@ def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
     finals = [value for group in groups for value in group.values(y)]
     if y == "cost" and _minimised(groups):  # An energy's zero means nothing.
         axes.ticklabel_format(axis="y", useOffset=False)
+    elif y == "cost" and _falls_far(groups, axes.dataLim.ymin, axes.dataLim.ymax):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.update_datalim([(ends[0], value) for value in (0, *finals)])
         axes.autoscale_view()
@@ -134,6 +139,13 @@ def _lines(groups: Sequence[Group], x: str, y: str) -> tuple[Figure, Any]:
     _scale_x(axes, x, max(ends) > _WIDEST_LINEAR_RATIO * min(ends))
     axes.grid(axis="y")
     return figure, axes
+
+
+def _falls_far(groups: Sequence[Group], least: float, most: float) -> bool:
+    """Whether a regression's errors need a log scale. On shots their estimates may be negative."""
+    positive = min([least, *(cost for group in groups for cost in group.values("cost"))]) > 0
+    regression = groups[0].records[0].trained.task == "regression"
+    return regression and positive and most > _WIDEST_LINEAR_COSTS * least
 
 
 def _scale_x(axes: Any, name: str, logarithmic: bool) -> None:

@@ -44,7 +44,7 @@ def evaluations_table(record: Record) -> PageTable:
             cells[1] = cells[1]._replace(aside=interval(ends))
         rows.append([Cell(name, ", ".join(filter(None, (data, time)))), *cells])
     caption = "The same weights in every row. Shots in a name are for each row of data."
-    caption += " Under each accuracy is its 95% interval." * (keys[0] == "accuracy")
+    caption += " Under each accuracy is its 95% interval." * ("accuracy" in keys)
     return PageTable("Evaluations", ["", "rows", *map(title, keys)], rows, caption)
 
 

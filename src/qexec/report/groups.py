@@ -13,6 +13,9 @@ from qexec.report.style import COLOURS, FAINT
 from qexec.report.wording import setting_name, setting_value
 from qexec.support.arrays import Floats
 
+# A name without these would credit what they do to some other setting.
+_ALWAYS_TELLING = "data", "observable", "device"
+
 
 class Group(NamedTuple):
     label: str
@@ -105,7 +108,7 @@ def _telling_settings(firsts: Sequence[Record]) -> list[str]:
     chosen = {name for record in firsts for name in record.chosen}
     telling: list[str] = []
     for name in sorted(differing_settings(firsts), key=lambda name: name not in chosen):
-        if kinds([*telling, name]) > kinds(telling):
+        if name in _ALWAYS_TELLING or kinds([*telling, name]) > kinds(telling):
             telling.append(name)
     return telling
 

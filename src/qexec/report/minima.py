@@ -34,7 +34,8 @@ def terms_table(record: Record) -> PageTable:
         return PageTable("", [], [])
     weights = observed.weights * observed.reaches
     sizes = abs(weights).sum(1)
-    heaviest = np.argsort(-sizes, kind="stable")[: min(_MOST_TERMS, np.count_nonzero(sizes))]
+    count = int(np.count_nonzero(sizes))
+    heaviest = np.argsort(-sizes, kind="stable")[: min(_MOST_TERMS, count)]
     names = (
         " ".join(f"{LETTERS[letter]}{wire}" for letter, wire in pairs if letter)
         for pairs in (
@@ -45,7 +46,6 @@ def terms_table(record: Record) -> PageTable:
     terms += [("identity", observed.constants)] * bool(observed.constants.any())
     shown = min(len(observed), 4)
     rows = [[Cell(n), *(Cell(f"{w:.6g}" if w else NONE) for w in own[:shown])] for n, own in terms]
-    count = np.count_nonzero(sizes)
     caption = f"{counted(count, 'Pauli term')}, the heaviest first, on the qubits as drawn."
     if rest := count - len(heaviest):
         share = 1 - sizes[heaviest].sum() / sizes.sum()

@@ -1,6 +1,7 @@
 """Pictures of a classifier with two features: its data and its decision boundary."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -106,9 +107,13 @@ def _shade(
 
 def _add_points(axes: Any, record: Record, size: float) -> None:
     points = np.array(record.sample["points"])
-    colours = np.array(class_colours(len(record.classes)))[record.sample["classes"]]
-    area = size * float(np.clip(math.sqrt(1000 / len(points)), 1, 3))
-    axes.scatter(*points.T, s=area, c=colours, linewidths=0, alpha=0.85)
+    classes, colours = np.array(record.sample["classes"]), class_colours(len(record.classes))
+    width = math.sqrt(size * float(np.clip(math.sqrt(1000 / len(points)), 1, 3)))
+    # Rare classes lie on top. One colour at a time is also far quicker in a vector file.
+    for at, _ in Counter(classes.tolist()).most_common():
+        axes.plot(
+            *points[classes == at].T, "o", ms=width, mew=0, c=colours[at], alpha=0.85, zorder=1
+        )
 
 
 def _add_key(

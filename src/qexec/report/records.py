@@ -111,13 +111,18 @@ def _read_run(folder: RunFolder) -> Record:
         **vars(state.spent),
         **stored.known,
     }
-    source = "source" if trained.task == "minimum" else "data"
-    chosen = {source: stored.data, "backend": "qujax"} | _model_settings(trained)
+    takes_rows = isinstance(trained, Predictor)
+    chosen: dict[str, Any] = {"data": stored.data} if takes_rows else {}
+    chosen |= {"backend": "qujax"} | _model_settings(trained)
+    if not takes_rows and stored.data != "circuit":
+        chosen["circuit_file"] = stored.data
     chosen |= {"init": stored.init} if stored.init else {}
     chosen |= stored.options | dict.fromkeys(stored.python_objects, "from Python")
     plan = {name: value for name, value in stored.plan if value or name == "steps"}
     if not plan.get("perturbation"):
         plan.pop("directions", None)
+    if not takes_rows:
+        plan.pop("batch_size")
     settings = chosen | {name: value for name, value in plan.items() if name not in chosen}
     rows = np.array(folder.read_history(state.step), float).reshape(-1, len(Progress._fields))
     confusion = results.confusion if results else {}
