@@ -133,10 +133,15 @@ def _same(a: Dataset, b: Dataset) -> bool:
     )
 
 
+def _is_text(row: Any) -> bool:
+    return all(isinstance(side, str) for side in (row if isinstance(row, tuple) else [row]))
+
+
 def sample_for_pictures(train: Dataset, classes: tuple[Label, ...]) -> dict[str, Any]:
     """The little of the raw data that a report draws."""
     if train.kind == "sentences":
-        return {"sentences": [s for s in train.inputs[:_SAMPLE_SENTENCES] if isinstance(s, str)]}
+        rows = train.inputs[:_SAMPLE_SENTENCES]
+        return {"sentences": [list(s) if isinstance(s, tuple) else s for s in rows if _is_text(s)]}
     if train.inputs.shape[1] not in ((2,) if classes else (1, 2)) or train.indicators:
         return {}
     some = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLE_ROWS)).astype(int))

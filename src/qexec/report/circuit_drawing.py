@@ -17,7 +17,7 @@ _LINE, _ROW, _BOX, _GAP, _MARGIN = 10.6, 0.56, 0.42, 0.07, 0.5
 _LETTER = 0.066
 _MOST_HEIGHT = 8.0
 _CONTROLS = {"CCX": 2, "CSWAP": 1, "CX": 1, "CY": 1, "CZ": 1, "CH": 1, "CRx": 1, "CRy": 1, "CRz": 1}
-_FIXED = "#eef0f3"
+FIXED = "#eef0f3"
 IDLE = "white"
 """The fill of a gate that has no effect, which is drawn faintly."""
 
@@ -25,7 +25,7 @@ IDLE = "white"
 class _Drawn(NamedTuple):
     gate: Gate
     detail: str = ""
-    fill: str = _FIXED
+    fill: str = FIXED
 
     @property
     def controls(self) -> int:
@@ -59,7 +59,7 @@ def circuit_figure(template: Template, slots: Sequence[tuple[str, str]]) -> Figu
 
 def _described(template: Template, slots: Iterator[tuple[str, str]]) -> Iterator[_Drawn]:
     for gate in template.gates:
-        parts, fill = [], _FIXED
+        parts, fill = [], FIXED
         for angle in gate.angles:
             words, fill = next(slots) if angle is None else (f"{angle:.3g}", fill)
             parts.append(words)

@@ -29,6 +29,7 @@ _MODELS = {
     "circuit": "Your own circuit",
     "function": "Your own circuit and angle function",
     "sentences": "A quantum sentence model",
+    "embedded-sentences": "A quantum sentence model with word vectors",
     "words": "A quantum model of words",
     "spider": "A classical tensor model",
     "variational": "Your own circuit",

@@ -169,6 +169,15 @@ def _journal_spending(folder: RunFolder, known_shots: int) -> dict[str, Any]:
 def _model_settings(trained: Trained) -> dict[str, Any]:
     stored = trained.model.to_json()
     settings: dict[str, Any] = {"model": trained.model.kind}
+    if vectors := stored.get("vectors"):
+        settings["embeddings"] = vectors["name"]
+    stored = stored.get("sentences", stored)
+    if word := stored.get("word"):
+        name = "tree" if stored.get("merge") else "sequence"
+        settings["reader"] = f"{name} {stored.get('parser', '')}".strip()
+        settings |= {"sentence_qubits": word["n_qubits"], "angles_of_a_word": len(word["slots"])}
+        settings["word_circuit"] = _checksum(word)
+        settings |= {"discard": stored.get("discard", True)} if name == "tree" else {}
     settings |= {name: stored[name] for name in ("qubits", "layers", "keep_cups") if name in stored}
     if "template" in stored:
         if observed := stored["template"].pop("observed", None):
@@ -177,7 +186,9 @@ def _model_settings(trained: Trained) -> dict[str, Any]:
     if reader := stored.get("reader"):
         settings["reader"] = f"{reader['name']} {reader['model']}".strip()
         settings |= {"lexicon": _checksum(reader["lexicon"])} if reader["lexicon"] else {}
+        settings |= {"rewrite": ", ".join(reader["rewrite"])} if reader.get("rewrite") else {}
     if ansatz := stored.get("ansatz"):
+        settings |= {"discard": True} if ansatz.get("discard") else {}
         settings |= {"ansatz": ansatz["name"], "layers": ansatz["layers"]}
         settings["wire_qubits"] = _by_type(ansatz["widths"])
     if "dimensions" in stored:

@@ -12,8 +12,10 @@ from qexec.errors import InputError, QexecError
 from qexec.models.model import Model
 from qexec.models.sentence_circuits import SentenceModel
 from qexec.models.spider import SpiderModel
-from qexec.report.circuit_drawing import circuit_figure
+from qexec.models.word_model import WordModel
+from qexec.report.circuit_drawing import FIXED, circuit_figure
 from qexec.report.records import Record
+from qexec.report.shortening import shortened
 from qexec.report.sketch import Sketch, word_colour
 from qexec.report.string_diagram import diagram_figure
 from qexec.report.style import NotDrawn, Picture, drawable, drawable_names
@@ -21,22 +23,31 @@ from qexec.text.assembly import SentenceCircuit
 from qexec.text.lambeq_objects import is_circuit
 from qexec.text.network import Network
 from qexec.text.refusals import accept
+from qexec.text.word_circuits import SHARED
+
+# A longer sentence's circuit would lose most of its gates.
+_MOST_DRAWN_LETTERS, _MOST_QUOTED_LETTERS = 80, 400
 
 
 def sentence_pictures(record: Record) -> list[Picture]:
-    """The pictures of the longest training sentence that the run has kept."""
+    """The pictures of the longest training sentence that the run has kept and that is not long."""
     if not isinstance(record.trained, Predictor) or record.trained.columns.kind != "sentences":
         return []
     if not record.sample.get("sentences"):
         raise NotDrawn("No diagram: no sentence is kept with this model.")
-    sentence = max(record.sample["sentences"], key=len)
+    rows = [row if isinstance(row, str) else tuple(row) for row in record.sample["sentences"]]
+    sizes = {row: len("".join(row)) for row in rows}
+    fitting = [row for row in rows if sizes[row] <= _MOST_DRAWN_LETTERS]
+    sentence = max(fitting, key=sizes.__getitem__) if fitting else min(rows, key=sizes.__getitem__)
     try:
         figures = sentence_figures(record.trained.model, sentence)
     except QexecError as error:
         raise NotDrawn(f"No diagram. {error}") from error
     for text in (text for figure in figures.values() for text in figure.findobj(Text)):
         text.set_text("\n".join(drawable(line, 60) for line in text.get_text().split("\n")))
-    caption = f"Of the training sentence “{sentence}”."
+    sides = [sentence] if isinstance(sentence, str) else sentence
+    quoted = " and ".join(f"“{shortened(side, _MOST_QUOTED_LETTERS)}”" for side in sides)
+    caption = f"Of the training {'sentence' if len(sides) == 1 else 'pair'} {quoted}."
     return [
         Picture(f"sentence-{name}", name.capitalize(), caption, figure, True)
         for name, figure in figures.items()
@@ -44,10 +55,15 @@ def sentence_pictures(record: Record) -> list[Picture]:
 
 
 def sentence_figures(model: Model, sentence: Any) -> dict[str, Figure]:
-    """A sentence's "diagram", and its "circuit" or "network". A lambeq circuit has no diagram."""
-    if not isinstance(model, SentenceModel | SpiderModel):
+    """A sentence's "diagram", and its "circuit" or "network".
+
+    The sequence and tree readers have no diagram, and nor has a lambeq circuit.
+    """
+    if not isinstance(model, SentenceModel | SpiderModel | WordModel):
         raise InputError(f"Only sentence models have diagrams, and this is {model.kind!r}.")
     data = Dataset([sentence], source="the sentence")
+    if isinstance(model, WordModel):
+        return {"circuit": _word_figure(model, data)}
     figures = {}
     if not is_circuit(sentence):
         figures["diagram"] = diagram_figure(*accept(data, model.reader.read(data.inputs)))
@@ -63,6 +79,19 @@ def _circuit_figure(circuit: SentenceCircuit, words: tuple[str, ...]) -> Figure:
         word = parts[part].word
         angles.append((f"{'-' * (scale < 0)}{short[words[word]]} {index}", word_colour(word)))
     return circuit_figure(template, angles)
+
+
+def _word_figure(model: WordModel, data: Dataset) -> Figure:
+    """The boxes that all sentences share are grey."""
+    (circuit, words), design = model.worded(data), model.design
+    angles, short = [], drawable_names(words, 9)
+    for word, symbol in zip(circuit.words.tolist(), circuit.symbols.tolist(), strict=True):
+        if word == SHARED:
+            box = design.box_of(symbol)
+            angles.append((f"{box} {symbol - design.starts[box]}", FIXED))
+        else:
+            angles.append((f"{short[words[word]]} {symbol}", word_colour(word)))
+    return circuit_figure(circuit.template, angles)
 
 
 def _network_figure(model: SpiderModel, network: Network, words: tuple[str, ...]) -> Figure:
