@@ -12,7 +12,7 @@ from qexec.measurements.tally import Tally
 from qexec.support.arrays import Floats, Ints
 
 # The circuit itself gives a row's whole error, so it runs once more for every so many probes.
-_PROBES_PER_CENTRE = 12
+_PROBES_PER_CENTRE = 8
 
 
 class Jacobian(NamedTuple):

@@ -149,7 +149,10 @@ class _Search:
     def __init__(self, fitter: Fitter, start: int) -> None:
         account, self._fitter, self._start = fitter.problem.backend.account, fitter, start
         self._caps, self._outlook = account.caps, account.outlook()
-        self._paid, self._least_shots = account.paid, fitter.problem.objective.least_kept
+        self._paid, self._least_shots = (
+            account.paid,
+            max(fitter.problem.objective.least_kept, fitter.differentiator.least_shots),
+        )
 
     def best(self, plan: Plan) -> Plan:
         plan = self._within_jobs(plan)

@@ -15,7 +15,7 @@ from qexec.options.parsing import flag
 from qexec.simulation.planning import plan_of
 from qexec.support.limits import MAX_SHOTS
 from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
-from qexec.training.gauss_newton import LEAST_SHOTS, GaussNewton
+from qexec.training.gauss_newton import GaussNewton
 from qexec.training.minimum_settings import minimum_plan
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
@@ -27,7 +27,7 @@ _AMPLITUDES_PER_STEP = 1 << 20
 _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
 _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
-_JACOBIAN_STEPS, _JACOBIAN_CIRCUITS = 59, 1 << 15
+_JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _REACH = 99, 1 << 15, 0.6
 _FINE_TUNING = 0.25
 # A number must be hit more closely than a class, both in training and in scoring.
 _CENTRED_RATE, _CENTRED_DIRECTIONS = 1 / 3, 16
@@ -65,7 +65,7 @@ def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tun
         averaging=0 if name == "gd" or not isinstance(given.get("optimizer", name), str) else 5,
     )
     if isinstance(method, GaussNewton):
-        plan = _for_jacobians(plan, method, survival)
+        plan = _for_jacobians(plan, method, survival, _REACH * (0.5 if fine_tuning else 1))
     elif isinstance(method, ByProbes):
         plan = _for_probes(plan, method, angles, survival, given)
     if (
@@ -145,12 +145,12 @@ def _for_probes(
     return replace(plan, steps=steps, shots=shots, eval_shots=scoring, validation_interval=5)
 
 
-def _for_jacobians(plan: Plan, method: GaussNewton, survival: float) -> Plan:
+def _for_jacobians(plan: Plan, method: GaussNewton, survival: float, rate: float) -> Plan:
     problem = method.problem
-    plan = replace(plan, steps=_JACOBIAN_STEPS, learning_rate=0.25, averaging=10)
+    plan = replace(plan, steps=_JACOBIAN_STEPS, learning_rate=rate, averaging=9)
     if problem.backend.exact:
         return plan
-    shots = max(LEAST_SHOTS, math.ceil(2 / survival))
+    shots = max(method.least_shots, math.ceil(2 / survival))
     circuits = method.prober.circuits_per_row(plan.probing)[
         problem.train.encoded.rows.shapes
     ].mean()

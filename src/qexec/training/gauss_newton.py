@@ -5,33 +5,46 @@ rule, so a step takes time and memory in proportion to the weights, not to their
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from qexec.errors import InputError
 from qexec.gradients.jacobian import ShiftedJacobian
 from qexec.gradients.pullback import Slopes
+from qexec.models.inference import workload_of
+from qexec.models.variational import VariationalModel
 from qexec.support.arrays import Array, Floats, Ints
+from qexec.support.limits import check_limit
 from qexec.support.randomness import Key
 from qexec.training.differentiation import ByProbes, Curvature, Estimate
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem
 from qexec.training.updates import Rule
 
-LEAST_SHOTS = 8
-"""Of a circuit. With fewer, loading its angles takes a device longer than running it."""
-_NUDGE = 1e-4
-_SIGN_DRAWS = 4
-_KRYLOV_VECTORS = 24
-K = dict(mom=0.7, damp=1.0, power=1.0, floor=0.02, rare=0.1, grow=0.0, pilot=0.0)
+# Few shots of many rows do best, but a device takes longer to load angles than to run so few.
+_LEAST_SHOTS, _LEAST_SHOTS_ON_A_DEVICE = 4, 8
+_MOST_OUTCOMES = 1024
+# The rest of the shot noise stays in the curvature, and damps the steps that it makes unsure.
+_NOISE_REMOVED = 0.5
+_MOMENTUM, _DAMPING_GROWTH = 0.6, 0.15
+# A weight that hardly turns any angle, as a rare word's, must not get a huge step for that.
+_LEAST_LEVERAGE = 0.1
+_NUDGE, _SIGN_DRAWS, _KRYLOV_VECTORS = 1e-4, 4, 24
 
 
 class GaussNewton(ByProbes):
+    """A linear cost has no curvature of its own, and borrows Brier's."""
+
     prober: ShiftedJacobian
-    least_shots = LEAST_SHOTS
 
     def __init__(self, problem: Problem) -> None:
+        if isinstance(problem.model, VariationalModel):
+            raise InputError("--optimizer gauss-newton needs rows of data. Use shift.")
         super().__init__(ShiftedJacobian, problem)
+        self._directions = _roots(problem)
+        backend, one_row = problem.backend, workload_of([problem.train.sample(1, 0).encoded], 1)
+        on_device = backend.backend.paid or backend.forecast(one_row).qpu_seconds
+        self.least_shots = _LEAST_SHOTS_ON_A_DEVICE if on_device else _LEAST_SHOTS
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
         (encoded, targets, _), objective = self.problem.train.take(rows), self.problem.objective
@@ -39,7 +52,7 @@ class GaussNewton(ByProbes):
         directions, inverse = self._directions
         tally, slopes, noise = prober.jacobian(self._request(batch, plan, step), directions)
         usable = ~objective.starved(tally)
-        slopes, noise = slopes * usable[:, None, None], noise * usable[:, None]
+        slopes, noise = slopes * usable[:, None, None], _NOISE_REMOVED * noise * usable[:, None]
 
         def pulled(in_forms: Floats) -> Floats:
             in_angles = prober.from_forms(batch.shapes, in_forms, batch.angles.shape[1])
@@ -58,25 +71,41 @@ class GaussNewton(ByProbes):
         draws = [pulled(signs([-1.0, 1.0], here.shape)) ** 2 for _ in range(_SIGN_DRAWS)]
         errors = objective.in_shares(tally.shares, targets) @ inverse
         gradient = pulled(np.einsum("rsd,rd->rs", slopes, errors))
-        misfit = float(len(rows) * (errors[usable] ** 2).sum() / 2)
         estimate = Estimate.of(Slopes(gradient, tally), objective, targets)
-        return estimate._replace(curvature=Curvature(times, np.mean(draws, 0) / len(rows), misfit))
+        if objective.linear:
+            least = objective.in_shares(tally.shares, targets).min(1).sum()
+            misfit = estimate.cost - least
+        else:
+            misfit = len(rows) * (errors[usable] ** 2).sum() / 2
+        curvature = Curvature(times, np.mean(draws, 0) / len(rows), max(float(misfit), 1e-6))
+        return estimate._replace(curvature=curvature)
 
-    @cached_property
-    def _directions(self) -> tuple[Floats, Floats]:
-        """(outcomes, rank): a root of the cost's curvature in the shares, and its inverse."""
-        objective, size = self.problem.objective, self.model.n_outcomes
-        corners, targets = np.eye(size), np.repeat(self.problem.train.targets[:1], size)
-        assert objective.slopes
-        matrix = objective.slopes(corners, targets) - objective.slopes(0 * corners, targets)
-        level = corners - 1 / size  # Shares add up to 1.
-        sizes, axes = np.linalg.eigh(level @ (2 * corners if objective.linear else matrix) @ level)
-        used = sizes > 1e-9 * sizes.max()
-        return axes[:, used] * sizes[used] ** 0.5, axes[:, used] / sizes[used] ** 0.5
+
+def _roots(problem: Problem) -> tuple[Floats, Floats]:
+    """(outcomes, rank): a root of the cost's curvature in the shares, and its inverse."""
+    objective, size = problem.objective, problem.model.n_outcomes
+    check_limit(size, _MOST_OUTCOMES, "readout outcomes for --optimizer gauss-newton")
+    assert objective.slopes
+    corners, targets = np.eye(size), np.repeat(problem.train.targets[:1], size)
+    with np.errstate(all="ignore"):
+        none, half, whole = (objective.slopes(part * corners, targets) for part in (0, 0.5, 1))
+        if not np.allclose(none + whole, 2 * half, atol=1e-5):
+            raise InputError(
+                "--optimizer gauss-newton needs a squared cost, or a Hamming one. Use --cost brier."
+            )
+    matrix = 2 * np.ptp(whole) * corners if objective.linear else whole - none
+    level = corners - 1 / size  # Shares add up to 1.
+    sizes, axes = np.linalg.eigh(level @ matrix @ level)
+    if not (used := sizes > 1e-6 * abs(sizes).max()).any():
+        raise InputError("This cost has no curvature for --optimizer gauss-newton. Use spsa.")
+    return axes[:, used] * sizes[used] ** 0.5, axes[:, used] / sizes[used] ** 0.5
 
 
 def damped_steps(reach: float) -> Rule:
-    """The damping follows the misfit, so that a step turns the angles by at most about `reach`."""
+    """The damping follows the misfit, so it fades as the fit improves.
+
+    Whatever the misfit, a step without its momentum turns a row's angles by at most about `reach`.
+    """
 
     def init(weights: Floats) -> list[Array]:
         return [np.int32(0), np.zeros_like(weights), np.zeros_like(weights)]
@@ -86,15 +115,10 @@ def damped_steps(reach: float) -> Rule:
     ) -> tuple[Floats, list[Array]]:
         done, velocity, leverage = int(state[0]) + 1, state[1], state[2]
         leverage = leverage + (curvature.leverage - leverage) / done
-        units = (leverage + K["rare"] * np.median(leverage[leverage > 0])) ** -0.5
-        damping = (
-            K["damp"]
-            * (curvature.misfit / 0.2) ** K["power"]
-            * done ** K["grow"]
-            * (reach / 0.25) ** -2
-        )
+        units = (leverage + _LEAST_LEVERAGE * leverage.mean()) ** -0.5
+        damping = curvature.misfit * done**_DAMPING_GROWTH / (2 * reach**2)
         move = _solved(lambda v: units * curvature.times(units * v), units * gradient, damping)
-        velocity = K["mom"] * velocity - units * move
+        velocity = _MOMENTUM * velocity - units * move
         return velocity, [np.int32(done), velocity, leverage]
 
     return Rule(init, update)
