@@ -10,7 +10,7 @@ from qexec.circuits.simplify import device_slot_map, simplify_for_device
 from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.hardware.chip import Chip
-from qexec.hardware.compiler import compile_for
+from qexec.hardware.compiler import as_run_on, compile_for
 from qexec.hardware.tiling import TiledCircuit, calibration_pubs, tiled_circuit
 from qexec.measurements.request import Batch, Workload
 from qexec.measurements.samples import CALIBRATION_SHOTS
@@ -35,7 +35,7 @@ class ChipBackend(Backend):
         self._limits, self._most_tiles = ibm_limits(style), tiles or chip.n_qubits
 
     def rewrite(self, template: Template) -> Rewritten:
-        return simplify_for_device(template)
+        return simplify_for_device(as_run_on(self.chip, template))
 
     def check(self, templates: Sequence[Template]) -> None:
         style, tiles = self._style, self._tiles
@@ -108,7 +108,8 @@ class ChipBackend(Backend):
     def _place(self, chip: Chip, batch: Batch, most_tiles: int) -> Iterator[Placed]:
         for template, rows, angles in batch.by_template():
             tiling = tiled_circuit(compile_for(chip, template), len(rows), most_tiles)
-            slots = angles if template.simplified else device_slot_map(template)(angles)
+            form = as_run_on(chip, template)
+            slots = angles if form.simplified else device_slot_map(form)(angles)
             yield Placed(tiling, rows, slots)
 
 

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Op, lower, rewritten
 from qexec.circuits.memo import Memo, memoised
+from qexec.circuits.reuse import without_resets
 from qexec.circuits.simplify import simplify_for_device
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
@@ -140,9 +141,22 @@ _errors = lru_cache(maxsize=8)(ErrorRates)
 def compile_for(chip: Chip, template: Template) -> RoutedCircuit:
     """A template routed for a chip, from which its tiles are found.
 
-    The tiles' slots follow from those of `simplify_for_device(template)`.
+    The tiles' slots follow from those of `simplify_for_device(as_run_on(chip, template))`.
     """
-    return _compile(simplify_for_device(template).template, chip)
+    form = as_run_on(chip, template)
+    if form is not template and form.n_qubits > len(chip.qubits):
+        raise InputError(
+            f"With no Reset, the circuit needs {form.n_qubits} qubits, and {chip.name} has "
+            f"{len(chip.qubits)} that work. Use a device that can reset them, or a larger one."
+        )
+    return _compile(simplify_for_device(form).template, chip)
+
+
+def as_run_on(chip: Chip, template: Template) -> Template:
+    """A chip that cannot reset a qubit takes a fresh one instead."""
+    needs_reset = "Reset" in template.dynamic_features
+    can_reset = needs_reset and any(entry.name == "Reset" for entry in chip.calibrations)
+    return without_resets(template) if needs_reset and not can_reset else template
 
 
 @memoised
