@@ -1,6 +1,6 @@
 """Ideal shots on Aer: one compilation per shape, and an array of angles per call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -98,12 +98,39 @@ def _compile(form: Template, repeats: int) -> Any:
     for repeat in range(repeats):
         if repeat:
             circuit.append(SetStatevector(np.eye(1, 1 << form.n_qubits)[0]), qubits)
-        append_gates(circuit, form.gates, qubits, slots)
+        _append_fused(circuit, form, slots)
         if form.amplitudes:
             circuit.append(SaveStatevector(len(qubits), label=f"row{repeat}"), qubits)
         else:
             circuit.append(SaveProbabilities(len(wires), label=f"row{repeat}"), wires)
     return circuit
+
+
+def _append_fused(circuit: Any, form: Template, slots: Iterator[Any]) -> None:
+    """Rz, Ry and Rz in a row become one U gate, since most of a gate's cost is Aer's overhead."""
+    waiting: dict[int, dict[str, Any]] = {}
+
+    def flush(qubit: int) -> None:
+        if "y" in (turns := waiting.pop(qubit, {})):
+            circuit.u(turns["y"], turns.get("after", 0), turns.get("before", 0), qubit)
+        elif turns:
+            circuit.rz(turns["before"], qubit)
+
+    for gate in form.gates:
+        if gate.name not in ("Ry", "Rz"):
+            for qubit in gate.qubits:
+                flush(qubit)
+            append_gates(circuit, [gate], range(form.n_qubits), slots)
+            continue
+        (qubit,), (angle,) = gate.qubits, gate.angles
+        turns = waiting.get(qubit, {})
+        part = "y" if gate.name == "Ry" else "after" if "y" in turns else "before"
+        if part in turns:
+            flush(qubit)
+            part = part.replace("after", "before")
+        waiting.setdefault(qubit, {})[part] = next(slots) if angle is None else np.pi * angle
+    for qubit in list(waiting):
+        flush(qubit)
 
 
 def _saved(form: Template, radians: Floats) -> Floats:
