@@ -11,7 +11,7 @@ from qexec.budget.caps import Caps
 from qexec.budget.usage import Usage
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Rewritten
-from qexec.circuits.reuse import without_resets
+from qexec.circuits.reuse import reuses_qubits, without_resets
 from qexec.circuits.simplify import simplify, unchanged
 from qexec.circuits.template import Template
 from qexec.errors import InputError
@@ -59,7 +59,7 @@ class ExtensionBackend(Backend):
                 raise InputError(f"With no Reset, each needs a fresh qubit. {error}") from None
 
     def _needs_fresh_qubits(self, template: Template) -> bool:
-        return template.dynamic_features == ("Reset",) and not self._device.resets
+        return reuses_qubits(template) and not self._device.resets
 
     def forecast(self, workload: Workload) -> Usage:
         sizes = zip(workload.templates, workload.rows.tolist(), strict=True)

@@ -28,14 +28,18 @@ def reusing_qubits(
             placed.append(gates[at]._replace(qubits=tuple(map(place.__getitem__, qubits))))
             free += [place[qubit] for qubit in qubits if last[qubit] == at]
     selected = tuple((place[qubit], value) for qubit, value in postselect)
-    return Template(n_qubits, tuple(placed), tuple(place[qubit] for qubit in readout), selected)
+    read = tuple(place[qubit] for qubit in readout)
+    return Template(n_qubits, tuple(placed), read, selected, barriers_hold=False)
+
+
+def reuses_qubits(template: Template) -> bool:
+    """Whether its resets only save qubits. Those of a user's circuit, like its barriers, hold."""
+    return not template.barriers_hold and template.dynamic_features == ("Reset",)
 
 
 @memoised
 def without_resets(template: Template) -> Template:
-    """If resets are all that is dynamic in it, the same circuit with a fresh qubit for each."""
-    if template.dynamic_features != ("Reset",) or template.n_bits:
-        return template
+    """A circuit that `reuses_qubits`, with a fresh qubit in place of each reset."""
     place, n_qubits, gates = list(range(template.n_qubits)), template.n_qubits, []
     for gate in template.gates:
         if gate.name == "Reset":

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from qexec.circuits.angles import AngleMap
 from qexec.circuits.lowering import Op, lower, rewritten
 from qexec.circuits.memo import Memo, memoised
-from qexec.circuits.reuse import without_resets
+from qexec.circuits.reuse import reuses_qubits, without_resets
 from qexec.circuits.simplify import simplify_for_device
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
@@ -154,9 +154,9 @@ def compile_for(chip: Chip, template: Template) -> RoutedCircuit:
 
 def as_run_on(chip: Chip, template: Template) -> Template:
     """A chip that cannot reset a qubit takes a fresh one instead."""
-    needs_reset = "Reset" in template.dynamic_features
-    can_reset = needs_reset and any(entry.name == "Reset" for entry in chip.calibrations)
-    return without_resets(template) if needs_reset and not can_reset else template
+    if reuses_qubits(template) and all(entry.name != "Reset" for entry in chip.calibrations):
+        return without_resets(template)
+    return template
 
 
 @memoised

@@ -25,6 +25,8 @@ _FOR_GRAMMAR = ("lexicon", "noun_qubits", "keep_cups", "rewrite")
 _PAIR_QUBITS = 2
 # A word that tells no class by itself may still change what its neighbours tell.
 _LEAST_TELLING = 0.3
+# With fewer rows, words' own offsets are held back, and pretrained vectors do more of the work.
+_ROWS_WORTH_VECTORS = 5_000
 
 
 def word_reader(train: Dataset, options: ModelKeywords) -> str | None:
@@ -71,8 +73,12 @@ def build_word_model(
     rows = read_words(train, pairs, parser, quiet=True)
     spreads = _spreads(rows, _groups(train, options.get("task") == "regression"), train)
     check_ignores_words(ansatz, spreads)
-    given = options.get("embeddings")
-    vectors = None if given is None else WordVectors.fetch(given, [*spreads])
+    vectors, share = None, 1.0
+    if (given := options.get("embeddings")) is not None:
+        vectors = WordVectors.fetch(given, [*spreads])
+        n_rows = len(train) if train.weights is None else float(train.weights.sum())
+        share = min(n_rows / _ROWS_WORTH_VECTORS, 1) ** 0.25
+    spreads = {word: round(share * spread, 3) for word, spread in spreads.items()}
     return WordModel(design, spreads, parser, vectors)
 
 
@@ -128,4 +134,4 @@ def _spreads(rows: Sequence[Sequence[Words]], groups: Ints, train: Dataset) -> d
     telling = (shares @ (logs - shares @ logs) ** 2) ** 0.25
     spreads = (telling + _LEAST_TELLING) * (1 + np.log(totals.max() / totals))
     spreads /= np.average(spreads**2, weights=totals) ** 0.5
-    return dict(zip(words, spreads.round(3).tolist(), strict=True))
+    return dict(zip(words, spreads.tolist(), strict=True))

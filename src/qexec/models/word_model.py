@@ -34,13 +34,11 @@ _START_NOISE = 0.01
 _SHARED_PACE = 2.0
 # A merge acts once for each word, so its turns add up.
 _MERGE_PACE = 0.1
-_MAP_PACE = 4.0
+_MAP_PACE = 1.5
 _PENALTY = 0.8
 # In spreads. Past this the penalty levels off, so that a word such as "not" can make a half-turn.
 _LEVELS_OFF = 0.8
-_MAP_SPREAD = 3.0
-# With vectors, which explain much of what words do, their own offsets are held nearer zero.
-_SPREAD_BESIDE_VECTORS = 0.6
+_MAP_SPREAD = 5.0
 
 
 class Parts(NamedTuple):
@@ -114,8 +112,7 @@ class WordModel(QuantumModel):
 
     @cached_property
     def _spreads(self) -> Floats:
-        spreads = np.array([*self.spreads.values()])[:, None]
-        return spreads * (_SPREAD_BESIDE_VECTORS if self.vectors else 1)
+        return np.array([*self.spreads.values()])[:, None]
 
     def penalised(
         self, start: Floats, n_rows: float, steepness: float, given: float | None

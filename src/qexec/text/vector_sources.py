@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -15,6 +16,7 @@ from qexec.text.vector_files import read_vectors
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FILE_ENDING = re.compile(r"\.(txt|vec|gz|bz2|xz|zip|bin|[ct]sv|emb|w2v|glove|model|kv|npz|\d+d)$")
+_NEEDED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _WORDS_AT_ONCE = 256
 _MOST_PIECES = 32
 
@@ -25,17 +27,18 @@ class Source(NamedTuple):
 
     def vectors(self, words: Sequence[str], download: bool) -> Floats:
         """(words, dimensions), with zeros for a word that it lacks."""
-        if self.kind != "hub" and not Path(self.name).exists():
+        path = Path(self.name)
+        if self.kind != "hub" and not (path.is_file() if self.kind == "file" else path.is_dir()):
             raise InputError(f"Put the {self.kind} of --embeddings back at {self.name}.")
         if self.kind == "file":
-            return read_vectors(Path(self.name), words)
+            return read_vectors(path, words)
         return _encode(*_pretrained(self.name, download and self.kind == "hub"), words)
 
 
 def locate(given: str | os.PathLike[str]) -> Source:
     """What looks like a path is one, so that a slip of the hand asks nothing of the network."""
     path = Path(given).expanduser()
-    if str(given) and path.exists():
+    if str(given) and (path.is_file() or path.is_dir()):
         return Source("folder" if path.is_dir() else "file", str(path.resolve()))
     is_name = isinstance(given, str) and _HUB_NAME.fullmatch(given)
     if not is_name or path.parent.is_dir() or _FILE_ENDING.search(path.name.lower()):
@@ -46,36 +49,45 @@ def locate(given: str | os.PathLike[str]) -> Source:
     return Source("hub", str(given))
 
 
-@lru_cache(maxsize=2)
 def _pretrained(name: str, download: bool) -> tuple[Any, Any]:
-    """Its tokeniser and network. Neither the model's own code nor a pickle is ever loaded."""
+    """Its tokeniser and network. A model that is in the cache is not asked for again."""
     import_extra("torch", "embeddings")
-    transformers = import_extra("transformers", "embeddings")
     hub = import_extra("huggingface_hub", "embeddings")
+    with suppress(Exception) if download else _explained(name, download):
+        return _load(name)
+    with _explained(name, download):
+        hub.snapshot_download(name, allow_patterns=_NEEDED, ignore_patterns="*/*")
+        return _load(name)
+
+
+@lru_cache(maxsize=2)
+def _load(name: str) -> tuple[Any, Any]:
+    """From disk alone. Neither the model's own code nor a pickle is ever loaded."""
+    transformers = import_extra("transformers", "embeddings")
+    if _HUB_NAME.fullmatch(name):  # Given a name, transformers may still ask the network.
+        hub = import_extra("huggingface_hub", "embeddings")
+        name = hub.snapshot_download(name, local_files_only=True)
     safely = {"local_files_only": True, "trust_remote_code": False}
+    network = transformers.AutoModel.from_pretrained(name, use_safetensors=True, **safely)
+    if network.main_input_name != "input_ids":
+        raise ValueError("it takes no text")
+    return transformers.AutoTokenizer.from_pretrained(name, **safely), network.float()
 
-    def load() -> tuple[Any, Any]:
-        # Given a folder, transformers asks the network nothing.
-        folder = name if Path(name).is_absolute() else hub.snapshot_download(name, **_CACHED)
-        network = transformers.AutoModel.from_pretrained(folder, use_safetensors=True, **safely)
-        return transformers.AutoTokenizer.from_pretrained(folder, **safely), network.float()
 
+@contextmanager
+def _explained(name: str, downloading: bool) -> Iterator[None]:
     try:
-        if download:
-            hub.snapshot_download(name, allow_patterns=_NEEDED, ignore_patterns="*/*")
-        return load()
-    except (OSError, ValueError, TypeError) as error:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # Each of these libraries has errors of its own.
         cause = str(error).strip().partition("\n")[0][:200]
         remedy = (
-            "Give a text model with safetensors weights, and no code of its own."
-            if download or not _HUB_NAME.fullmatch(name)
+            "Give --embeddings a text model with safetensors weights, and no code of its own."
+            if downloading or not _HUB_NAME.fullmatch(name)
             else f"Only training downloads. To get it, run: `hf download {name}`"
         )
         raise InputError(f"Cannot load the model {name!r} ({cause}). {remedy}") from None
-
-
-_CACHED = {"local_files_only": True}
-_NEEDED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 
 
 def _encode(tokeniser: Any, network: Any, words: Sequence[str]) -> Floats:
