@@ -26,7 +26,7 @@ _LEAST_SHOTS, _LEAST_SHOTS_ON_A_DEVICE = 4, 8
 _MOST_OUTCOMES = 1024
 # The rest of the shot noise stays in the curvature, and damps the steps that it makes unsure.
 _NOISE_REMOVED = 0.5
-_MOMENTUM, _DAMPING_GROWTH = 0.6, 0.15
+_MOMENTUM, _DAMPING, _DAMPING_GROWTH = 0.6, 1.4, 0.15
 # A weight that hardly turns any angle, as a rare word's, must not get a huge step for that.
 _LEAST_LEVERAGE = 0.1
 _NUDGE, _SIGN_DRAWS, _KRYLOV_VECTORS = 1e-4, 4, 24
@@ -104,7 +104,8 @@ def _roots(problem: Problem) -> tuple[Floats, Floats]:
 def damped_steps(reach: float) -> Rule:
     """The damping follows the misfit, so it fades as the fit improves.
 
-    Whatever the misfit, a step without its momentum turns a row's angles by at most about `reach`.
+    It rises as far as is needed for a step, without its momentum, to turn a row's angles by no more
+    than about `reach` in all.
     """
 
     def init(weights: Floats) -> list[Array]:
@@ -116,15 +117,19 @@ def damped_steps(reach: float) -> Rule:
         done, velocity, leverage = int(state[0]) + 1, state[1], state[2]
         leverage = leverage + (curvature.leverage - leverage) / done
         units = (leverage + _LEAST_LEVERAGE * leverage.mean()) ** -0.5
-        damping = curvature.misfit * done**_DAMPING_GROWTH / (2 * reach**2)
-        move = _solved(lambda v: units * curvature.times(units * v), units * gradient, damping)
+        damping = _DAMPING * curvature.misfit * done**_DAMPING_GROWTH
+        move = _solved(
+            lambda v: units * curvature.times(units * v), units * gradient, damping, reach
+        )
         velocity = _MOMENTUM * velocity - units * move
         return velocity, [np.int32(done), velocity, leverage]
 
     return Rule(init, update)
 
 
-def _solved(times: Callable[[Floats], Floats], target: Floats, damping: float) -> Floats:
+def _solved(
+    times: Callable[[Floats], Floats], target: Floats, damping: float, reach: float
+) -> Floats:
     """By Lanczos. Subtracting the noise leaves some curvatures negative, and they count as none."""
     length = float(np.linalg.norm(target))
     if not 0 < length < np.inf:
@@ -142,6 +147,6 @@ def _solved(times: Callable[[Floats], Floats], target: Floats, damping: float) -
     if not np.isfinite(small).all():
         return target * np.nan
     sizes, axes = np.linalg.eigh((small + small.T) / 2)
-    return np.asarray(
-        np.einsum("k,kw->w", axes @ (length * axes[0] / (sizes.clip(min=0) + damping)), basis)
-    )
+    while np.linalg.norm(along := length * axes[0] / (sizes.clip(min=0) + damping)) > reach:
+        damping *= 1.05
+    return np.asarray(np.einsum("k,kw->w", axes @ along, basis))
