@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from qexec.formats.table_models import StoredDense
 from qexec.models.model import Rows
 from qexec.models.scaling import Scaling
 from qexec.models.table_model import TableModel, register_size
-from qexec.options.keywords import ModelKeywords
+from qexec.options.keywords import FitKeywords, ModelKeywords
 from qexec.support.arrays import Array, Floats, is_traced, namespace, row_blocks
 from qexec.support.limits import MAX_GATES, MAX_WEIGHTS, check_limit
 from qexec.support.products import product
@@ -52,6 +52,8 @@ class DenseModel(TableModel):
         # Many rows for each feature can fix a finer boundary, which takes depth, as classes do.
         rows = len(train) if train.weights is None else train.weights.sum()
         wanted = _LAYERS_PER_ROOT_ROW * (rows / train.inputs.shape[1]) ** 0.5
+        if cast(FitKeywords, options).get("task") == "regression":
+            wanted = 0  # A number has no sharp edges, and on shots each angle adds noise.
         least = _LEAST_LAYERS + 2 * min(n_readout - 1, 2)
         layers = options.get("layers") or round(np.clip(wanted, least, _MOST_LAYERS))
         return cls(qubits, layers, n_readout, scaling)
