@@ -1,11 +1,15 @@
 """The report: what the page says and what the pictures hold, against the runs themselves."""
 
 import base64
+import io
 import json
+import re
 import shutil
 import subprocess
 import sys
+import xml.etree.ElementTree as ET
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,11 +22,13 @@ from sympy import Symbol, acos
 import qexec
 from qexec.cli.main import qexec as command
 from qexec.errors import BudgetError, InputError
-from qexec.report import page
+from qexec.report import contents, destination, page
 from qexec.report.groups import group_runs
 from qexec.report.model_circuit import circuit_picture
+from qexec.report.picture_files import picture_files
 from qexec.report.plane import probability_grid
 from qexec.report.records import read_record
+from qexec.report.shortening import shortened_apart
 
 X = np.random.default_rng(0).uniform(-1, 1, (40, 2))
 Y = (X[:, 0] > 0).astype(int)
@@ -56,14 +62,16 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def figures(monkeypatch):
-    """Each figure that is saved, by the name of its file."""
-    seen, save = {}, Figure.savefig
+    """Each figure, by the name of its files. Most tests need only a small PNG of it."""
+    seen = {}
 
-    def watch(figure, *arguments, metadata, **options):
-        seen[metadata["Software"].split()[-1].removesuffix(".png")] = figure
-        save(figure, *arguments, metadata=metadata, **options | {"dpi": 40})
+    def watch(figure, stem):
+        seen[stem], name, buffer = figure, f"{stem}.png", io.BytesIO()
+        figure.set_layout_engine(None)
+        figure.savefig(buffer, dpi=40, metadata={"Software": destination.signature(name)})
+        return {name: buffer.getvalue()}
 
-    monkeypatch.setattr(Figure, "savefig", watch)
+    monkeypatch.setattr(contents, "picture_files", watch)
     return seen
 
 
@@ -206,7 +214,7 @@ def test_billed_time_stands_beside_the_estimate(standin, tmp_path, figures):
     device = {"backend": "ibmq", "device": "ibm_manila", "max_qpu_seconds": 100}
     run = qexec.train(X, Y, out=tmp_path / "run", **SHOTS | {"steps": 1}, **device)
     rows = Page(qexec.write_report(run)).rows
-    facts = dict(rows)
+    facts = {row[0]: row[1] for row in rows}
     assert ["shots", f"{standin.executions:,}"] in rows
     assert float(facts["QPU seconds, estimated"]) == pytest.approx(run.summary["qpu_seconds"], 1e-3)
     assert float(facts["QPU seconds, billed"]) > 0
@@ -232,7 +240,7 @@ def test_a_python_function_has_no_boundary(tmp_path, figures):
 
 
 def test_a_deep_circuit_loses_its_middle_and_says_how_much():
-    run = qexec.train(X, Y, qubits=1, layers=200, steps=0)
+    run = qexec.train(X, Y, ansatz="re-uploading", qubits=1, layers=200, steps=0)
     figure = circuit_picture(run.model).figure
     drawn = sum(text in ("Rz", "Ry") for text in texts(figure))
     assert any(f" {600 - drawn} gates not drawn" in text for text in texts(figure))
@@ -287,3 +295,219 @@ def test_bad_input_is_refused_before_anything_is_written(sweep, tmp_path):
 def test_no_window_system_is_loaded():
     code = "import sys, qexec; qexec.write_report; sys.exit('matplotlib.pyplot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_scores_stand_beside_the_baseline_with_what_was_read(tmp_path, figures):
+    source = tmp_path / "shop.csv"
+    rows = [
+        f"{'' if at == 1 else x},{'red' if y > 0 else 'blue'},7,{'yes' if x > 0.3 else 'no'}"
+        for at, (x, y) in enumerate(X)
+    ]
+    source.write_text("\n".join(["price,colour,shelf,sold", *rows]))
+    run = qexec.train(source, drop=["shelf"], steps=20, penalty=0.01, out=tmp_path / "run")
+    shown, summary = Page(qexec.write_report(run)), run.summary
+    own = [f"{summary[f'test_{key}']:.3f}" for key in ("balanced_accuracy", "macro_f1", "auc")]
+    interval = "95%: {:.3f} to {:.3f}".format(*summary["test_accuracy_interval"])
+    assert ["this model", f"{summary['test_accuracy']:.3f}", interval, *own] in shown.rows
+    named = {row[0]: row[1:] for row in shown.rows}
+    assert named["logistic regression"][0] == f"{summary['baseline_accuracy']:.3f}"
+    assert named["yes"] == [f"{summary['test_recall']['yes']:.3f}"]
+    assert named["columns used"] == ["price (1 missing), colour (categories)"]
+    assert named["columns left out"][0].startswith("shelf")
+    assert (named["label column"], named["numpy"]) == (["sold"], [np.__version__])
+    assert "no better" not in shown.text
+    assert shown.pictures == {"cost-steps", "confusion", "circuit"}
+
+
+def test_missing_numbers_leave_the_boundary_where_it_is(tmp_path, figures):
+    holed = np.where(np.arange(80).reshape(40, 2) % 9 == 0, np.nan, X)
+    run = qexec.train(holed, Y, steps=20, penalty=0.01, out=tmp_path)
+    qexec.write_report(run)
+    (path,) = figures["boundary"].axes[0].collections[0].get_paths()
+    np.testing.assert_allclose(run.model.predict_proba(path.vertices), 0.5, atol=0.01)
+
+
+def test_a_model_no_better_than_a_guess_is_called_so(sweep, tmp_path, figures):
+    circuit = Circuit(1).Ry(Symbol("w") + Symbol("x0") / 1000, 0)
+    with pytest.warns(qexec.QexecWarning, match="no better") as warned:
+        run = qexec.train(X[:, :1], X[:, 0] > 0.5, circuit=circuit, steps=2, out=tmp_path / "blind")
+    assert str(warned[-1].message) in Page(qexec.write_report(run)).words
+    assert re.search("No better .*blind", Page(qexec.write_report([run, *sweep[:4]])).text)
+
+
+def test_evaluations_are_compared_across_backends_and_devices(tmp_path, figures):
+    run = qexec.train(X, Y, qubits=2, layers=3, steps=20, penalty=0.01, out=tmp_path)
+    places = {}, {"backend": "aer", "shots": 1, "device": "fake_manila", "seed": 0}
+    scores = [run.model.evaluate(X, Y, save=run, **place) for place in places]
+    shown = Page(qexec.write_report(run))
+    named, axes = {row[0]: row[1:] for row in shown.rows}, figures["evaluations"].axes[0]
+    labels = ["1. qujax, exact", "2. aer (fake_manila), 1 shot, seed 0"]
+    assert [label.get_text() for label in axes.get_yticklabels()][1:] == labels
+    for label, score, bar, dot in zip(
+        labels, scores, axes.lines[2::2], axes.lines[3::2], strict=True
+    ):
+        ends = score.accuracy_interval
+        assert named[label][1:4] == [
+            "40",
+            f"{score.accuracy:.3f}",
+            "{:.3f} to {:.3f}".format(*ends),
+        ]
+        assert (*bar.get_xdata(), *dot.get_xdata()) == (*ends, score.accuracy)
+    device, qubits, physical, two_qubit, total, by_name = named["evaluation 2"]
+    one, other = map(int, physical.split())
+    assert (device, qubits, abs(one - other)) == ("fake_manila", "2", 1)  # The chip is a line.
+    counts = {name: int(count) for count, name in map(str.split, by_name.split(", "))}
+    assert set(counts) <= {"Rz", "SX", "X", "CX"}
+    assert (sum(counts.values()), counts["CX"]) == (int(total), int(two_qubit))
+    assert "qiskit-aer" in named
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_a_regression(tmp_path, figures, width):
+    rows = np.hstack([X, X[:, :1] ** 2])[:, :width]
+    targets, settings = 50 + 10 * np.sin(2 * X[:, 0]), {"steps": 20, "penalty": 0.001}
+    run = qexec.train(rows, targets, task="regression", out=tmp_path, **settings)
+    shown, summary = Page(qexec.write_report(run)), run.summary
+    assert shown.pictures == {"predictions", "cost-steps", "circuit", *["fit"] * (width < 3)}
+    assert f"test R² | {summary['test_r2']:.3f} | 8 rows | ridge regression" in shown.text
+    assert "accuracy" not in shown.text
+    true, predicted = figures["predictions"].axes[0].lines[0].get_data()
+    assert np.mean(abs(true - predicted)) == pytest.approx(summary["test_mae"], abs=1e-4)
+    if width == 1:
+        xs, ys = figures["fit"].axes[0].lines[0].get_data()
+        np.testing.assert_allclose(ys, run.model.predict(xs[:, None]), atol=1e-4)
+    if width == 2:
+        image = figures["fit"].axes[0].images[0]
+        (left, right, bottom, top), values = image.get_extent(), image.get_array()
+        point = left + (right - left) * 20.5 / 180, bottom + (top - bottom) * 100.5 / 180
+        assert values[100, 20] == pytest.approx(run.model.predict([point])[0], abs=1e-4)
+
+
+def test_a_sweep_of_regressions_is_compared_by_r2(sweep, tmp_path, figures):
+    settings = {"task": "regression", "steps": 5, "layers": 2}
+    runs = [
+        qexec.train(
+            X, X[:, 0], penalty=penalty, seed=seed, out=tmp_path / f"{penalty}-{seed}", **settings
+        )
+        for penalty in (0.001, 0.1)
+        for seed in range(3)
+    ]
+    shown = Page(qexec.write_report(runs))
+    assert shown.pictures == {"cost-steps", "r2"}
+    middle = sorted(run.summary["test_r2"] for run in runs[3:])[1]
+    assert shown.rows[0][2:4] == ["test R²", "ridge regression"]
+    assert shown.rows[2][:3] == ["penalty 0.1", "3", f"{middle:.3f}"]
+    with pytest.raises(InputError, match=r"is a regression and .* is a classification"):
+        qexec.write_report([runs[0], sweep[0]], tmp_path / "mixed")
+
+
+def test_a_minimum(tmp_path, figures):
+    circuit = Circuit(3).Ry(Symbol("a"), 1).CX(1, 2).Ry(Symbol("b"), 2).Rz(Symbol("c"), 2)
+    terms = {"Z1": 0.5, "Y1 X2": -2.0, "": -10.0}
+    settings = {"backend": "aer", "steps": 3, "shots": 32, "eval_shots": 256}
+    runs = [
+        qexec.minimize(circuit, terms, seed=s, out=tmp_path / str(s), **settings) for s in (0, 1)
+    ]
+    shown, (run, _) = Page(qexec.write_report(runs[0])), runs
+    assert shown.pictures == {"cost-steps", "cost-shots", "circuit"}
+    assert [*shown.rows[5:8]] == [["Y1 X2", "-2"], ["Z1", "0.5"], ["identity", "-10"]]
+    assert ["b", f"{run.parameters['b']:.6g}"] in shown.rows
+    assert "cannot affect" not in shown.text  # The last Rz matters, as X is read.
+    error = run.summary["standard_error"]
+    value, margin = map(float, re.search(r"minimum \| (\S+) ± (\S+)", shown.text).groups())
+    assert (value, margin) == pytest.approx((run.minimum, error), abs=error / 20)
+    for axes in (figures[name].axes[0] for name in ("cost-steps", "cost-shots")):
+        (bar,) = axes.containers[0].lines[2][0].get_segments()
+        np.testing.assert_allclose(bar[:, 1], [run.minimum - error, run.minimum + error])
+        assert axes.get_ylim()[0] < bar[0, 1] < bar[1, 1] < axes.get_ylim()[1] < -5
+    other = qexec.minimize(circuit, {"Z1": 1}, steps=2, out=tmp_path / "other")
+    shown = Page(qexec.write_report([*runs, other]))
+    assert "different observables" in shown.text
+    assert list(figures["minimum"].axes[0].lines[0].get_xdata()) == [r.minimum for r in runs]
+
+
+def test_a_long_observable_is_cut_short(tmp_path, figures):
+    circuit = Circuit(12).Ry(Symbol("a"), 0)
+    terms = {f"Z{i} Z{j}": 1 + i + 12 * j for j in range(12) for i in range(j)}
+    shown = Page(qexec.write_report(qexec.minimize(circuit, terms, steps=0, out=tmp_path)))
+    listed = [row[0] for row in shown.rows if row[0] in terms]
+    assert listed == sorted(terms, key=terms.get, reverse=True)[:40]
+    assert "The 26 that are not shown" in shown.text
+
+
+def test_vector_figures_keep_their_text_and_spare_the_users_edits(donut, tmp_path):
+    report = page.make_report(donut, tmp_path)
+    assert set(report.vectors) == {
+        p.with_suffix(e) for p in report.pictures for e in (".svg", ".pdf")
+    }
+    drawing = ET.fromstring((tmp_path / "boundary.svg").read_bytes())
+    assert "decision boundary" in [text.text for text in drawing.findall(".//{*}text")]
+    pdf = (tmp_path / "boundary.pdf").read_bytes()
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    assert pdf[int(pdf.split()[-2]) :].startswith(b"xref")
+    assert max(path.stat().st_size for path in report.vectors) < 500_000
+
+    edited = tmp_path / "boundary.svg"
+    edited.write_bytes(mine := edited.read_bytes().replace(b"decision boundary", b"our boundary"))
+    shutil.copy(tmp_path / "boundary.pdf", tmp_path / "figure-1.pdf")
+    with pytest.raises(InputError, match="was edited"):
+        destination.replace_report(tmp_path, {"boundary.svg": b""})
+    destination.replace_report(tmp_path, {"index.html": b""})
+    assert {path.name for path in tmp_path.iterdir()} == {"index.html", edited.name, "figure-1.pdf"}
+    assert edited.read_bytes() == mine
+
+
+def test_a_dense_boundary_makes_no_huge_file():
+    figure = Figure((3, 3))
+    figure.add_subplot().contour(np.random.default_rng(0).normal(size=(180, 180)), [0])
+    assert max(map(len, picture_files(figure, "noise").values())) < 500_000
+
+
+def test_shortened_names_stay_distinct(tmp_path, figures):
+    middles = [f"{'a' * 40} {one} {'b' * 40} {other} {'c' * 40}" for one in "12" for other in "xy"]
+    for most in 9, 20, 72:
+        for names in middles, ["a" * n for n in range(200)], ["same", "same", "same #1"]:
+            short = shortened_apart(names, most)
+            assert (len(set(short)), max(map(len, short)) <= most) == (len(names), True)
+    assert all(" 2 " in name and " y " in name for name in shortened_apart(middles, 30)[3:])
+    source, header = tmp_path / "long.csv", ",".join([*middles[:2], "label"])
+    rows = (f"{x},{y},{middles[at % 4]}" for at, (x, y) in enumerate(X))
+    source.write_text("\n".join([header, *rows]))
+    qexec.write_report(
+        qexec.train(source, ansatz="re-uploading", layers=2, steps=0, out=tmp_path / "run")
+    )
+    plane = figures["data"]
+    assert len({text.get_text() for text in plane.legends[0].texts}) == 4
+    assert len({text.get_text() for text in figures["confusion"].axes[0].get_yticklabels()}) == 4
+    assert plane.axes[0].get_xlabel() != plane.axes[0].get_ylabel()
+    assert len({text for text in texts(figures["circuit"]) if "…" in text}) == 2
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_sequence_and_tree_readers(tmp_path, figures, paired):
+    rows = ["good hot soup", "bad cold soup", "good code", "bad code"]
+    rows = [(row, "good soup") for row in rows] if paired else rows
+    runs = [
+        qexec.train(rows, [1, 0, 1, 0], reader=reader, steps=0, holdout=0, out=tmp_path / reader)
+        for reader in ("sequence", "tree")
+    ]
+    shown = Page(qexec.write_report(runs))
+    assert [row[0] for row in shown.rows[1:3]] == ["reader sequence", "reader tree"]
+    assert "“good hot soup”" + " and “good soup”" * paired in shown.text
+    assert "good 0" in texts(figures["run-1-sentence-circuit"])
+
+
+@pytest.mark.parametrize(
+    "version", sorted(Path(__file__).parent.glob("formats/[0-9]*")), ids=lambda p: p.name
+)
+def test_runs_of_every_format(tmp_path, figures, version):
+    runs = sorted(path.parent for path in version.glob("*/results.json"))
+    for task in {read_record(run).task for run in runs}:
+        page.make_report([run for run in runs if read_record(run).task == task], tmp_path)
+    shown = Page(qexec.write_report(version / "circuit", tmp_path))
+    summary = json.loads((version / "circuit" / "results.json").read_text())["summary"]
+    assert f"test accuracy | {summary['test_accuracy']:.3f}" in shown.text
+    guessing = summary["test_accuracy"] <= summary["majority_accuracy"]
+    assert ("no better" in shown.text) == guessing
+    assert {"boundary", "confusion", "circuit"} <= shown.pictures
