@@ -26,10 +26,14 @@ _CLEAR_LEAD = 0.05
 _FLAT = 0.01
 
 
-def with_penalty(start: _Trained, train: Split, options: FitKeywords, trains: bool) -> _Trained:
+def with_penalty(
+    start: _Trained, train: Split, options: FitKeywords, trains: bool, resumed: bool = False
+) -> _Trained:
     """The strength that is given, or else the model's own, or else one that suits the rows."""
     model, strength = start.model, options.get("penalty")
     if model.kind == "words":
+        if resumed:
+            return start
         rows = len(train.targets) if train.weights is None else train.weights.sum()
         # A regression's cost is divided by the targets' variance, and Brier's of two classes by 2.
         steepness = 1 if isinstance(start, Classifier) else 2 / max(train.targets.var(), _FLAT)

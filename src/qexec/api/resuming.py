@@ -77,7 +77,8 @@ def resume(
         if "journal" in options and keywords.get("journal") is None:
             options["journal"] = found_journal(folder, stored)
         splits = folder.read_splits(trained.takes)
-        trained = with_penalty(trained, splits["train"], options, plan.steps > 0 and not dry_run)
+        trains = plan.steps > 0 and not dry_run
+        trained = with_penalty(trained, splits["train"], options, trains, resumed=True)
         so_far = stored.id, state.spent, last_journal(folder, stored)
         with open_problem(trained, splits, options, folder, *so_far) as problem:
             fitter = fitter_for(plan.optimizer, problem, splits, options)

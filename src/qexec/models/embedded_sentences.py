@@ -1,7 +1,7 @@
 """A pregroup model with pretrained vectors: each type has a linear map from them to its angles."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -11,17 +11,20 @@ import numpy as np
 from qexec.datasets.dataset import Dataset
 from qexec.formats.word_models import StoredEmbeddedSentences
 from qexec.models.model import Encoded, Rows
-from qexec.models.sentence_circuits import SentenceModel
+from qexec.models.sentence_circuits import SentenceModel, Worded
 from qexec.support.arrays import Array, Floats, Ints, sums_at
 from qexec.support.limits import check_limit
-from qexec.text.tokens import fold
+from qexec.text.refusals import attempt
+from qexec.text.symbol_names import kind_of
+from qexec.text.tokens import fold, tokenise, unpunctuated
+from qexec.text.types import spell
 from qexec.text.unknown_words import warn_of_unknown_words
 from qexec.text.vocabulary import MAX_WEIGHTS, Sentence
 from qexec.text.word_vectors import WordVectors
 
 # Words' own offsets are held back, or they would learn what should carry over to new words.
-_OWN_PACE, _OWN_PENALTY = 0.1, 10.0
-_MAP_PACE, _MAP_PENALTY = 1.0, 1.0
+_OWN_PACE, _OWN_PENALTY = 0.1, 1000.0
+_MAP_PACE, _MAP_PENALTY = 0.3, 10.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +64,11 @@ class EmbeddedSentences(SentenceModel):
         maps = np.zeros(self.vectors.dimensions * self.vocabulary.n_shared)
         return np.append(super().initial_weights(generator), maps)
 
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """The Hamming cost would push the known words to extremes, which new ones never reach."""
+        return {**super().defaults, "exact_cost": "brier"}
+
     @cached_property
     def paces(self) -> Floats:
         return self._by_part(_OWN_PACE, self.pace, _MAP_PACE / self.vectors.dimensions**0.5)
@@ -70,6 +78,28 @@ class EmbeddedSentences(SentenceModel):
 
     def _warn_of_strangers(self, sentences: Sequence[Sentence], source: str) -> None:
         """`encode` warns of those that have no vector either."""
+
+    def circuits(self, data: Dataset) -> list[Worded]:
+        """An untagged new word tries first the type of the known word that is most like it."""
+        reader, guesses = self.reader, [type_ for type_, _ in self.reader.guesses]
+        texts = (row for row in data.inputs if isinstance(row, str) and guesses)
+        rows = attempt(lambda text: unpunctuated(tokenise(text), reader.lexicon), texts)
+        bare = {w for row in rows if isinstance(row, tuple) for w, tag in row if not tag}
+        if not (new := sorted(bare - reader.lexicon.keys())):
+            return super().circuits(data)
+        overlaps = self.vectors.scaled(self.vectors.of_new(new)) @ self.vectors.known.T
+        have = [
+            [(word, kind_of((), type_)) in self.vocabulary.starts for word in self.vectors.words]
+            for type_ in guesses
+        ]
+        nearest = np.array([overlaps.max(1, where=np.array(own), initial=-1) for own in have])
+        orders = np.argsort(-nearest.T, kind="stable")
+        guessed = {
+            word: tuple(spell(guesses[at]) for at in order)
+            for word, order in zip(new, orders, strict=True)
+        }
+        knowing = self.changed(reader=replace(reader, lexicon=reader.lexicon | guessed))
+        return SentenceModel.circuits(knowing, data)
 
     def encode(self, data: Dataset) -> Encoded:
         templates, rows = super().encode(data)

@@ -20,6 +20,7 @@ from qexec.text.vector_sources import Source, locate
 _STEPS = 3
 _WITNESSES = 8
 _SAME_DIRECTION = 0.95
+_NO_DIRECTION, _MOST_GAIN = 0.1, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +69,23 @@ class WordVectors:
             levels, again = np.split(_levels(found, self.centre), [len(words)])
             overlaps = (self.scaled(again) * self.known[witnesses]).sum(1)
             if (overlaps > _SAME_DIRECTION * (self.known[witnesses] ** 2).sum(1) - 0.1).all():
-                return levels
+                return self._within_span(levels)
         raise InputError(
             f"{self.source.name} no longer holds the vectors that the model was trained with, and "
             f"the new words {listing(words)} need them. Put those back, or train again."
         )
+
+    def _within_span(self, levels: Array) -> Array:
+        """A few known words span few directions, and training tells a map nothing of the others.
+
+        So a new word keeps only those, and is lengthened again to be heard like a known one.
+        """
+        if len(self.words) >= self.dimensions:
+            return levels
+        within = levels @ np.linalg.pinv(self.known, rtol=_NO_DIRECTION) @ self.known
+        whole, part = (np.linalg.norm(it, axis=1, keepdims=True) for it in (levels, within))
+        gains = np.minimum(whole / np.where(part > 0, part, 1), _MOST_GAIN)
+        return _rounded(gains * within)
 
     @cached_property
     def stored(self) -> StoredVectors:
@@ -97,5 +110,8 @@ def _levels(vectors: Floats, centre: Floats) -> Array:
     """Centred, since what all words share tells none apart; of one length; and rounded."""
     centred = (vectors - centre) * vectors.any(1, keepdims=True)
     typical = np.sqrt((centred**2).mean(1, keepdims=True))
-    steps = _STEPS * centred / np.where(typical > 0, typical, 1)
+    return _rounded(_STEPS * centred / np.where(typical > 0, typical, 1))
+
+
+def _rounded(steps: Floats) -> Array:
     return steps.round().clip(-127, 127).astype(np.int8)
