@@ -27,7 +27,7 @@ _AMPLITUDES_PER_STEP = 1 << 20
 _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
 _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
-_JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _REACH = 99, 1 << 15, 0.12
+_JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _SHARE_OF_MISFIT = 99, 1 << 15, 0.12
 _FINE_TUNING = 0.25
 # A number must be hit more closely than a class, both in training and in scoring.
 _CENTRED_RATE, _CENTRED_DIRECTIONS = 1 / 3, 16
@@ -65,7 +65,9 @@ def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tun
         averaging=0 if name == "gd" or not isinstance(given.get("optimizer", name), str) else 5,
     )
     if isinstance(method, GaussNewton):
-        plan = _for_jacobians(plan, method, survival, _REACH * (0.5 if fine_tuning else 1))
+        plan = _for_jacobians(
+            plan, method, survival, _SHARE_OF_MISFIT * (0.5 if fine_tuning else 1)
+        )
     elif isinstance(method, ByProbes):
         plan = _for_probes(plan, method, angles, survival, given)
     if (

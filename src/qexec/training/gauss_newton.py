@@ -101,11 +101,11 @@ def _roots(problem: Problem) -> tuple[Floats, Floats]:
     return axes[:, used] * sizes[used] ** 0.5, axes[:, used] / sizes[used] ** 0.5
 
 
-def damped_steps(reach: float) -> Rule:
+def damped_steps(share: float) -> Rule:
     """The damping follows the misfit, so it fades as the fit improves.
 
-    It rises as far as is needed for a step, without its momentum, to turn a row's angles by no more
-    than about `reach` in all.
+    It rises until a step expects to remove no more than `share` of the misfit. A step that expects
+    more has fitted its own few rows, or has gone further than the circuit is straight.
     """
 
     def init(weights: Floats) -> list[Array]:
