@@ -118,9 +118,8 @@ def damped_steps(share: float) -> Rule:
         leverage = leverage + (curvature.leverage - leverage) / done
         units = (leverage + _LEAST_LEVERAGE * leverage.mean()) ** -0.5
         damping = _DAMPING * curvature.misfit * done**_DAMPING_GROWTH
-        move = _solved(
-            lambda v: units * curvature.times(units * v), units * gradient, damping, reach
-        )
+        target, most = units * gradient, share * curvature.misfit
+        move = _solved(lambda v: units * curvature.times(units * v), target, damping, most)
         velocity = _MOMENTUM * velocity - units * move
         return velocity, [np.int32(done), velocity, leverage]
 
@@ -128,7 +127,7 @@ def damped_steps(share: float) -> Rule:
 
 
 def _solved(
-    times: Callable[[Floats], Floats], target: Floats, damping: float, reach: float
+    times: Callable[[Floats], Floats], target: Floats, damping: float, most_gain: float
 ) -> Floats:
     """By Lanczos. Subtracting the noise leaves some curvatures negative, and they count as none."""
     length = float(np.linalg.norm(target))
@@ -147,6 +146,7 @@ def _solved(
     if not np.isfinite(small).all():
         return target * np.nan
     sizes, axes = np.linalg.eigh((small + small.T) / 2)
-    while np.linalg.norm(along := length * axes[0] / (sizes.clip(min=0) + damping)) > reach:
+    sizes, slopes = sizes.clip(min=0), length * axes[0]
+    while (along := slopes / (sizes + damping)) @ (slopes - sizes * along / 2) > most_gain:
         damping *= 1.05
     return np.asarray(np.einsum("k,kw->w", axes @ along, basis))
