@@ -21,6 +21,7 @@ nav:
       - samples.md
       - files.md
       - sentences.md
+      - word-models.md
       - scikit-learn.md
       - kernels.md
       - pytorch.md

@@ -48,6 +48,11 @@ def cases():
     yield "dense", mixed, LABELS, {"holdout": 0}
     for name, ansatz in ("sentences", "iqp"), ("spider", "spider"):
         yield name, SENTENCES, [1, 1, 0, 0], {"ansatz": ansatz}
+    vectors = {"embeddings": Path(__file__).with_name("vectors.txt")}
+    yield "embedded-sentences", SENTENCES, [1, 1, 0, 0], vectors
+    yield "words", SENTENCES, [2, 1, 0, 0], vectors | {"reader": "sequence"}
+    pairs = list(zip(SENTENCES, SENTENCES[::-1], strict=True))
+    yield "tree-pairs", pairs, [1, 1, 0, 0], {"reader": "tree"}
 
 
 def answers(model, inputs):
