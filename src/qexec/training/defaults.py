@@ -27,7 +27,7 @@ _AMPLITUDES_PER_STEP = 1 << 20
 _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
 _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
-_JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _SHARE_OF_MISFIT = 99, 1 << 15, 0.2
+_JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _SHARE_OF_MISFIT = 99, 1 << 15, 0.35
 _FINE_TUNING = 0.25
 # A number must be hit more closely than a class, both in training and in scoring.
 _CENTRED_RATE, _CENTRED_DIRECTIONS = 1 / 3, 16
