@@ -100,8 +100,8 @@ def check(
         raise InputError("A check needs a classifier or a regressor, which takes rows of data.")
     given = parse_keywords(CheckKeywords, keywords)
     options = only(PredictKeywords, {"backend": "aer", **given, "extra_shots": 0})
-    if options["backend"] == "qujax" and "shots" not in options:
-        raise InputError("Exact simulation would be compared with itself. Add --shots.")
+    if options["backend"] == "qujax" and not options.keys() & {"shots", "device", "noise_model"}:
+        raise InputError("Exact simulation would be compared with itself. Add --shots or --device.")
     dataset = predictor.read(data, labelled=False, **only(DataKeywords, given))
     # Exact first: if that is refused, no shot has been spent.
     exact = predictor.infer(dataset, backend="qujax", precision="float64", dry_run=dry_run)
@@ -126,9 +126,12 @@ def _compare(exact: Prediction, sampled: Prediction, tolerance: float) -> Agreem
     def outside(bounds: tuple[Floats, Floats], truth: Floats) -> Any:
         return ((truth < bounds[0] - tolerance) | (truth > bounds[1] + tolerance)).any(1)
 
-    differing = outside(intervals(tally, sampled.decoding, miss), exact.probabilities)
-    differing &= ~exact.empty
-    differing |= outside(survival_intervals(tally, miss), exact.survival[:, None])
+    if tally.shots is None:  # Exact noise has no shot error.
+        bounds = (sampled.probabilities,) * 2, (sampled.survival[:, None],) * 2
+    else:
+        bounds = intervals(tally, sampled.decoding, miss), survival_intervals(tally, miss)
+    differing = outside(bounds[0], exact.probabilities) & ~exact.empty
+    differing |= outside(bounds[1], exact.survival[:, None])
     scored = np.flatnonzero(~sampled.empty & ~exact.empty)
     gaps = (sampled.probabilities - exact.probabilities)[scored]
     bias, allowed = _bias(exact.probabilities[scored], sampled, scored)
@@ -154,6 +157,8 @@ def _bias(truth: Floats, sampled: Prediction, rows: Ints) -> tuple[float, float]
     tally, decoding = sampled.tally.take(rows), sampled.decoding
     leader, kept = (np.arange(len(rows)), truth.argmax(1)), tally.kept
     gaps = (decoding.shares(tally) - truth)[leader]  # Unclipped, or mitigation would look biased.
+    if tally.shots is None:
+        return float(gaps.mean()), 0.0
     variance, level = kept @ (truth[leader] * (1 - truth[leader])), np.log(4 / _FALSE_ALARMS)
     if tally.mitigated:
         variance = max(variance, decoding.scatter(tally)[leader].sum() + kept @ gaps**2)

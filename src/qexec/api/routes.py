@@ -26,6 +26,10 @@ class _Route(Enum):
 
     EXACT = "exact qujax"
     SAMPLED = "qujax"
+    EXACT_MODEL = "exact qujax with a noise_model"
+    SAMPLED_MODEL = "qujax with a noise_model"
+    EXACT_DEVICE = "exact qujax with a device"
+    SAMPLED_DEVICE = "qujax with a device"
     AER = "aer without a device"
     NOISE_MODEL = "aer with a noise_model"
     SNAPSHOT = "an emulated snapshot"
@@ -39,7 +43,10 @@ class _Route(Enum):
 
 
 _ALL = set(_Route)
-_EXACT = {_Route.EXACT, _Route.OWN_EXACT}
+_EXACT = {_Route.EXACT, _Route.EXACT_MODEL, _Route.EXACT_DEVICE, _Route.OWN_EXACT}
+_IDEAL_QUJAX = {_Route.EXACT, _Route.SAMPLED}
+_QUJAX_MODEL = {_Route.EXACT_MODEL, _Route.SAMPLED_MODEL}
+_QUJAX_DEVICE = {_Route.EXACT_DEVICE, _Route.SAMPLED_DEVICE}
 _IBMQ = {_Route.REHEARSAL, _Route.IBM, _Route.PYTKET_IBM}
 _CHIPS = _IBMQ | {_Route.SNAPSHOT, _Route.LIVE_EMULATION}
 _JOURNALLED = {_Route.IBM, _Route.PYTKET, _Route.PYTKET_IBM}
@@ -47,8 +54,8 @@ _ON_A_DEVICE = "--backend aer or ibmq, and a --device"
 _ON_SHOTS = _ALL - _EXACT, "--shots, or another backend"
 # The routes on which each option acts, and what to tell a user on any other.
 _APPLIES: dict[str, tuple[set[_Route], str]] = {
-    "noise_model": ({_Route.NOISE_MODEL}, "--backend aer, and no --device"),
-    "device": (_CHIPS | {_Route.PYTKET}, "--backend aer, ibmq or pytket"),
+    "noise_model": (_QUJAX_MODEL | {_Route.NOISE_MODEL}, "--backend qujax or aer, and no --device"),
+    "device": (_CHIPS | _QUJAX_DEVICE | {_Route.PYTKET}, "--backend qujax, aer, ibmq or pytket"),
     "device_option": ({_Route.PYTKET}, "--backend pytket, and a --device"),
     "shots": _ON_SHOTS,
     "eval_shots": _ON_SHOTS,
@@ -58,14 +65,17 @@ _APPLIES: dict[str, tuple[set[_Route], str]] = {
         _CHIPS | {_Route.OWN},
         f"the timings of {_ON_A_DEVICE}; --max-shots works anywhere",
     ),
-    "mitigate_readout": (_CHIPS | {_Route.NOISE_MODEL}, f"{_ON_A_DEVICE} or a noise_model"),
+    "mitigate_readout": (
+        _CHIPS | {_Route.NOISE_MODEL},
+        f"{_ON_A_DEVICE}; or --backend aer and a noise_model",
+    ),
     "dynamical_decoupling": (_IBMQ, "--backend ibmq"),
     "twirling": (_IBMQ, "--backend ibmq"),
     "mode": (_IBMQ, "--backend ibmq"),
-    "instance": (_IBMQ | {_Route.LIVE_EMULATION}, "an ibm_* device"),
+    "instance": (_IBMQ | _QUJAX_DEVICE | {_Route.LIVE_EMULATION}, "an ibm_* device"),
     "journal": (_IBMQ | {_Route.PYTKET}, "--backend ibmq or pytket"),
-    "engine": ({_Route.EXACT, _Route.SAMPLED}, "--backend qujax"),
-    "precision": ({_Route.EXACT, _Route.SAMPLED}, "--backend qujax"),
+    "engine": (_IDEAL_QUJAX, "--backend qujax, with no --device or noise_model"),
+    "precision": (_IDEAL_QUJAX | _QUJAX_MODEL | _QUJAX_DEVICE, "--backend qujax"),
     "scheduler": (
         _ALL - _JOURNALLED - {_Route.OWN, _Route.OWN_EXACT},
         "one of qexec's simulators",
@@ -100,9 +110,14 @@ def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | Non
     backend, device, journal = given.get("backend"), given.get("device"), given.get("journal")
     if route in (_Route.OWN, _Route.OWN_EXACT):
         return backend
-    if route in (_Route.EXACT, _Route.SAMPLED):
+    if route in _IDEAL_QUJAX:
         native = given.get("engine") != "qujax"
         return _load("backends.qujax").QujaxBackend(route is _Route.EXACT, float64, native)
+    if route in _QUJAX_MODEL:
+        return _load("backends.noisy").NoisyModel(given["noise_model"], route in _EXACT, float64)
+    if route in _QUJAX_DEVICE:
+        chip = _chip(given["device"], given.get("instance"))
+        return _load("backends.noisy").NoisyDevice(chip, route in _EXACT, float64)
     if route is _Route.AER:
         return _load("backends.aer").AerBackend()
     if route is _Route.NOISE_MODEL:
@@ -114,8 +129,8 @@ def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | Non
         return _load("backends.pytket").ExtensionBackend(backend, arguments, caps, journal)
     tiles = None if given.get("tiles") == "auto" else given.get("tiles", 1)
     style = JobStyle(**{name: given[name] for name in JobStyle._fields if name in given})
-    if route in (_Route.SNAPSHOT, _Route.REHEARSAL):
-        chip = _load("hardware.chip").snapshot(device)
+    if route in (_Route.SNAPSHOT, _Route.REHEARSAL, _Route.LIVE_EMULATION):
+        chip = _chip(given["device"], given.get("instance") if route not in _IBMQ else None)
         if route is _Route.REHEARSAL:
             warn(f"{chip.name} is a snapshot, so this is a rehearsal on the emulator, not on IBM.")
         return _load("backends.emulator").Emulator(backend, chip, tiles, style)
@@ -124,10 +139,17 @@ def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | Non
         live = connection.connection_of(backend, given.get("instance"))
     else:
         live = connection.connect(device, given.get("instance"))
-    if route is _Route.LIVE_EMULATION:
-        chip = _load("hardware.chip").chip_of(live)
-        return _load("backends.emulator").Emulator(backend, chip, tiles, style)
     return _load("backends.ibmq").IbmBackend(live, tiles, style, caps, journal)
+
+
+def _chip(device: str, instance: str | None) -> Any:
+    """Today's calibration of an IBM device, or a snapshot."""
+    if device.startswith("ibm"):
+        live = _load("providers.ibm.connection").connect(device, instance)
+        return _load("hardware.chip").chip_of(live)
+    if instance:
+        raise InputError("--instance has no effect on a snapshot. It needs an ibm_* device.")
+    return _load("hardware.chip").snapshot(device)
 
 
 def is_exact(options: ProfileKeywords) -> bool:
@@ -152,7 +174,7 @@ def _route(options: ProfileKeywords) -> _Route:
         remedy = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(NAMES)}."
         raise InputError(f"Unknown backend {backend!r}. {remedy}")
     if backend == "qujax":
-        return _Route.EXACT if "shots" not in options else _Route.SAMPLED
+        return _qujax_route(options)
     if backend == "pytket":
         return _Route.PYTKET
     if device is None:
@@ -165,6 +187,20 @@ def _route(options: ProfileKeywords) -> _Route:
     if backend == "ibmq":
         return _Route.IBM if live else _Route.REHEARSAL
     return _Route.LIVE_EMULATION if live else _Route.SNAPSHOT
+
+
+def _qujax_route(options: ProfileKeywords) -> _Route:
+    exact = "shots" not in options
+    if device := options.get("device"):
+        if device.startswith("ibm") and "backend" not in options:
+            raise InputError(
+                f"Say how to use {device}: --backend ibmq runs on it, aer emulates it, "
+                "and qujax gives its noisy probabilities exactly."
+            )
+        return _Route.EXACT_DEVICE if exact else _Route.SAMPLED_DEVICE
+    if "noise_model" in options:
+        return _Route.EXACT_MODEL if exact else _Route.SAMPLED_MODEL
+    return _Route.EXACT if exact else _Route.SAMPLED
 
 
 def _instance_route(options: ProfileKeywords) -> _Route:

@@ -38,6 +38,8 @@ class Backend(ABC):
     """Gives probabilities, takes no shots, and works inside JAX's transformations."""
     paid = False
     """Its shots cost money. So it needs a cap, and a run is saved after every step."""
+    noisy = False
+    """Exact, but with noise that depends on the whole circuit. So none is cut into light cones."""
     least_shots = 1
     """The fewest shots that a user may ask for."""
 
@@ -124,6 +126,7 @@ class Wrapper(Backend):
     def __init__(self, inner: Backend) -> None:
         self.inner = inner
         self.name, self.exact, self.paid = inner.name, inner.exact, inner.paid
+        self.noisy = inner.noisy
 
     @property
     def reads_phases(self) -> bool:

@@ -75,7 +75,7 @@ class IbmBackend(ChipBackend):
         (zeros, ones), note = self._runner.sample(subject, CALIBRATION_SHOTS, key, prepare)
         # For a qubit that was out of order when this run calibrated, IBM's figure must do.
         readouts = (entry for entry in self.chip.calibrations if entry.name == "Measure")
-        flips = {entry.qubits[0]: np.full(2, entry.error) for entry in readouts}
+        flips = {entry.qubits[0]: np.array(entry.misreads) for entry in readouts}
         measured = np.column_stack([zeros[0].mean(0), 1 - ones[0].mean(0)])
         flips |= zip(self._chip_of(note)[0].qubits, measured, strict=True)
         return lambda qubit: flips.get(qubit, np.zeros(2))

@@ -36,12 +36,7 @@ class NoiseModelBackend(Simulator):
     name = "aer"
 
     def __init__(self, noise_model: Any) -> None:
-        self._noise = noise_model
-        if not isinstance(self._noise, NoiseModel):
-            raise InputError(
-                "noise_model must be a qiskit_aer.noise.NoiseModel, "
-                f"not {type(self._noise).__name__}."
-            )
+        self._noise = checked_model(noise_model)
 
     def rewrite(self, template: Template) -> Rewritten:
         return unchanged(template)
@@ -78,6 +73,14 @@ class NoiseModelBackend(Simulator):
             samples = alone.samples(*arguments, key.generator(qubit, value), self._noise)
             misread.append(samples.tally().counts[0, 1 - value])
         return np.array([count / CALIBRATION_SHOTS for count in misread])
+
+
+def checked_model(given: Any) -> Any:
+    if not isinstance(given, NoiseModel):
+        raise InputError(
+            f"noise_model must be a qiskit_aer.noise.NoiseModel, not {type(given).__name__}."
+        )
+    return given
 
 
 def _block_rows(template: Template) -> int:

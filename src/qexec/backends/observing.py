@@ -9,13 +9,15 @@ from qexec.circuits.template import Template
 from qexec.measurements.expectations import Expectations
 from qexec.measurements.request import Batch, Request, Workload
 from qexec.measurements.tally import Tally
-from qexec.simulation.cones import Part, parts_of
+from qexec.simulation.cones import Part, parts_of, uncut
 from qexec.support.arrays import namespace
 
 
 def exact_parts(backend: Backend, template: Template) -> list[Part] | None:
     """`None` where the backend takes the template as it is."""
-    return parts_of(template, backend.reads_phases) if template.observed else None
+    if not template.observed:
+        return None
+    return [uncut(template)] if backend.noisy else parts_of(template, backend.reads_phases)
 
 
 def as_run(backend: Backend, template: Template) -> list[Template]:

@@ -14,10 +14,11 @@ from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Batch, Request
 from qexec.measurements.tally import Tally, gather, sample
 from qexec.simulation import native
+from qexec.simulation.native import Simulated
 from qexec.simulation.planning import NARROW_BITS_WITH_MANY_ROWS, plan_of
 from qexec.simulation.rounding import LEAST_KEPT_IN_FLOAT32, settled, without_rounding_noise
 from qexec.simulation.threads import thread_count
-from qexec.support.arrays import is_traced, jax_uses_float64, pad_to, round_up, row_blocks
+from qexec.support.arrays import Floats, is_traced, jax_uses_float64, pad_to, round_up, row_blocks
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
 
@@ -67,6 +68,20 @@ class QujaxBackend(Simulator):
                 "Inside JAX's transformations, --precision must be JAX's own. "
                 f"Call them under `with jax.enable_x64({self.float64}):`."
             )
+        return self._traced(batch)
+
+    @property
+    def has_adjoint(self) -> bool:
+        """Whether `simulate` gives its gradients. A subclass may change what running means."""
+        return type(self) is QujaxBackend and self.exact and self.native
+
+    def simulate(
+        self, batch: Batch, cotangent: Floats | None = None, conditional: bool = False
+    ) -> Simulated:
+        """On the native engine, with the arguments of `native.simulate`."""
+        return settled(batch, self.float64, cotangent, conditional)
+
+    def _traced(self, batch: Batch) -> Tally:
         if not self.native:
             return Tally(without_rounding_noise(_qujax_engine().joint_probabilities(batch), batch))
         tally: Tally = import_in_turn("qexec.simulation.in_jax").traced_tally(batch)
@@ -97,7 +112,7 @@ class QujaxBackend(Simulator):
         return Tally(counts, np.full(len(counts), shots))
 
 
-def tally_of(batch: Batch, found: native.Simulated) -> Tally:
+def tally_of(batch: Batch, found: Simulated) -> Tally:
     # NumPy is slow to sum along a short last axis.
     joint = np.asfortranarray(found.joint) if found.joint.shape[1] <= _FEW_OUTCOMES else found.joint
     return Tally(joint, log_scale=found.log_scale if batch.postselects else None)

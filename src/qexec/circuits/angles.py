@@ -55,6 +55,13 @@ class AngleMap(NamedTuple):
         constants = np.array([angle.constant for angle in angles], float)
         return cls(targets.astype(np.int32), sources.astype(np.int32), weights, constants)
 
+    def after(self, inner: Sequence[Affine]) -> "AngleMap":
+        """The map whose slots are those of `inner`, from which this one's follow."""
+        angles = [Affine(float(constant), {}) for constant in self.constants]
+        for target, source, weight in zip(*(part.tolist() for part in self[:3]), strict=True):
+            angles[target].terms[source] = weight
+        return AngleMap.of([angle.substituted(inner) for angle in angles])
+
     @classmethod
     def stack(cls, maps: Sequence["AngleMap"]) -> Self:
         """One map per shape along a new first axis, padded with zero weights."""

@@ -1,4 +1,4 @@
-"""The exact gradient on the native engine, which undoes the gates one by one."""
+"""The exact gradient on the native engine, with noise or without."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +12,12 @@ from qexec.backends.simulator import OnCluster
 from qexec.gradients.pullback import Slopes
 from qexec.measurements.request import Batch, Request
 from qexec.measurements.tally import Tally
-from qexec.simulation.rounding import settled
 from qexec.support.arrays import Floats
 
 
 def serves(backend: OpenBackend) -> bool:
-    """A subclass may have changed what running means."""
     core = _core(backend)
-    return type(core) is QujaxBackend and core.exact and core.native
+    return isinstance(core, QujaxBackend) and core.has_adjoint
 
 
 def pull_back(
@@ -31,16 +29,16 @@ def pull_back(
     parts = exact_parts(core, template)
     if callable(in_shares):
         in_shares = in_shares(
-            exact_tally(core, request) if parts else tally_of(batch, settled(batch, core.float64))
+            exact_tally(core, request) if parts else tally_of(batch, core.simulate(batch))
         )
     if not parts:
-        return _at_once(batch, core.float64, np.asarray(in_shares))
+        return _at_once(core, batch, np.asarray(in_shares))
     assert template.observed
     in_values = template.observed.in_scaled(in_shares)
     slopes, tallies = np.zeros_like(batch.angles), []
     for part in parts:
         own = part.in_shares(in_values[:, part.sums])
-        found, tally, _ = _at_once(part.batch(batch.angles), core.float64, own)
+        found, tally, _ = _at_once(core, part.batch(batch.angles), own)
         slopes[:, part.slots] += found.reshape(len(slopes), part.n_settings, -1).sum(1)[
             :, : len(part.slots)
         ]
@@ -48,8 +46,8 @@ def pull_back(
     return Slopes(slopes, joined(template, parts, tallies))
 
 
-def _at_once(batch: Batch, float64: bool, in_shares: Floats) -> Slopes:
-    found = settled(batch, float64, in_shares, conditional=True)
+def _at_once(core: QujaxBackend, batch: Batch, in_shares: Floats) -> Slopes:
+    found = core.simulate(batch, in_shares, conditional=True)
     return Slopes(found.slopes, tally_of(batch, found))
 
 

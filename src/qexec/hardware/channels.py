@@ -19,35 +19,50 @@ from qexec.circuits.memo import memoised
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import delay_label
 from qexec.hardware.chip import Calibration
+from qexec.simulation.density.writing import MEASURE, RESET
 from qexec.support.arrays import Floats
-
-ZERO_STATE = np.array([[1.0], [0], [0], [1]])
-DISCARD = np.array([[1.0, 0, 0, 0]])
-_MEASURE = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
-
-
-def rz_matrix(half_turns: float) -> Floats:
-    """The matrix of Rz, which has no noise."""
-    cos, sin = np.cos(np.pi * half_turns), np.sin(np.pi * half_turns)
-    return np.array([[1, 0, 0, 0], [0, cos, -sin, 0], [0, sin, cos, 0], [0, 0, 0, 1]])
 
 
 def readout_matrix(readout: Calibration) -> Floats:
     """The matrix from a qubit's coefficients to the probabilities of reading 0 and 1."""
-    return np.asarray(_confusion(readout) @ _MEASURE)
+    return np.asarray(confusion(readout) @ MEASURE)
+
+
+def confusion(readout: Calibration) -> Floats:
+    """(value read, true value)."""
+    zero, one = readout.misreads
+    return np.array([[1 - zero, one], [zero, 1 - one]])
 
 
 @lru_cache(maxsize=4096)
 def gate_matrix(gate: Calibration) -> Floats:
-    """The matrix of a calibrated gate or delay, with its noise."""
+    """The matrix of a calibrated gate, reset or delay, with its noise."""
     if gate.name == "Delay":
-        return np.asarray(PTM(_superoperator(_relaxation(gate))).data.real)
-    matrix = PTM(_operation(gate.name)).data.real
-    if (error := _error(gate)) is not None:
-        matrix = PTM(_superoperator(error)).data.real @ matrix
-    if len(gate.qubits) == 1:
-        return np.asarray(matrix)
-    return np.asarray(matrix.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16))
+        kept, coherent = (math.exp(-gate.seconds / time) for time in _lifetimes(gate))
+        matrix = np.diag([1, coherent, coherent, kept])
+        matrix[3, 0] = 1 - kept
+        return matrix
+    matrix = _ideal_matrix(gate.name)
+    return matrix if (error := _error(gate)) is None else error_matrix(error) @ matrix
+
+
+def error_matrix(error: Any) -> Floats:
+    """The matrix of one of Aer's errors."""
+    listed = hasattr(error, "circuits")
+    return pauli_matrix(_superoperator(error) if listed else error.to_quantumchannel())
+
+
+def pauli_matrix(channel: Any) -> Floats:
+    """The matrix of one of Qiskit's operations, whose first qubit is the least significant."""
+    matrix = PTM(channel)
+    size = matrix.num_qubits
+    axes = [*range(size)][::-1] + [*range(size, 2 * size)][::-1]
+    return np.asarray(matrix.data.real.reshape([4] * 2 * size).transpose(axes).reshape(4**size, -1))
+
+
+@cache
+def _ideal_matrix(name: str) -> Floats:
+    return RESET if name == "Reset" else pauli_matrix(_operation(name))
 
 
 def _superoperator(error: Any) -> Any:
@@ -73,25 +88,27 @@ def noise_model(
 ) -> Any:
     """The noise model with which Aer runs a tile with these calibrations, on qubits 0, 1, ..."""
     model = NoiseModel()
-    for calibration, gate in dict(zip(gates, form.gates, strict=True)).items():
+    # A wait and a delay of one length have one calibration, and a label each.
+    kinds = {(each, gate.wait): gate for each, gate in zip(gates, form.gates, strict=True)}
+    for (calibration, _), gate in kinds.items():
         if calibration and gate.wait:
             model.add_quantum_error(_relaxation(calibration), delay_label(gate.wait), gate.qubits)
         elif calibration and (error := _error(calibration)) is not None:
             model.add_quantum_error(error, gate.name.lower(), gate.qubits)
     for at, readout in enumerate(readouts):
-        model.add_readout_error(ReadoutError(_confusion(readout)), [at])
+        model.add_readout_error(ReadoutError(confusion(readout).T), [at])
     return model
 
 
-def _confusion(readout: Calibration) -> Floats:
-    """The same error for 0 and for 1, as in `NoiseModel.from_backend`."""
-    return np.array([[1 - readout.error, readout.error], [readout.error, 1 - readout.error]])
-
-
-def _relaxation(delay: Calibration) -> Any:
-    """As in `NoiseModel.from_backend`, which also lowers a reported T2 to its bound."""
+def _lifetimes(delay: Calibration) -> tuple[float, float]:
+    """T1 and T2. `NoiseModel.from_backend` also lowers a reported T2 to its bound."""
     t1, t2 = (time or math.inf for time in delay.coherence[0])
-    return thermal_relaxation_error(t1, min(t2, 2 * t1), delay.seconds)
+    return t1, min(t2, 2 * t1)
+
+
+@lru_cache(maxsize=4096)
+def _relaxation(delay: Calibration) -> Any:
+    return thermal_relaxation_error(*_lifetimes(delay), delay.seconds)
 
 
 @cache

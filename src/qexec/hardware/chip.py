@@ -14,6 +14,7 @@ from qexec.support.imports import import_in_turn
 _NATIVE = {"sx": "SX", "x": "X", "cz": "CZ", "cx": "CX", "ecr": "ECR"}
 _NATIVE |= {"measure": "Measure", "reset": "Reset"}
 _USUAL_REPETITION_DELAY = 250e-6
+_FLIPS = "prob_meas1_prep0", "prob_meas0_prep1"
 
 
 class Calibration(NamedTuple):
@@ -25,6 +26,16 @@ class Calibration(NamedTuple):
     seconds: float
     coherence: tuple[tuple[float | None, float | None], ...]
     """T1 and T2 of each of those qubits."""
+    flips: tuple[float, float] | None = None
+    """How often a measurement misreads 0, and 1, if the calibration tells them apart."""
+
+    @property
+    def misreads(self) -> tuple[float, float]:
+        return self.flips or (self.error, self.error)
+
+    def delay(self, seconds: float) -> "Calibration":
+        """A wait on the same qubit."""
+        return Calibration("Delay", self.qubits, 0.0, seconds, self.coherence)
 
 
 class Clock(NamedTuple):
@@ -88,6 +99,8 @@ def chip_of(backend: Any) -> Chip:
     found = [entry for name in _NATIVE if name in target for entry in _calibrations(target, name)]
     # A gate that failed its calibration has the error 1. A readout no better than a coin is dead.
     found = [entry for entry in found if entry.error < (0.5 if entry.name == "Measure" else 1)]
+    properties = backend.properties()
+    found = [e._replace(flips=_flips(properties, e)) if e.name == "Measure" else e for e in found]
     needed = [{e.qubits[0] for e in found if e.name == name} for name in ("SX", "X", "Measure")]
     working = set.intersection(*needed)
     return Chip(
@@ -99,6 +112,13 @@ def chip_of(backend: Any) -> Chip:
         "if_else" in target,
         _clock(target),
     )
+
+
+def _flips(properties: Any, readout: Calibration) -> tuple[float, float] | None:
+    """The target has only their mean."""
+    own = properties.qubit_property(readout.qubits[0]) if properties else {}
+    zero, one = (own.get(name, (math.nan,))[0] for name in _FLIPS)
+    return (zero, one) if zero >= 0 and one >= 0 and zero + one < 1 else None
 
 
 def _clock(target: Any) -> Clock | None:

@@ -126,8 +126,7 @@ class RoutedCircuit:
 def _calibration(chip: Chip, gate: Gate, layout: Layout) -> Calibration | None:
     qubits = tuple(layout[qubit] for qubit in gate.qubits)
     if gate.wait and chip.clock:
-        coherence = chip.instructions["Measure", qubits].coherence
-        return Calibration("Delay", qubits, 0.0, gate.wait.amount * chip.clock.dt, coherence)
+        return chip.instructions["Measure", qubits].delay(gate.wait.amount * chip.clock.dt)
     if gate.name in ("Rz", "Barrier"):
         return None
     if (gate.name, qubits) not in chip.instructions:

@@ -86,6 +86,18 @@ def steps_of(name: str, n_qubits: int, n_angles: int, model: NoisyGates) -> tupl
     )
 
 
+@lru_cache(maxsize=512)
+def turns_of(make: Callable[..., Any], n_qubits: int, n_angles: int) -> tuple[Instruction, ...]:
+    """One of those instructions as constant gates and Rz."""
+    if isinstance(make, partial):  # An identity, which only bears a label.
+        return ()
+    if not n_angles:
+        return (Instruction(make, tuple(range(n_qubits)), (), NOISELESS),)
+    circuit = QuantumCircuit(n_qubits)
+    circuit.append(make(*ParameterVector("own", n_angles)), circuit.qubits)
+    return tuple(_steps(_translated(circuit, frozenset({"rz", "sx", "h", "cx"})), NOISELESS))
+
+
 def _in_qiskit(name: str, n_qubits: int, n_angles: int) -> tuple[Any, str]:
     """The gate with a parameter for each angle, and Qiskit's name for it, or else pytket's."""
     sample = converted(name, n_qubits, n_angles)

@@ -18,7 +18,7 @@ from qexec.circuits.template import Gate, Template
 from qexec.measurements.request import Batch
 from qexec.simulation.planning import cost_of, plan_of
 from qexec.support.arrays import Array, Floats, Ints, namespace
-from qexec.support.limits import MAX_READOUT_QUBITS
+from qexec.support.limits import MAX_READOUT_QUBITS, check_memory
 
 # What a call costs in Python, in the units of a plan's cost.
 _CALL = 100_000
@@ -77,7 +77,7 @@ class _Choice(NamedTuple):
 
 @memoised
 def parts_of(template: Template, direct: bool) -> list[Part] | None:
-    """`direct` says that the backend can be asked for observables. `None` if it is, for them all."""
+    """`direct` says that the backend can be asked for observables. `None` if it is, for all."""
     assert template.observed
     cones, every = _Cones(template, direct), np.arange(len(template.observed.letters))
     whole = cones.choice(every)
@@ -91,6 +91,19 @@ def parts_of(template: Template, direct: bool) -> list[Part] | None:
     if not chosen and whole:
         return None if whole.direct else [_part(whole)]
     return [*map(_part, chosen)]
+
+
+@memoised
+def uncut(template: Template) -> Part:
+    """The whole circuit in each setting, as shots would measure it."""
+    assert template.observed
+    qubits, n_sums = len(template.readout), len(template.observed)
+    check_memory(
+        8 * (len(settings_of(template).members) + 2) * n_sums << qubits,
+        f"Observing {qubits} qubits under exact noise",
+        "Observe fewer at a time, or take shots with --backend aer.",
+    )
+    return _part(_Choice(0, template, False, np.arange(template.n_slots), np.arange(n_sums)))
 
 
 def _part(choice: _Choice) -> Part:

@@ -14,17 +14,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
+from qexec.errors import InputError
 from qexec.measurements.request import Batch
 from qexec.measurements.tally import Tally
-from qexec.simulation.native import Simulation, load_interpreter
+from qexec.simulation.native import Simulated, Simulation, load_interpreter
 from qexec.simulation.rounding import settled
 from qexec.support.arrays import Array, is_traced, jax_uses_float64
 from qexec.support.imports import import_in_turn
 
 
-def traced_tally(batch: Batch) -> Tally:
+def traced_tally(batch: Batch, noisy: Callable[..., Simulated] | None = None) -> Tally:
+    """`noisy` simulates in place of `settled`, and takes the same arguments."""
     float64, angles = jax_uses_float64(), jnp.asarray(batch.angles, float)
-    load_interpreter(float64)
+    simulate = noisy or settled
+    if not noisy:
+        load_interpreter(float64)
     n_outcomes, selects = batch.templates[0].n_outcomes, batch.postselects
     # Each array that crosses to the host costs as much as simulating a small batch.
     traced_shapes = (batch.shapes,) if is_traced(batch.shapes) else ()
@@ -50,19 +54,24 @@ def traced_tally(batch: Batch) -> Tally:
                 seen, simulation = paused.pop()
                 if np.array_equal(seen, angles):
                     return [simulation.run(cotangent).slopes.T]
-            return [settled(rows, float64, cotangent).slopes.T]
+            return [simulate(rows, float64, cotangent).slopes.T]
         # A gradient is likely to follow, and need not then run forwards again.
         if (
             differentiated
-            and not selects
+            and not (selects or noisy)
             and (simulation := Simulation(rows, float64, True)).can_pause
         ):
             joint = simulation.pause().joint
             paused[:] = [(angles.copy(), simulation)]
             return [joint]
-        return list(settled(rows, float64)[: 1 + selects])
+        return list(simulate(rows, float64)[: 1 + selects])
 
     def by_qujax(more: tuple[Array, ...], scale: tuple[Array, ...], angles: Array) -> Array:
+        if noisy:
+            raise InputError(
+                "Exact noise has first derivatives only, by jax.grad, jax.vjp or jax.jacrev. "
+                "For second ones, take differences of gradients."
+            )
         engine = import_in_turn("qexec.simulation.qujax_engine")
         for template in fixed.templates:
             engine.check_fits(template, float64, "Second derivatives hold every qubit at once.")

@@ -1,6 +1,5 @@
 """The native engine: runs the programs of a batch's shapes on its rows, on every core."""
 
-import threading
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from qexec.measurements.request import Batch
 from qexec.simulation.assembling import program_of
 from qexec.simulation.instructions import FIRST_SLOT, LANES, READ, SCRATCH_VECTORS, WIDTH
 from qexec.simulation.planning import plan_of
-from qexec.simulation.threads import on_threads, thread_count
+from qexec.simulation.threads import aligned, on_threads, own_room, thread_count
 from qexec.support.arrays import Floats, Ints
 from qexec.support.caching import recalled
 from qexec.support.imports import import_in_turn
@@ -23,10 +22,8 @@ from qexec.support.limits import check_limit, check_memory
 _WORK_PER_THREAD = 600_000
 # Threads work on one row together where each would need this much memory for its own.
 _MOST_BYTES_EACH = 256 << 20
-_KEPT_BYTES, _PAUSED_BYTES = 64 << 20, 16 << 20
+_PAUSED_BYTES = 16 << 20
 _MOST_BITS = 40
-
-_threads_own = threading.local()
 
 
 class Simulated(NamedTuple):
@@ -102,7 +99,7 @@ class Simulation:
     def pause(self) -> Simulated:
         """Run a gradient's forward half, and keep every row's states. `run` then does the rest."""
         vectors = len(self._chunks) * self._programs.vectors + self._n_threads * SCRATCH_VECTORS
-        self._kept = _aligned(vectors * LANES * self._found.joint.itemsize).view(self._real)
+        self._kept = aligned(vectors * LANES * self._found.joint.itemsize).view(self._real)
         return self._execute(0, self._programs.turning_point, self._found.joint, False)
 
     def run(self, cotangent: Floats | None, conditional: bool = False) -> Simulated:
@@ -214,18 +211,7 @@ def _stretches(programs: _Programs, chunk: Ints, n_threads: int) -> list[tuple[i
 
 
 def _memories(programs: _Programs, real: type, team: int) -> tuple[Floats, Floats]:
-    """A thread keeps a small one, as fresh pages are slow to touch."""
     exact = 64 * (FIRST_SLOT + programs.n_slots + 2)
     size = exact + (programs.vectors + team * SCRATCH_VECTORS) * LANES * np.dtype(real).itemsize
-    room = getattr(_threads_own, "room", None)
-    if room is None or len(room) < size:
-        room = _aligned(size)
-        if size <= _KEPT_BYTES:
-            _threads_own.room = room
-    return room[exact:size].view(real), room[:exact].view(float)
-
-
-def _aligned(n_bytes: int) -> Any:
-    """To a cache line."""
-    room = np.empty(n_bytes + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:n_bytes]
+    room = own_room(size)
+    return room[exact:].view(real), room[:exact].view(float)

@@ -1,11 +1,18 @@
 """The threads of the native engine. Its kernel releases the GIL."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
 
 from qexec.errors import InputError
+
+_KEPT_BYTES = 64 << 20
+_threads_own = threading.local()
 
 
 def thread_count() -> int:
@@ -30,3 +37,19 @@ def on_threads(work: Callable[[int], None], count: int) -> None:
     finally:  # They write to memory that this thread would use again.
         for other in others:
             other.result()
+
+
+def own_room(n_bytes: int) -> Any:
+    """Bytes for this thread to work in. It keeps a small room, as fresh pages are slow to touch."""
+    room = getattr(_threads_own, "room", None)
+    if room is None or len(room) < n_bytes:
+        room = aligned(n_bytes)
+        if n_bytes <= _KEPT_BYTES:
+            _threads_own.room = room
+    return room[:n_bytes]
+
+
+def aligned(n_bytes: int) -> Any:
+    """Bytes that begin at a cache line."""
+    room = np.empty(n_bytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:n_bytes]

@@ -1,0 +1,1 @@
+"""The noisy simulator: density matrices as real Pauli coefficients, and their gradients."""
