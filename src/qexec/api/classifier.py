@@ -185,7 +185,8 @@ class Classifier(Predictor[Prediction, Evaluation]):
         split, tally = scored
         chances, weights = self.decoding.probabilities(tally), self._sample_weights(split)
         scores = class_scores(split.targets, chances, np.asarray(tally.empty), weights)
-        recall = dict(zip(map(str, self.classes), scores.recall, strict=True))
+        figures: dict[str, Any] = scores._asdict()
+        figures["recall"] = dict(zip(map(str, self.classes), scores.recall, strict=True))
         survival, empty_rows = survival_of(tally)
         return Evaluation(
             backend,
@@ -197,7 +198,7 @@ class Classifier(Predictor[Prediction, Evaluation]):
             shots=spent.shots,
             qpu_seconds=spent.qpu_seconds,
             billed_seconds=spent.billed_seconds,
-            **scores._asdict() | {"recall": recall},
+            **figures,
         )
 
     def _stored(self) -> dict[str, Any]:
