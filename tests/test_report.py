@@ -177,6 +177,7 @@ def test_seeds_are_grouped_and_groups_are_named_by_what_differs(sweep, figures):
     for at, (shots, runs) in enumerate({4: sweep[:3], 16: sweep[3:]}.items()):
         middle = sorted(run.summary["test_accuracy"] for run in runs)[1]
         assert shown.rows[1 + at][:3] == [f"shots {shots}", "3", f"{middle:.3f}"]
+        assert shown.rows[4 + at][-1] == f"{runs[0].summary['shots']:,}"
         x, y = figures["cost-shots"].axes[0].lines[at].get_data()
         assert list(x) == [step.shots for step in runs[0].history]
         assert list(y) == list(np.median([[step.cost for step in r.history] for r in runs], 0))

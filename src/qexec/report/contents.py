@@ -94,7 +94,7 @@ def several_runs(groups: Sequence[Group], records: Sequence[Record]) -> dict[str
         "subtitle": "" if drawn else hint,
         "notes": _comparison_notes(records, names),
         "headline": [],
-        "tables": [page_tables.comparison(groups)],
+        "tables": page_tables.comparison(groups),
         "sections": sections,
         "facts": [
             page_tables.spent(records),

@@ -68,21 +68,28 @@ def model_facts(record: Record) -> PageTable:
     return facts_table("Model", facts)
 
 
-def comparison(groups: Sequence[Group]) -> PageTable:
-    """The scores and spending of each group, over its seeds."""
-    columns = _columns(groups)
-    rows = [
-        [
-            Cell(group.label, colour=group.colour),
-            Cell(str(len(group.records)), _unfinished(group)),
-            *(_spread(name, group.values(name)) for name in columns),
+def comparison(groups: Sequence[Group]) -> list[PageTable]:
+    """The scores of each group over its seeds, and its spending. Side by side they do not fit."""
+
+    def table(name: str, keys: list[str], caption: str) -> PageTable:
+        rows = [
+            [
+                Cell(group.label, colour=group.colour),
+                Cell(str(len(group.records)), _unfinished(group)),
+                *(_spread(key, group.values(key)) for key in keys),
+            ]
+            for group in groups
         ]
-        for group in groups
-    ]
-    seeded = any(len(group.records) > 1 for group in groups)
+        return PageTable(name, ["settings", "runs", *map(title, keys)], rows, caption)
+
+    columns, seeded = _columns(groups), any(len(group.records) > 1 for group in groups)
     caption = "Medians over seeds, above the lowest and the highest. " * seeded
-    caption += groups[0].records[0].task.explanation
-    return PageTable("Comparison", ["settings", "runs", *columns.values()], rows, caption)
+    scores = [key for key in columns if key not in _SPENDING]
+    spending = [key for key in columns if key in _SPENDING]
+    explained = caption + groups[0].records[0].task.explanation
+    if len(spending) < 2:
+        return [table("Comparison", [*columns], explained)]
+    return [table("Comparison", scores, explained), table("Spent by a run", spending, caption)]
 
 
 def group_settings(groups: Sequence[Group]) -> PageTable:
