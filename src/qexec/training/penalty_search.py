@@ -21,7 +21,7 @@ from qexec.training.problem import Split
 from qexec.training.updates import adam
 from qexec.training.whitening import whitened
 
-_STRENGTHS = 1e-4 * 4.0 ** np.arange(8)
+_STRENGTHS = 1e-4 * 4.0 ** np.arange(9)
 """For a cost whose slopes in the outcomes span 1, as those of the Hamming cost do."""
 _FOLDS, _STEPS, _ROWS_PER_STEP, _MOST_ROWS = 4, 200, 128, 4096
 _MOST_QUBITS, _MOST_LAYERS = 3, 24
