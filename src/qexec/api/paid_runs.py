@@ -18,7 +18,8 @@ from qexec.training.run_folder import RunFolder
 # Someone who changes only these is having another try at the same run.
 _OF_SPENDING = {
     "steps", "max_shots", "max_qpu_seconds", "max_jobs", "instance", "journal", "mode", "tiles",
-    "shots", "eval_shots", "batch_size", "directions", "perturbation",
+    "shots", "eval_shots", "batch_size", "directions", "perturbation", "max_steps",
+    "least_gain", "flat_steps",
 }  # fmt: skip
 
 

@@ -64,6 +64,8 @@ def fitter_for(
 ) -> Fitter:
     scored = [splits[name] for name in ("train", "test") if name in splits]
     fixed = {*options, *problem.backend.defaults}
+    if "max_steps" in options:
+        fixed.add("steps")
     if len(problem.train.targets) == 1:  # Its directions are all that a step averages over.
         fixed.add("directions")
     return Fitter(DIFFERENTIATORS[optimizer](problem), scored, fixed)

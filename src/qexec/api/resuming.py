@@ -22,7 +22,7 @@ from qexec.training.loop import Trainer
 from qexec.training.optimizers import update_rule
 from qexec.training.plan import Change, Plan
 from qexec.training.run_folder import RunFolder, stored_plan
-from qexec.training.step import out_of_patience
+from qexec.training.stopping import reason_to_stop
 
 _Trained = TypeVar("_Trained", bound=Trained)
 
@@ -60,7 +60,7 @@ def resume(
         stored, state = folder.read_run(), folder.read_checkpoint()
         options, plan = resumed_options(stored, keywords), Plan(**dict(stored.plan))
         if (steps := options.get("steps")) is not None:
-            plan = replace(plan, steps=steps)
+            plan = replace(plan, steps=steps, least_gain=None)
         if plan.steps < state.step:
             raise InputError(f"{run} has already done {state.step} steps, more than {plan.steps}.")
         trained = with_objects(load_trained(folder.model_file, options.get("angles")), options)
@@ -70,7 +70,8 @@ def resume(
             }:
                 raise ValueError("its weights do not fit the model")
         history, results = folder.read_history(state.step), folder.results()
-        finished = results if state.step == plan.steps or out_of_patience(state, plan) else None
+        ended = state.step == plan.steps or reason_to_stop(state, history, plan)
+        finished = results if ended else None
         if finished and not dry_run:
             summary = finished.summary | {"run": str(folder.path)}
             return Run(trained, summary, history, folder.path)

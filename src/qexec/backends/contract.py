@@ -97,6 +97,14 @@ class Backend(ABC):
         """
         return [self.rewrite(template).template for template in workload.templates], None
 
+    def least_wall_seconds(self, usage: Usage) -> float | None:
+        """Say how long this much would take a device with no queue, if that is known.
+
+        Args:
+            usage: The forecast of a whole call.
+        """
+        return None
+
     @property
     def signature(self) -> Hashable:
         """Exact backends whose signatures are equal, and not `None`, share compiled steps."""
@@ -137,6 +145,9 @@ class Wrapper(Backend):
 
     def forecast(self, workload: Workload) -> Usage:
         return self.inner.forecast(workload)
+
+    def least_wall_seconds(self, usage: Usage) -> float | None:
+        return self.inner.least_wall_seconds(usage)
 
     def rewrite(self, template: Template) -> Rewritten:
         return self.inner.rewrite(template)

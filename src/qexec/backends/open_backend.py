@@ -108,6 +108,8 @@ class OpenBackend:
             details = (
                 facts | ({} if self.exact else {"shots_per_circuit": workload.shots}) | details
             )
+        if wall := self.backend.least_wall_seconds(total):
+            details["least_wall_seconds"] = wall
         excess = self.account.caps.excess(total)
         return Forecast(
             self.name, 0, total.jobs, total.shots, 0, total.qpu_seconds, excess, details

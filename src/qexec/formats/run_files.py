@@ -25,6 +25,8 @@ class StoredPlan(Schema):
     patience: PositiveInt | None
     averaging: Size
     scored_rows: PositiveInt | None = None
+    least_gain: Size | None = None
+    flat_steps: NonNegativeInt = 0
 
 
 class StoredChange(Schema):

@@ -132,6 +132,8 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
         settings = planned.details.get("settings", {}) if planned else {}
         names = [name for name in SETTINGS if settings.get(name)]
         options = options | {name: settings[name] for name in names if name != "directions"}
+        if settings.get("least_gain") is not None:
+            options["max_steps"] = options.pop("steps")
         if settings.get("optimizer") == "spsa":
             options["directions"] = settings["directions"]
         device = may_be_paid(options)

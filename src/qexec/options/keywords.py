@@ -223,7 +223,9 @@ class OptimizerKeywords(ScoringKeywords, CostKeywords, total=False):
     optimizer: Annotated[Any, "NAME"]
     """adam (exact), gd, spsa (shots), spsa-classic, shift or gauss-newton; in Python, optax's."""
     steps: Annotated[Annotated[int, Field(ge=0, le=10**9)] | None, "N"]
-    """Training steps."""
+    """Training steps, all of which are run. By default a run on shots ends when it stops paying."""
+    max_steps: Annotated[Annotated[int, Field(ge=0, le=10**9)] | None, "N"]
+    """The most steps of a run that may end sooner."""
     learning_rate: Annotated[Positive | None, "RATE"]
     """The optimiser's first step size."""
     perturbation: Annotated[Annotated[float, Field(gt=0, le=0.5)] | None, "SIZE"]

@@ -13,6 +13,7 @@ from qexec.budget.usage import Usage
 from qexec.errors import warn
 from qexec.models.inference import forecast_measure
 from qexec.support.randomness import Key
+from qexec.support.wording import in_callers_terms
 from qexec.training.differentiation import Differentiator
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
@@ -22,6 +23,7 @@ from qexec.training.step import validates_after
 SETTINGS = "steps", "batch_size", "directions", "shots", "eval_shots", "scored_rows"
 """Those that a cap may lower."""
 
+_FEW_JOBS = 30
 _SCORING_SHARE = 0.1
 _SCORING_SHARE_OF_JOBS, _LEAST_SCORED_ROWS = 0.25, 10
 # Each job has a fixed charge. Past this share of the cap, fewer and larger steps do better.
@@ -113,8 +115,18 @@ class Fitter:
         whole = problem.backend.report(
             total, self.differentiator.workload(rows, plan), settings=asdict(plan)
         )
+        more = {"upper_bound": True} if plan.least_gain is not None else {}
+        if "least_wall_seconds" in whole.details and whole.jobs > 2 * _FEW_JOBS and not done:
+            more |= self._fewer_jobs(plan)
+        whole = replace(whole, details=whole.details | more)
         shots = ahead.training.shots + (done.training_shots if done else 0)
         return replace(whole, steps=plan.steps, training_shots=shots)
+
+    def _fewer_jobs(self, plan: Plan) -> dict[str, Any]:
+        """A setting that waits in the device's queue far less often."""
+        many_rows = len(self.problem.train.targets) > 1
+        method = "--optimizer gauss-newton, " * (many_rows and plan.optimizer != "gauss-newton")
+        return {"for_fewer_jobs": in_callers_terms(f"{method}--max-jobs {_FEW_JOBS}")}
 
     def warn_if_over_cap(self, plan: Plan, step: int) -> None:
         account = self.problem.backend.account

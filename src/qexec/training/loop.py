@@ -29,7 +29,8 @@ from qexec.training.problem import Split
 from qexec.training.progress_bar import progress_bar
 from qexec.training.run_folder import RunFolder
 from qexec.training.state import Progress, TrainState
-from qexec.training.step import out_of_patience, take_step
+from qexec.training.step import take_step
+from qexec.training.stopping import reason_to_stop
 from qexec.training.updates import Rule
 
 Callback = Callable[[Progress], Any]
@@ -88,8 +89,8 @@ class Trainer:
         interval = 0 if paid else _SECONDS_BETWEEN_SAVES
         saved, skipped = time.monotonic(), 0
         while self.state.step < self.plan.steps:
-            if out_of_patience(self.state, self.plan):
-                return "stopped early"
+            if reason := reason_to_stop(self.state, self.history, self.plan):
+                return reason
             if self.stopped:
                 return "stopped by callback"
             state, progress = take_step(differentiator, self.rule, self.plan, self.state)

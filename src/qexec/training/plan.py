@@ -24,6 +24,10 @@ class Plan:
     """The delivered weights average about the last `1 / averaging` of the steps; 0 for none."""
     scored_rows: int | None = None
     """The most rows of each split that are scored, where each row is a job of its own."""
+    least_gain: float | None = None
+    """The share of its whole fall that doubling a run must gain. `None` runs all the steps."""
+    flat_steps: int = 0
+    """How long such a run waits for a cost that has not fallen at all."""
 
     @property
     def probing(self) -> Probing:

@@ -96,11 +96,5 @@ def validates_after(step: int, plan: Plan) -> bool:
     return step % plan.validation_interval == 0 or step == plan.steps
 
 
-def out_of_patience(state: TrainState, plan: Plan) -> bool:
-    if plan.patience is None or state.best is None or not validates_after(state.step, plan):
-        return False
-    return state.step - state.best.step >= plan.patience
-
-
 def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None

@@ -97,6 +97,8 @@ def _read(op: Any, memory: Any, exact: Any, joint: Any, accounts: Any, rows: Any
 
 @compiled
 def _seed(op: Any, memory: Any, joint: Any, cotangent: Any, conditional: bool, rows: Any) -> None:
+    for vector in range(op[3] + LANES - 1 >> LANE_BITS if op[4] else op[3]):
+        store(memory, op[2] + 2 * vector + 1, as_lanes(memory, 0.0))  # It holds rounding error.
     for lane in range(len(rows)):
         row, slopes, mean, factor = joint[rows[lane]], cotangent[rows[lane]], 0.0, 1.0
         if conditional:
