@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import Field, FiniteFloat, JsonValue, NonNegativeInt, PositiveInt
 
 from qexec.formats.schema import Schema
 from qexec.formats.versions import Migration
@@ -26,6 +26,7 @@ class StoredPlan(Schema):
     averaging: Size
     scored_rows: PositiveInt | None = None
     least_gain: Size | None = None
+    good_cost: FiniteFloat | None = None
     flat_steps: NonNegativeInt = 0
 
 

@@ -19,7 +19,7 @@ from qexec.training.gauss_newton import GaussNewton
 from qexec.training.minimum_settings import minimum_plan
 from qexec.training.plan import Plan
 from qexec.training.problem import Problem, Split
-from qexec.training.stopping import LEAST_STEPS
+from qexec.training.stopping import with_stopping
 
 _EXACT_STEPS = 600
 _MOST_ROWS = 1024
@@ -31,7 +31,6 @@ _FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
 _JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _SHARE_OF_MISFIT = 99, 1 << 15, 0.35
 # With the job that scores the model, IBM takes an hour to accept so many.
 _MOST_STEPS = 299
-_LEAST_GAIN, _LEAST_GAIN_FOR_NUMBERS = 0.05, 0.01
 _FINE_TUNING = 0.25
 # A number must be hit more closely than a class, both in training and in scoring.
 _CENTRED_RATE, _CENTRED_DIRECTIONS = 1 / 3, 16
@@ -51,7 +50,7 @@ def default_plan(
     else:
         plan = _for_rows(name, method, given, fine_tuning)
     if not (problem.backend.exact or given.keys() & {"steps", "patience"}):
-        plan = _with_stopping(plan, problem, fine_tuning)
+        plan = with_stopping(plan, problem, fine_tuning)
     if "max_steps" in options:
         if "steps" in options:
             raise InputError("--steps are run in full, and --max-steps may stop sooner. Give one.")
@@ -60,14 +59,6 @@ def default_plan(
     settings["optimizer"] = name
     plan = replace(plan, **settings)
     return replace(plan, batch_size=min(plan.batch_size, len(problem.train.targets)))
-
-
-def _with_stopping(plan: Plan, problem: Problem, fine_tuning: bool) -> Plan:
-    """The last digits of a number matter more than those of a class's probability."""
-    gain = _LEAST_GAIN_FOR_NUMBERS if problem.objective.centred else _LEAST_GAIN
-    gain = 0.0 if isinstance(problem.model, VariationalModel) else gain
-    flat = LEAST_STEPS if fine_tuning else max(plan.steps // 3, LEAST_STEPS)
-    return replace(plan, least_gain=gain, flat_steps=flat)
 
 
 def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tuning: bool) -> Plan:

@@ -25,7 +25,9 @@ class Plan:
     scored_rows: int | None = None
     """The most rows of each split that are scored, where each row is a job of its own."""
     least_gain: float | None = None
-    """The share of its whole fall that doubling a run must gain. `None` runs all the steps."""
+    """What doubling a run must take off its cost, for it to go on. `None` runs all the steps."""
+    good_cost: float | None = None
+    """Below this, there is too little left to gain."""
     flat_steps: int = 0
     """How long such a run waits for a cost that has not fallen at all."""
 
