@@ -27,6 +27,7 @@ from qexec.training.plan import Plan
 
 U, V, X0, X1 = symbols("u v x0 x1")
 CIRCUIT = Circuit(2).Ry(U + V * X1, 0).Rx(sin(U * X0), 1).CRy(V, 1, 0).Rz(X0, 0).Ry(U**2, 0)
+LONG_TABLE = Dataset(np.random.default_rng(0).normal(size=(9000, 3)))
 TABLE = Dataset(np.random.default_rng(0).normal(size=(7, 2)))
 
 
@@ -76,12 +77,14 @@ def mixed(weights, row):
     ("data", "options"),
     [
         (TABLE, {"qubits": 3, "layers": 3}),
-        (Dataset(np.random.default_rng(0).normal(size=(9000, 3))), {"layers": 2}),
+        (LONG_TABLE, {"layers": 2}),
+        (TABLE, {"ansatz": "re-uploading", "qubits": 3, "layers": 3}),
+        (LONG_TABLE, {"ansatz": "re-uploading", "layers": 2}),
         (TABLE, {"circuit": CIRCUIT}),
         (TABLE, {"circuit": CIRCUIT, "angles": mixed}),
         (Dataset(["man_N cooks_TV meal_N", "hot_ADJ man_N sees_TV man_N"]), {}),
     ],
-    ids=["re-uploading", "many rows", "circuit", "function", "sentences"],
+    ids=["dense", "long dense", "re-uploading", "many rows", "circuit", "function", "sentences"],
 )
 def test_a_models_pull_back_is_the_gradient_of_its_angles(data, options, float64):
     model = build_model(data, 2, options, {"matrix": np.ones((4, 2))})

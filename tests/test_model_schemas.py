@@ -18,7 +18,7 @@ from qexec.models.registry import _CLASSES, model_class
 
 SAMPLES = Path(__file__).parent / "formats" / "1"
 GONE = object()
-SCALING = {"scaling": ["centres", "factors"]}
+SCALING = {"scaling": ["centres", "factors", "limits", "bends"]}
 TEMPLATE = ["n_qubits", "gates", "readout", "postselect", "n_bits", "barriers_hold"]
 OWN_CIRCUIT = {"template": TEMPLATE, "expressions": None} | SCALING
 TEXT = {
@@ -27,6 +27,7 @@ TEXT = {
     "vocabulary": ["words", "sizes"],
 }
 KEYS = {
+    "dense": dict.fromkeys(["qubits", "layers", "n_readout", "penalty", "ranges"]) | SCALING,
     "re-uploading": dict.fromkeys(["qubits", "layers", "n_readout"]) | SCALING,
     "circuit": OWN_CIRCUIT | dict.fromkeys(["inputs", "trained"]),
     "function": OWN_CIRCUIT | dict.fromkeys(["symbols", "start"]),
@@ -37,8 +38,13 @@ KEYS = {
 }
 
 
+def folder_of(kind):
+    """The oldest sample of a kind of model."""
+    return min(SAMPLES.parent.glob(f"*/{kind}/model.json")).parent
+
+
 def sample(kind):
-    return json.loads((SAMPLES / kind / "model.json").read_text())
+    return json.loads((folder_of(kind) / "model.json").read_text())
 
 
 def load(content, folder):
@@ -190,7 +196,7 @@ def test_a_value_that_no_model_has_is_refused_wherever_it_stands(kind, tmp_path)
 def test_a_slip_gives_a_clear_error_or_a_model_that_works(kind, tmp_path):
     """A slip can make another valid model, which no reader could tell from the one meant."""
     generator, every = random.Random(0), list(places(sample(kind)["model"]))[1:]
-    inputs = json.loads((SAMPLES / kind / "expected.json").read_text())["inputs"]
+    inputs = json.loads((folder_of(kind) / "expected.json").read_text())["inputs"]
     refused, tries = 0, 60
     for path, old in generator.choices(every, k=tries):
         slips = [GONE, None, [], "", 0, -1, generator.choice(every)[1]]

@@ -28,6 +28,7 @@ def test_the_tutorials_data_start_and_settings_give_its_final_cost():
     radius = np.linalg.norm(points, axis=1)
     labels = ((radius > 0.25) & (radius < 0.75)).astype(int)
     settings = {"optimizer": "gd", "learning_rate": 0.1, "steps": 1000, "qubits": 3, "layers": 5}
+    settings["ansatz"] = "re-uploading"
     run = qexec.train(np.asarray(points), labels, init=start, scale=False, holdout=0, **settings)
     assert run.summary["cost"] == pytest.approx(0.2595, abs=0.0005)
     assert run.summary["train_accuracy"] == pytest.approx(0.901, abs=0.003)
@@ -74,7 +75,9 @@ def test_three_string_labels_sorted_by_class_in_tiny_batches():
 @pytest.mark.parametrize("n_features", [1, 3, 6, 9, 18, 31])
 def test_every_feature_can_reach_the_readout(n_features):
     inputs = RNG.normal(size=(10, n_features))
-    trained = qexec.train(inputs, np.arange(10) % 2, steps=0, holdout=0).model
+    trained = qexec.train(
+        inputs, np.arange(10) % 2, ansatz="re-uploading", steps=0, holdout=0
+    ).model
     shaken = qexec.Classifier(trained.model, RNG.uniform(0, 2, len(trained.weights)), (0, 1))
     moved = shaken.predict_proba(np.vstack([np.zeros(n_features), 0.3 * np.eye(n_features)]))
     assert np.abs(moved[1:, 0] - moved[0, 0]).min() > 1e-4
@@ -171,8 +174,8 @@ def test_fine_tuning_keeps_the_model_but_not_the_backend():
         ({"cost": "mse"}, "Choose from: hamming"),
         ({"cost": np.eye(3)}, "table of distances"),
         ({"qubits": 40, "layers": 60}, "bytes"),
-        ({"qubits": 2, "layers": 1}, "cannot reach the readout"),
-        ({"ansatz": "iqp"}, "ansatz= does not apply"),
+        ({"ansatz": "re-uploading", "qubits": 2, "layers": 1}, "cannot reach the readout"),
+        ({"ansatz": "iqp"}, "A table takes ansatz="),
         ({"perturbation": 0.1}, "perturbation= does not apply"),
         ({"learning_rate": float("nan")}, "learning_rate"),
         ({"init": [1.0]}, "finite weights"),
