@@ -149,6 +149,22 @@ def test_it_learns_which_of_two_words_comes_first():
     assert qexec.train([*map(" ".join, rows)], labels, holdout=0.3).summary["test_accuracy"] > 0.9
 
 
+def test_many_classes_train_on_the_softmax_and_are_scored_on_shots():
+    rows, labels = [f"it is {word}" for word in "abcde"] * 4, np.arange(20) % 5
+    model = qexec.train(rows, labels, steps=60).model
+    scores = 20 * model.predict_proba(rows)
+    expected = (np.log(np.exp(scores).sum(1)) - scores[np.arange(20), labels]).mean() / 10
+    assert model.evaluate(rows, labels).cost == pytest.approx(expected, abs=1e-5)
+    assert model.evaluate(rows, labels, shots=4096, seed=0).accuracy == 1
+
+
+def test_a_word_learns_from_others_with_its_stem():
+    rows = ["enjoyed it", "hated it"] * 9 + ["enjoyable", "tolerable"] * 2
+    named = qexec.train(rows, [1, 0] * 9 + [1, 1, 0, 0], steps=60).model.parameters
+    assert named["enjoyable_s_s_0"] * named["enjoyed_s_s_0"] > 0
+    assert abs(named["enjoyable_s_s_0"]) > 3 * abs(named["tolerable_s_s_0"])
+
+
 def test_the_penalty_keeps_noise_from_being_learnt_by_heart():
     generator = np.random.default_rng(0)
     rows = [" ".join(f"w{at}" for at in generator.integers(300, size=8)) for _ in range(300)]
@@ -177,7 +193,7 @@ def test_pairs_learn_likeness_and_one_way_relations(relation, reader):
 
 @pytest.mark.parametrize("options", [{}, {"reader": "tree"}, {"sentence_qubits": 2}])
 def test_the_chain_rule_matches_differences(options):
-    rows = [("a b c", "b"), ("c", "a a b b"), ("b", "c")]
+    rows = [("a liked c", "b"), ("c", "a likeds b b"), ("b", "c")]
     trained = scrambled(qexec.train(rows, [0, 1, 0], steps=0, **options).model)
     model, weights, generator = trained.model, trained.weights, np.random.default_rng(0)
     encoded = model.encode(Dataset(rows)).rows.take(np.array([1, 0]))

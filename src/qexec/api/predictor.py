@@ -29,6 +29,7 @@ from qexec.measurements.tally import Tally, warn_of_empty_rows
 from qexec.models.hopeless import check_hope
 from qexec.models.inference import check_runs, forecast_measure, measure, workload_of
 from qexec.models.model import Encoded, QuantumModel
+from qexec.objectives.classification import LOGARITHMIC
 from qexec.objectives.objective import Objective
 from qexec.options.describing import documented
 from qexec.options.keywords import (
@@ -168,7 +169,7 @@ class Predictor(Trained, Generic[_Found, _Score]):
             shots = backend.shots(options.get("shots"))
             if dry_run:
                 return _forecast(encoded, backend, [shots])
-            if cost is None and shots and str(self.cost) == "cross-entropy":
+            if cost is None and shots and str(self.cost) in LOGARITHMIC:
                 cost = "hamming"
             objective = self.objective(cost, backend.exact)
             if folder is not None:

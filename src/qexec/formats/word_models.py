@@ -30,6 +30,8 @@ class StoredWords(Schema):
     parser: StrictStr = ""
     spreads: Annotated[dict[StrictStr, Annotated[Number, Field(gt=0)]], Field(min_length=1)]
     """By word. The words' weights are in their sorted order."""
+    stems: dict[StrictStr, Annotated[Number, Field(gt=0)]]
+    """The spreads of the stems, whose weights follow likewise."""
     vectors: StoredVectors | None = None
     penalty: Annotated[Number, Field(ge=0)] = 0.0
     anchor: tuple[Number, ...] = ()

@@ -1,5 +1,6 @@
 """Building the model of the sequence and tree readers from training data and options."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,13 +19,16 @@ from qexec.text.tokens import is_tagged
 from qexec.text.types import SENTENCE
 from qexec.text.word_boxes import DEFAULT_ANSATZ, box_on, check_ignores_words
 from qexec.text.word_circuits import Design
-from qexec.text.word_rows import Words, read_words
+from qexec.text.word_rows import read_words
 from qexec.text.word_vectors import WordVectors
+from qexec.text.words import stem_of
 
 _FOR_GRAMMAR = ("lexicon", "noun_qubits", "keep_cups", "rewrite")
 _PAIR_QUBITS = 2
 # A word that tells no class by itself may still change what its neighbours tell.
 _LEAST_TELLING = 0.3
+# Of the variance of a word's angles, where it shares its stem with another.
+_STEMS_PART = 1 / 3
 # With fewer rows, words' own offsets are held back, and pretrained vectors do more of the work.
 _ROWS_WORTH_VECTORS = 5_000
 
@@ -71,15 +75,22 @@ def build_word_model(
         box_on(1, ansatz), n_readout, merge, options.get("discard", True) is True, pairs
     )
     rows = read_words(train, pairs, parser, quiet=True)
-    spreads = _spreads(rows, _groups(train, options.get("task") == "regression"), train)
+    words = [{word for sentence in row for word in sentence.words} for row in rows]
+    groups = _groups(train, options.get("task") == "regression")
+    spreads = _spreads(words, groups, train)
     check_ignores_words(ansatz, spreads)
     vectors, share = None, 1.0
     if (given := options.get("embeddings")) is not None:
         vectors = WordVectors.fetch(given, [*spreads])
         n_rows = len(train) if train.weights is None else float(train.weights.sum())
         share = min(n_rows / _ROWS_WORTH_VECTORS, 1) ** 0.25
-    spreads = {word: round(share * spread, 3) for word, spread in spreads.items()}
-    return WordModel(design, spreads, parser, vectors)
+    stems = _spreads([set(map(stem_of, row)) for row in words], groups, train)
+    sizes = Counter(map(stem_of, spreads))
+    for word in spreads:
+        spreads[word] *= share * (1 - _STEMS_PART * (sizes[stem_of(word)] > 1)) ** 0.5
+    stems = {stem: share * _STEMS_PART**0.5 * it for stem, it in stems.items() if sizes[stem] > 1}
+    spreads, stems = ({key: round(it, 3) for key, it in own.items()} for own in (spreads, stems))
+    return WordModel(design, spreads, stems, parser, vectors)
 
 
 def _holds_pairs(train: Dataset) -> bool:
@@ -116,17 +127,16 @@ def _groups(train: Dataset, regression: bool) -> Ints:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _spreads(rows: Sequence[Sequence[Words]], groups: Ints, train: Dataset) -> dict[str, float]:
+def _spreads(present: Sequence[set[str]], groups: Ints, train: Dataset) -> dict[str, float]:
     """A word may move further the rarer it is, and the more unevenly the classes use it.
 
     That says nothing of which way it should move, which only the circuits' results decide.
     """
-    present = [{word for sentence in row for word in sentence.words} for row in rows]
     if not (words := sorted(set().union(*present))):
         raise InputError(f"{train.source} has no words to train.")
     number, sizes = {word: at for at, word in enumerate(words)}, [*map(len, present)]
     counts = np.zeros((groups.max() + 1, len(words)))
-    each = np.ones(len(rows)) if train.weights is None else train.weights
+    each = np.ones(len(present)) if train.weights is None else train.weights
     cells = np.repeat(groups, sizes), [number[word] for row in present for word in row]
     np.add.at(counts, cells, np.repeat(each, sizes))
     shares = np.maximum(counts.sum(1) / counts.sum(), 1e-12)

@@ -1,6 +1,6 @@
 """Sentences of any length, in which each word is a box: the sequence and tree readers.
 
-A word's angles are its own offsets, plus a linear map of its pretrained vector if there is one.
+A word's angles are its own offsets, plus its stem's, plus a linear map of any pretrained vector.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from qexec.formats.word_models import StoredWords
 from qexec.measurements.request import Batch
 from qexec.models.model import Encoded, QuantumModel, Rows
 from qexec.models.word_slots import encode_slots, gains, slots_of
-from qexec.support.arrays import Array, Floats, sums_at
+from qexec.support.arrays import Array, Floats, Ints, pad_to, sums_at
 from qexec.support.caching import Recent
 from qexec.support.limits import check_limit
 from qexec.text.fragment import HALF_TURNS_PER_TURN
@@ -27,6 +27,7 @@ from qexec.text.vocabulary import MAX_WEIGHTS
 from qexec.text.word_circuits import Design, Outline, WordCircuit
 from qexec.text.word_rows import Words, read_words
 from qexec.text.word_vectors import WordVectors
+from qexec.text.words import stem_of
 
 _STEPS, _BATCH_SIZE, _LEARNING_RATE = 300, 512, 0.04
 # Off the saddle point that the identity is, if no word tells the class by itself.
@@ -48,7 +49,7 @@ class Parts(NamedTuple):
     emphasis: Floats
     """One number: see `gains`."""
     own: Floats
-    """(words, a word's angles)."""
+    """(words and then stems, a word's angles)."""
     map: Floats
     """(dimensions of the vectors, a word's angles)."""
 
@@ -64,6 +65,8 @@ class WordModel(QuantumModel):
     design: Design
     spreads: dict[str, float]
     """For each word, in order, how large its offsets are expected to be beside the others'."""
+    stems: dict[str, float]
+    """The same for the beginnings that several words have, each with offsets that they share."""
     parser: str = ""
     """The spaCy model that shapes a tree, if any."""
     vectors: WordVectors | None = None
@@ -76,13 +79,13 @@ class WordModel(QuantumModel):
 
     @property
     def _n_weights(self) -> int:
-        rows = len(self.spreads) + (self.vectors.dimensions if self.vectors else 0)
+        rows = len(self._spreads) + (self.vectors.dimensions if self.vectors else 0)
         return self.design.n_shared + 1 + rows * self.design.word.n_weights
 
     def parts(self, weights: Floats) -> Parts:
         """Views of the weights."""
         shared, rest = weights[: self.design.n_shared], weights[self.design.n_shared :]
-        rows, n_words = rest[1:].reshape(-1, self.design.word.n_weights), len(self.spreads)
+        rows, n_words = rest[1:].reshape(-1, self.design.word.n_weights), len(self._spreads)
         return Parts(shared, rest[:1], rows[:n_words], rows[n_words:])
 
     def initial_weights(self, generator: np.random.Generator) -> Floats:
@@ -97,7 +100,8 @@ class WordModel(QuantumModel):
         # A merge of two wires is simulated as a density matrix, which grows 16-fold with a qubit.
         rows = _BATCH_SIZE >> 2 * (self.design.word.n_qubits - 1) * bool(self.design.merge)
         settings = {"steps": _STEPS, "batch_size": max(rows, 64), "learning_rate": _LEARNING_RATE}
-        return settings | {"exact_cost": "brier"}
+        # To make one of many classes nearly certain takes large turns, which generalise badly.
+        return settings | {"exact_cost": "brier" if self.n_outcomes == 2 else "softmax"}
 
     @cached_property
     def paces(self) -> Floats:
@@ -112,7 +116,14 @@ class WordModel(QuantumModel):
 
     @cached_property
     def _spreads(self) -> Floats:
-        return np.array([*self.spreads.values()])[:, None]
+        return np.array([*self.spreads.values(), *self.stems.values()])[:, None]
+
+    @cached_property
+    def _stemmed(self) -> tuple[Ints, Ints]:
+        """The rows of `Parts.own` of the words that have a stem, and of the stem of each."""
+        rows = {stem: row for row, stem in enumerate(self.stems, len(self.spreads))}
+        stems = np.array([rows.get(stem_of(word), -1) for word in self.spreads])
+        return np.flatnonzero(stems >= 0), stems[stems >= 0]
 
     def penalised(
         self, start: Floats, n_rows: float, steepness: float, given: float | None
@@ -171,9 +182,11 @@ class WordModel(QuantumModel):
 
     def _words(self, weights: Parts, new: Array = None) -> Floats:
         """(words, angles) by their numbers: the identity, the known ones, and any `new` levels."""
-        table = [np.zeros_like(weights.own[:1]), weights.own]
+        own, (words, stems) = weights.own[: len(self.spreads)].copy(), self._stemmed
+        own[words] += weights.own[stems]
+        table = [np.zeros_like(own[:1]), own]
         if self.vectors:
-            table[1] = weights.own + self.vectors.known @ weights.map.astype(np.float32)
+            own += self.vectors.known @ weights.map.astype(np.float32)
             table += [] if new is None else [self.vectors.scaled(new) @ weights.map]
         return np.concatenate(table)
 
@@ -202,11 +215,13 @@ class WordModel(QuantumModel):
         emphasis = (scaled * table[slots.sources]) @ rise[slots.places]
         sums = sums_at(slots.sources, scaled * gain[slots.places], len(table))
         shared, words = np.split(sums, [len(parts.shared)])
-        own, new = np.split(words.reshape(-1, parts.own.shape[1])[1:], [len(parts.own)])
+        own, new = np.split(words.reshape(-1, parts.own.shape[1])[1:], [len(self.spreads)])
         by_map = parts.map
         if self.vectors:
             by_map = (own.T.astype(np.float32) @ self.vectors.known).T
             by_map = by_map + self.vectors.scaled(rows.common["levels"]).T @ new
+        own, (stemmed, stems) = pad_to(own, len(parts.own)), self._stemmed
+        np.add.at(own, stems, own[stemmed])
         return Parts(shared, emphasis, own, by_map).flat()
 
     def parameters(self, weights: Floats) -> dict[str, float]:
@@ -236,6 +251,7 @@ class WordModel(QuantumModel):
             pairs=design.pairs,
             parser=self.parser,
             spreads=self.spreads,
+            stems=self.stems,
             vectors=self.vectors.stored if self.vectors else None,
             penalty=self.penalty,
             anchor=() if self.anchor is None else self.anchor.tolist(),
@@ -246,9 +262,10 @@ class WordModel(QuantumModel):
         word = restore_fragment(stored.word)
         merge = restore_fragment(stored.merge) if stored.merge else None
         design = Design(word, stored.n_readout, merge, stored.discard, stored.pairs)
-        spreads = dict(sorted(stored.spreads.items()))  # JSON's keys have no order.
+        # JSON's keys have no order.
+        spreads, stems = (dict(sorted(it.items())) for it in (stored.spreads, stored.stems))
         vectors = WordVectors.restore(stored.vectors, [*spreads]) if stored.vectors else None
         anchor = np.array(stored.anchor) if stored.anchor else None
-        model = cls(design, spreads, stored.parser, vectors, stored.penalty, anchor)
+        model = cls(design, spreads, stems, stored.parser, vectors, stored.penalty, anchor)
         require(len(stored.anchor) in (0, model._n_weights), "its anchor does not fit its weights")
         return model

@@ -15,7 +15,11 @@ from qexec.support.arrays import Array, Floats, Ints, namespace
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
 
-COSTS = ("hamming", "brier", "cross-entropy", "bitwise-hamming")
+COSTS = ("hamming", "brier", "cross-entropy", "softmax", "bitwise-hamming")
+LOGARITHMIC = ("cross-entropy", "softmax")
+"""Shots give no unbiased estimate of these."""
+# For each class. Among six, a lead of 0.1 in probability is then odds of ten to one.
+_SHARPNESS = 4
 _FLOOR = 1e-12  # Keeps a logarithm finite.
 
 
@@ -26,9 +30,9 @@ def classification(given: Any, decoding: Decoding, n_outcomes: int, exact: bool)
     if not isinstance(given, str):
         table = checked_table(given, decoding.n_classes, n_outcomes)
         return _distances(table, None if is_by_outcome(table, n_outcomes) else decoding)
-    if given == "cross-entropy" and not exact:
+    if given in LOGARITHMIC and not exact:
         raise InputError(
-            "Shots give no unbiased estimate of a logarithm, so cross-entropy needs exact "
+            f"Shots give no unbiased estimate of a logarithm, so {given} needs exact "
             "simulation. Use --cost brier, which is also a proper scoring rule."
         )
     return _named(given, decoding)
@@ -43,6 +47,8 @@ def _named(name: str, decoding: Decoding) -> Objective:
         return Objective(_bitwise_hamming, _differing_bits, linear=True)
     if name == "brier":
         return Objective(partial(_brier, decoding), partial(_brier_slopes, decoding), least_kept=2)
+    if name == "softmax":
+        return Objective(partial(_softmax, decoding), partial(_softmax_slopes, decoding))
     if name == "log-score":
         return Objective(partial(_log_score, decoding), None)
     return Objective(partial(_cross_entropy, decoding), partial(_cross_entropy_slopes, decoding))
@@ -116,6 +122,22 @@ def _cross_entropy(decoding: Decoding, tally: Tally, labels: Array) -> Array:
 def _cross_entropy_slopes(decoding: Decoding, shares: Floats, labels: Ints) -> Floats:
     slopes = _is_label(labels, decoding) / -(decoding.by_class(shares) + _FLOOR)
     return decoding.by_outcome(slopes, shares.shape[1])
+
+
+def _softmax(decoding: Decoding, tally: Tally, labels: Array) -> Array:
+    """Cross-entropy with the probabilities as scores, which a modest lead satisfies."""
+    shares, sharpness = decoding.shares(tally), _SHARPNESS * decoding.n_classes
+    xp, right = namespace(shares), (shares * _is_label(labels, decoding)).sum(1)
+    top = shares.max(1)
+    smooth_top = top + xp.log(xp.exp(sharpness * (shares - top[:, None])).sum(1)) / sharpness
+    return 2 * (smooth_top - right)
+
+
+def _softmax_slopes(decoding: Decoding, shares: Floats, labels: Ints) -> Floats:
+    scores = _SHARPNESS * decoding.n_classes * decoding.by_class(shares)
+    odds = np.exp(scores - scores.max(1, keepdims=True))
+    errors = odds / odds.sum(1, keepdims=True) - _is_label(labels, decoding)
+    return decoding.by_outcome(2 * errors, shares.shape[1])
 
 
 def _log_score(decoding: Decoding, tally: Tally, labels: Array) -> Array:

@@ -214,7 +214,7 @@ class CostKeywords(TypedDict, total=False):
     """What is minimised or reported."""
 
     cost: Annotated[Any, "NAME"]
-    """hamming (default), brier, cross-entropy, bitwise-hamming; in Python a table or function."""
+    """hamming (usual), brier, cross-entropy, softmax, bitwise-hamming; or a table or function."""
 
 
 class OptimizerKeywords(ScoringKeywords, CostKeywords, total=False):

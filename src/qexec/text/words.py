@@ -6,6 +6,8 @@ from functools import lru_cache
 from qexec.text.tokens import fold
 from qexec.text.types import TAGS
 
+_STEM_LETTERS = 5
+
 
 def split_words(sentence: str) -> list[str]:
     """Without letter case, tags or a closing full stop.
@@ -16,6 +18,11 @@ def split_words(sentence: str) -> list[str]:
     while words and words[-1] == ".":
         words.pop()
     return [_untagged(word) if "_" in word else word for word in words]
+
+
+def stem_of(word: str) -> str:
+    """What words such as "enjoy" and "enjoyable" have in common."""
+    return word[:_STEM_LETTERS]
 
 
 @lru_cache(maxsize=1 << 14)
