@@ -15,7 +15,6 @@ from qexec.hardware.tiling import TiledCircuit, calibration_pubs, tiled_circuit
 from qexec.measurements.request import Batch, Workload
 from qexec.measurements.samples import CALIBRATION_SHOTS
 from qexec.providers import chunking
-from qexec.providers.device import MINUTE
 from qexec.providers.ibm.job_limits import JobStyle, ibm_limits
 from qexec.support.arrays import Floats, Ints
 
@@ -69,7 +68,7 @@ class ChipBackend(Backend):
         if not usage.qpu_seconds:
             return None
         minutes = (usage.jobs - 1) // (self._limits.jobs_per_minute or usage.jobs)
-        return max(usage.qpu_seconds, minutes * MINUTE)
+        return max(usage.qpu_seconds, minutes * 60.0)
 
     def describe(self, workload: Workload) -> dict[str, Any]:
         """Sizes are those of the largest shape, after routing."""
