@@ -36,7 +36,7 @@ _SHARED_PACE = 2.0
 # A merge acts once for each word, so its turns add up.
 _MERGE_PACE = 0.1
 _MAP_PACE = 1.5
-_PENALTY = 0.8
+_PENALTY = 3.2
 # In spreads. Past this the penalty levels off, so that a word such as "not" can make a half-turn.
 _LEVELS_OFF = 0.8
 _MAP_SPREAD = 5.0
@@ -129,7 +129,7 @@ class WordModel(QuantumModel):
         self, start: Floats, n_rows: float, steepness: float, given: float | None
     ) -> Self:
         """For a run from `start`, on a cost that is `steepness` times as steep as Brier's."""
-        usual = _PENALTY * steepness / n_rows**0.5 / (self.n_outcomes - 1)
+        usual = _PENALTY * steepness / n_rows**0.5 / self.n_outcomes**2
         anchor = start if self.parts(start).own.any() else None
         return replace(self, penalty=usual if given is None else given, anchor=anchor)
 
