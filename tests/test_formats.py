@@ -13,17 +13,28 @@ from qexec.formats.versions import FORMAT_VERSION
 from qexec.models.registry import _CLASSES
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("formats/*/*/model.json"))
+MINIMA = [run for run in SAMPLES if run.name == "variational"]
 
 
 def test_every_version_is_kept_and_the_current_one_has_every_kind_of_model():
     assert {int(run.parent.name) for run in SAMPLES} == set(range(1, FORMAT_VERSION + 1))
-    assert {run.name for run in SAMPLES if run.parent.name == str(FORMAT_VERSION)} == {
+    assert {run.name for run in SAMPLES if run.parent.name == str(FORMAT_VERSION)} >= {
         *_CLASSES,
         "regression",
     }
 
 
-@pytest.mark.parametrize("stored", SAMPLES, ids=lambda run: f"{run.parent.name}-{run.name}")
+@pytest.mark.parametrize("stored", MINIMA, ids=lambda run: run.parent.name)
+def test_a_stored_minimum_opens_and_resumes(stored, tmp_path):
+    expected = json.loads((stored / "expected.json").read_text())
+    assert qexec.load(stored).parameters == expected["parameters"]
+    resumed = qexec.resume(shutil.copytree(stored, tmp_path / "run"), steps=5)
+    assert resumed.minimum == pytest.approx(expected["after_five_steps"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "stored", sorted({*SAMPLES} - {*MINIMA}), ids=lambda run: f"{run.parent.name}-{run.name}"
+)
 def test_a_stored_run_predicts_the_same_and_resumes(stored, tmp_path):
     expected = json.loads((stored / "expected.json").read_text())
     own = {"angles": angles} if stored.name == "function" else {}

@@ -41,6 +41,8 @@ def cases():
         ansatz = {"ansatz": name} if name == "re-uploading" else {}
         yield name, POINTS.tolist(), LABELS, options | ansatz
     yield "regression", POINTS.tolist(), POINTS.prod(1).tolist(), {"task": "regression"}
+    newton = {"optimizer": "gauss-newton", "layers": 2, "holdout": 0}
+    yield "gauss-newton", POINTS.tolist(), LABELS, newton
     kinds = ["clay", "sand", None, "peat"] * 3
     mixed = [
         [x if x > 2 else None, kind, y] for (x, y), kind in zip(POINTS.tolist(), kinds, strict=True)
@@ -62,7 +64,19 @@ def answers(model, inputs):
     return model.predict_proba(inputs)
 
 
+def write_minimum():
+    out = Path(str(FORMAT_VERSION), "variational")
+    given = CIRCUIT, {"X0 Y1": 0.5, "Z0": -1.0, "": 2.0}
+    options = {"postselect": {2: 0}, "optimizer": "shift"}
+    run = qexec.minimize(*given, steps=3, out=out, **options)
+    extended = qexec.minimize(*given, steps=5, **options)
+    expected = {"parameters": run.parameters, "after_five_steps": extended.minimum}
+    (out / "lock").unlink(missing_ok=True)
+    (out / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
+    write_minimum()
     for name, inputs, labels, options in cases():
         out = Path(str(FORMAT_VERSION), name)
         model = qexec.train(inputs, labels, steps=3, out=out, **options).model
