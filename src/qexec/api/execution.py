@@ -99,7 +99,7 @@ def run(
     rows, outcomes = len(batch.shapes), 1 << len(normal.requested)
     # JAX differentiates after the call returns, so a trace must keep the precision it has.
     with backend_for(options, traced=is_traced(batch.angles)) as backend:
-        backend.backend.check(batch.templates)
+        backend.check(batch.templates)
         shots = backend.shots(options.get("shots"))
         if dry_run:
             workload = Workload(batch.templates, np.array([rows]), shots)

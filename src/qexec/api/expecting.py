@@ -28,7 +28,7 @@ class ExpectationValues(NamedTuple):
     values: Array
     """(rows, observables), conditional on post-selection. NaN where nothing survived."""
     errors: Array
-    """Their standard errors, from shots alone; zeros when exact."""
+    """Their standard errors, from shots and from any extrapolation; or else zeros."""
     survival: Array
     """(rows,), the share that passed post-selection."""
 
@@ -106,7 +106,7 @@ def expect(
     if not is_traced(tally):
         warn_of_empty_rows(tally.empty, "Their values are NaN.")
     found = template.observed.values(tally.shares)
-    errors = np.zeros(found.shape) if tally.variances is None else np.sqrt(tally.variances)
+    errors = np.zeros(found.shape) if tally.variances is None else tally.variances**0.5
     if template.postselect:
         lost = namespace(tally).where(tally.empty[:, None], np.nan, 0)
         found, errors = found + lost, errors + lost

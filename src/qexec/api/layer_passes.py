@@ -30,7 +30,7 @@ from qexec.support.randomness import Key
 
 # With only these, a backend is a free simulator, and its options hold no secret.
 _PORTABLE = {"backend", "seed", "shots", "engine", "precision", "gradient", "directions"}
-_PORTABLE |= {"noise_model", "device", "tiles", "mitigate_readout"}
+_PORTABLE |= {"noise_model", "device", "tiles", "mitigate_readout", "zne"}
 _counting = threading.Lock()
 
 

@@ -49,6 +49,7 @@ _QUJAX_MODEL = {_Route.EXACT_MODEL, _Route.SAMPLED_MODEL}
 _QUJAX_DEVICE = {_Route.EXACT_DEVICE, _Route.SAMPLED_DEVICE}
 _IBMQ = {_Route.REHEARSAL, _Route.IBM, _Route.PYTKET_IBM}
 _CHIPS = _IBMQ | {_Route.SNAPSHOT, _Route.LIVE_EMULATION}
+_CALIBRATED, _NOISY_QUJAX = _CHIPS | {_Route.NOISE_MODEL}, _QUJAX_MODEL | _QUJAX_DEVICE
 _JOURNALLED = {_Route.IBM, _Route.PYTKET, _Route.PYTKET_IBM}
 _ON_A_DEVICE = "--backend aer or ibmq, and a --device"
 _ON_SHOTS = _ALL - _EXACT, "--shots, or another backend"
@@ -66,8 +67,12 @@ _APPLIES: dict[str, tuple[set[_Route], str]] = {
         f"the timings of {_ON_A_DEVICE}; --max-shots works anywhere",
     ),
     "mitigate_readout": (
-        _CHIPS | {_Route.NOISE_MODEL},
+        _CALIBRATED,
         f"{_ON_A_DEVICE}; or --backend aer and a noise_model",
+    ),
+    "zne": (
+        _CALIBRATED | _NOISY_QUJAX | {_Route.PYTKET},
+        "noise that qexec can amplify: a --device, or a noise_model",
     ),
     "dynamical_decoupling": (_IBMQ, "--backend ibmq"),
     "twirling": (_IBMQ, "--backend ibmq"),
@@ -100,10 +105,17 @@ def open_backend(options: ProfileKeywords) -> OpenBackend:
     cluster, calibration = Cluster(options.get("scheduler")), Usage()
     if "scheduler" in options:
         backend = OnCluster(core, cluster)
-    if options.get("mitigate_readout"):
+    zne = bool(options.get("zne"))
+    if zne and route is _Route.PYTKET:
+        core.check_amplifies()
+    # Amplifying leaves readout error as it is, and that is often most of the bias.
+    corrects = options.get("mitigate_readout", zne)
+    if route in _NOISY_QUJAX:
+        core.misreads = not corrects
+    if corrects and route in _CALIBRATED:
         backend, calibration = Mitigated(backend, core), core.calibration_cost()
     defaults = {name: given[name] for name in _DEFAULTS_FOR_CALLS if name in given}
-    return OpenBackend(backend, account, cluster, calibration, float64, defaults)
+    return OpenBackend(backend, account, cluster, calibration, float64, defaults, zne)
 
 
 def _build(route: _Route, given: dict[str, Any], caps: Caps, float64: bool | None) -> Any:

@@ -121,7 +121,8 @@ def sample(
 
 def _refuse_mitigation(options: Mapping[str, Any]) -> None:
     held = getattr(options.get("backend"), "backend", None)
-    if options.get("mitigate_readout") or isinstance(held, Mitigated):
+    implied = getattr(options.get("backend"), "zne", False)  # That is refused by its own name.
+    if options.get("mitigate_readout") or (isinstance(held, Mitigated) and not implied):
         raise InputError(
             "--mitigate-readout corrects averages, and cannot correct single shots. Leave it out."
         )

@@ -39,6 +39,8 @@ _Circuits = Callable[[Template], NoisyCircuit]
 
 class _Noisy(QujaxBackend):
     noisy = True
+    misreads = True
+    """Or else final measurements make no error, as after a perfect correction."""
 
     @property
     @abstractmethod
@@ -89,7 +91,7 @@ class NoisyDevice(_Noisy):
 
     @property
     def _circuits(self) -> _Circuits:
-        return partial(on_best_tile, chip=self._emulator.chip)
+        return partial(on_best_tile, chip=self._emulator.chip, misreads=self.misreads)
 
     def rewrite(self, template: Template) -> Rewritten:
         return self._emulator.rewrite(template)
@@ -111,7 +113,7 @@ class NoisyModel(_Noisy):
 
     @property
     def _circuits(self) -> _Circuits:
-        return ModelNoise(self._model).circuit
+        return ModelNoise(self._model, self.misreads).circuit
 
     def rewrite(self, template: Template) -> Rewritten:
         return unchanged(template)

@@ -12,6 +12,13 @@ import numpy as np
 
 from qexec.backends.cluster import Cluster
 from qexec.backends.contract import Backend, answer_of
+from qexec.backends.extrapolating import (
+    MORE_SHOTS,
+    exactly_extrapolated,
+    levels_of,
+    request_of_levels,
+    workload_of_levels,
+)
 from qexec.backends.observing import as_run, exact_tally, request_on_shots, workload_as_run
 from qexec.budget.account import Account
 from qexec.budget.forecast import Forecast, expected_survival
@@ -19,6 +26,7 @@ from qexec.budget.usage import Usage
 from qexec.circuits.settings import settings_of
 from qexec.circuits.template import Template
 from qexec.errors import InputError
+from qexec.measurements.extrapolation import FACTORS
 from qexec.measurements.request import Request, Workload
 from qexec.measurements.tally import Tally
 from qexec.support.arrays import is_traced
@@ -46,6 +54,8 @@ class OpenBackend:
     float64: bool | None = None
     defaults: dict[str, int] = field(default_factory=dict)
     """The shots and the seed for calls that give none."""
+    zne: bool = False
+    """Whether observables are extrapolated to zero noise. Nothing else can then be measured."""
 
     def __post_init__(self) -> None:
         self.name, self.exact = self.backend.name, self.backend.exact
@@ -70,11 +80,13 @@ class OpenBackend:
             return 0
         settings = len(settings_of(template).members) if template and template.observed else 0
         usual = max(DEFAULT_SHOTS, settings * max(_SHOTS_PER_SETTING, self.backend.least_shots))
-        shots = asked or self.defaults.get("shots") or usual
-        if shots < (needed := settings * self.backend.least_shots):
+        shots = asked or self.defaults.get("shots") or usual * (MORE_SHOTS if self.zne else 1)
+        levels = len(FACTORS) if self.zne else 1
+        if shots < (needed := levels * settings * self.backend.least_shots):
+            each = f" at each of {levels} levels of noise" * self.zne
             raise InputError(
-                f"These observables take {settings:,} measurement settings, which {shots:,} shots "
-                f"cannot cover. They need at least {needed:,}."
+                f"These observables take {settings:,} measurement settings{each}, which "
+                f"{shots:,} shots cannot cover. They need at least {needed:,}."
             )
         return shots
 
@@ -87,21 +99,25 @@ class OpenBackend:
 
     def check(self, templates: Sequence[Template]) -> None:
         """Refuse any circuit that cannot run here, before anything is spent."""
+        if self.zne:
+            templates = [level for each in templates for level in levels_of(each)]
         self.backend.check([form for each in templates for form in as_run(self.backend, each)])
 
     def forecast(self, workload: Workload) -> Usage:
         """What one request would spend, apart from the setup."""
-        return (
-            Usage()
-            if self.exact
-            else self.backend.forecast(workload_as_run(self.backend, workload))
-        )
+        return Usage() if self.exact else self.backend.forecast(self._as_run(workload))
+
+    def _as_run(self, workload: Workload) -> Workload:
+        convert = workload_of_levels if self.zne and not self.exact else workload_as_run
+        return convert(self.backend, workload)
 
     def report(self, total: Usage, workload: Workload | None, **details: Any) -> Forecast:
         """The answer to a dry run, with facts about the circuits of its typical request."""
         if workload is not None and workload.templates:
-            asked, workload = workload.templates[0], workload_as_run(self.backend, workload)
+            asked, workload = workload.templates[0], self._as_run(workload)
             facts = self.backend.describe(workload)
+            if self.zne:
+                facts["noise_factors"] = list(FACTORS)
             if asked.observed and not self.exact:
                 facts["measurement_settings"] = len(settings_of(asked).members)
             facts["expected_survival"] = expected_survival(workload.templates, workload.rows)
@@ -126,9 +142,9 @@ class OpenBackend:
         elif not (finite := np.isfinite(request.batch.angles).all(1)).all():
             raise InputError(f"Row {np.argmin(finite)} has an angle that is NaN or infinite.")
         if self.exact:
-            return exact_tally(self.backend, request)
-        request = request_on_shots(self.backend, request)
-        with self.account.paying(self.setup, lambda: self.forecast(request.workload)):
+            return (exactly_extrapolated if self.zne else exact_tally)(self.backend, request)
+        request = (request_of_levels if self.zne else request_on_shots)(self.backend, request)
+        with self.account.paying(self.setup, lambda: self.backend.forecast(request.workload)):
             tally: Tally = answer_of(self.backend, request)
         return tally
 

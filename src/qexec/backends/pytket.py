@@ -58,6 +58,18 @@ class ExtensionBackend(Backend):
                     raise
                 raise InputError(f"With no Reset, each needs a fresh qubit. {error}") from None
 
+    def check_amplifies(self) -> None:
+        """Raise `InputError` unless folding gates would raise its noise."""
+        extension = self._device.extension
+        kind = type(extension.backend).__name__
+        if extension.ideal:
+            raise InputError(f"--zne has no effect on {kind}, which has no noise. Leave it out.")
+        if not extension.sends_barriers:
+            raise InputError(
+                f"--zne needs barriers to keep its added gates from cancelling, and {kind} sends "
+                "none. Leave it out."
+            )
+
     def _needs_fresh_qubits(self, template: Template) -> bool:
         return reuses_qubits(template) and not self._device.resets
 

@@ -57,6 +57,8 @@ class Template:
     """Sums of Pauli products on the readout, to be measured in place of its outcomes."""
     amplitudes: bool = False
     """Asks for the real and then the imaginary parts of the state, in place of its outcomes."""
+    noise_factor: int | None = None
+    """Makes it one level of an extrapolation: the backend amplifies its noise this many times."""
 
     def __post_init__(self) -> None:
         check_limit(max(self.n_qubits, self.n_bits), MAX_QUBITS, "qubits or bits")
@@ -81,6 +83,7 @@ class Template:
             self.barriers_hold,
             self.observed,
             self.amplitudes,
+            self.noise_factor,
         )
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from qexec.circuits.angles import AngleMap
+from qexec.circuits.folding import at_noise, folded
 from qexec.circuits.lowering import Op, lower, rewritten
 from qexec.circuits.memo import Memo, memoised
 from qexec.circuits.reuse import reuses_qubits, without_resets
@@ -74,7 +76,14 @@ class RoutedCircuit:
         self._layouts: list[Layout] = []
         self._tiles: list[Tile] = []
         self._lock = threading.Lock()
+        self._factor = 1
         self.memo = Memo(len(ops))
+
+    def amplified(self, factor: int) -> "RoutedCircuit":
+        """With its native gates folded. It shares this one's routing, and its search for tiles."""
+        other = copy(self)
+        other._factor, other._tiles, other.memo = factor, [], Memo(factor * len(self.ops))
+        return other
 
     def capacity(self, most: int) -> int:
         """How many tiles fit, up to `most`."""
@@ -117,7 +126,7 @@ class RoutedCircuit:
         for pair in {frozenset(op.qubits) for op in self.ops if op.name == "CZ"}:
             coupler = chip.couplers[frozenset(layout[qubit] for qubit in pair)]
             entanglers[pair] = coupler.name, tuple(map(layout.index, coupler.qubits))
-        form, angles = rewritten(self.wires, to_native(self.ops, entanglers))
+        form, angles = rewritten(self.wires, folded(to_native(self.ops, entanglers), self._factor))
         readouts = tuple(chip.instructions["Measure", (qubit,)] for qubit in layout)
         calibrations = tuple(_calibration(chip, gate, layout) for gate in form.gates)
         return Tile(form, AngleMap.of(angles), layout, calibrations, readouts)
@@ -160,6 +169,8 @@ def as_run_on(chip: Chip, template: Template) -> Template:
 
 @memoised
 def _compile(form: Template, chip: Chip) -> RoutedCircuit:
+    if form.noise_factor:
+        return _compile(at_noise(form, None), chip).amplified(form.noise_factor)
     _check(chip, form)
     ops = list(_timed(lower(form, barriers=True), chip))
     errors, demand = _errors(chip), Demand.of(form)

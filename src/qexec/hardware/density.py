@@ -18,9 +18,11 @@ from qexec.simulation.density.writing import channels_of, measurement, rz_matrix
 
 
 @memoised
-def on_best_tile(template: Template, chip: Chip) -> NoisyCircuit:
+def on_best_tile(template: Template, chip: Chip, misreads: bool = True) -> NoisyCircuit:
     """From a template's own angles to the outcomes that survive its post-selection."""
     tile = compile_for(chip, template).best
+    if not misreads:
+        tile = tile._replace(readouts=tuple(r._replace(flips=(0.0, 0.0)) for r in tile.readouts))
     mapping = tile.mapping.after(simplify_for_device(as_run_on(chip, template)).angles)
     return NoisyCircuit(_plan(tile.form, tile.calibrations, tile.readouts, True), mapping)
 

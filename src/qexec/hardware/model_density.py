@@ -12,13 +12,19 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import Operator
 
 from qexec.circuits.angles import Affine, AngleMap
-from qexec.circuits.lowering import gate_angles
 from qexec.circuits.memo import memoised
 from qexec.circuits.template import Gate, Template
 from qexec.circuits.to_qiskit import append_gates
 from qexec.errors import InputError
 from qexec.hardware.channels import error_matrix, pauli_matrix
-from qexec.hardware.noisy_gates import NoisyGates, is_unitary, steps_of, turns_of
+from qexec.hardware.noisy_gates import (
+    NoisyGates,
+    amplified,
+    is_unitary,
+    noisy_gate_angles,
+    steps_of,
+    turns_of,
+)
 from qexec.simulation.density.fusing import Fixed, Step, Turn
 from qexec.simulation.density.planning import Plan
 from qexec.simulation.density.running import NoisyCircuit
@@ -38,14 +44,16 @@ _matrices = Recent(32, lambda matrix: 1024 + matrix.nbytes)
 class ModelNoise:
     """What a noise model holds now. It may be edited later, and its errors may not."""
 
-    def __init__(self, model: Any) -> None:
-        self._model, self._vocabulary = model, NoisyGates.of(model)
+    def __init__(self, model: Any, misreads: bool = True) -> None:
+        """Unless it `misreads`, final measurements make no error."""
+        self._model, self._vocabulary, self._misreads = model, NoisyGates.of(model), misreads
         self._errors = {(name, ()): error for name, error in model._default_quantum_errors.items()}
         for name, local in model._local_quantum_errors.items():
             self._errors |= {(name, qubits): error for qubits, error in local.items()}
         self._readouts = {(): model._default_readout_error} | model._local_readout_errors
         self._content: Hashable = (
             self._vocabulary,
+            misreads,
             tuple((place, error.id) for place, error in self._errors.items()),
             tuple(
                 (at, each.probabilities.tobytes()) for at, each in self._readouts.items() if each
@@ -58,11 +66,13 @@ class ModelNoise:
 
     def _circuit(self, template: Template) -> NoisyCircuit:
         angles: list[Affine] = []
-        by_gate = (self._steps(template, *each, angles) for each in gate_angles(template))
+        by_gate = (self._steps(template, *each, angles) for each in noisy_gate_angles(template))
         channels = channels_of(template, by_gate, self._reading)
         return NoisyCircuit(Plan(channels), AngleMap.of(angles))
 
     def _reading(self, qubit: int) -> Any:
+        if not self._misreads:
+            return MEASURE
         matrix = self._confusion(qubit) @ MEASURE
         for error in self._error("measure", (qubit,)):
             matrix = matrix @ error.matrix
@@ -77,7 +87,8 @@ class ModelNoise:
     ) -> Iterator[Step]:
         """Each variable angle joins `angles`."""
         if is_unitary(gate):
-            for step in steps_of(gate.name, len(gate.qubits), len(own), self._vocabulary):
+            steps = steps_of(gate.name, len(gate.qubits), len(own), self._vocabulary)
+            for step in amplified(steps, template.noise_factor):
                 qubits = tuple(gate.qubits[at] for at in step.qubits)
                 given = [angle.substituted(own) for angle in step.angles]
                 for part in turns_of(step.make, len(qubits), len(given)):

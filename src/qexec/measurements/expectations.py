@@ -50,8 +50,7 @@ class Expectations:
         for part in reading:
             self._add_moments(part, moments)
             shots += sums_at(part.rows // len(self.listed), part.shots.astype(float), n_rows)
-        calibration = np.max([self._calibration_variance(part) for part in reading], axis=0)
-        return self._of_moments(moments, shots, calibration)
+        return self._of_moments(moments, shots, self.calibration_variance(reading))
 
     def _of_counts(self, tally: Tally) -> Tally:
         """A simulator has counted few outcomes, so each is scored once for all rows."""
@@ -92,8 +91,11 @@ class Expectations:
             for moment, term in zip(moments[shots.setting], terms, strict=True):
                 moment += sums_at(cells, term, n_rows * n_sums).reshape(n_rows, n_sums)
 
+    def calibration_variance(self, parts: list[Samples]) -> Floats:
+        """(sums,): the most that the calibration's own shot noise adds, in units of their reach."""
+        return np.asarray(np.max([*map(self._calibration_variance, parts)], axis=0))
+
     def _calibration_variance(self, part: Samples) -> Floats:
-        """(sums,): the most that the calibration's own shot noise adds."""
         if part.flips is None:
             return np.zeros(len(self.observed))
         on_wires = (self.observed.letters > 0).T @ abs(self.observed.weights)

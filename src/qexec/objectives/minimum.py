@@ -70,11 +70,11 @@ def function_of_outcomes(
 
 
 def standard_error(objective: Objective, tally: Tally, observed: Observables | None) -> float:
-    """Of the cost of a tally's one row, from shots.
+    """Of the cost of a tally's one row, from shots and from any extrapolation.
 
     For a user's function it comes from resampling, and so takes in the bias of a curved one.
     """
-    if tally.shots is None:
+    if tally.shots is None and tally.variances is None:
         return 0.0
     if observed and objective.linear:
         return float(np.sqrt(tally.variances[0, 0]))

@@ -74,6 +74,8 @@ class SpendingKeywords(TypedDict, total=False):
     """Cap on all jobs submitted."""
     mitigate_readout: bool | None
     """Measure the readout error and correct for it."""
+    zne: bool | None
+    """Extrapolate expectation values to zero noise, and correct their readout where possible."""
     dynamical_decoupling: Annotated[Literal["XX", "XpXm", "XY4"] | None, "XX|XpXm|XY4"]
     """Pulse sequence for idle qubits on an IBM device."""
     twirling: bool | None

@@ -72,7 +72,8 @@ def _structure(template: Template) -> list[object]:
     gates = [
         [g.name, g.qubits, [a is None for a in g.angles], g.bit, g.condition, g.wait] for g in held
     ]
-    return [template.n_qubits, gates, template.readout, template.postselect]
+    level = [template.noise_factor] if template.noise_factor else []
+    return [template.n_qubits, gates, template.readout, template.postselect, *level]
 
 
 def _on_the_circle(angles: Floats) -> Floats:
@@ -122,4 +123,5 @@ def _first_text(template: Template) -> str:
         )
 
     gates = ", ".join(map(spelled, template.gates))
-    return f"({template.n_qubits}, [{gates}], {template.readout}, {template.postselect})"
+    level = f", {template.noise_factor}" if template.noise_factor else ""
+    return f"({template.n_qubits}, [{gates}], {template.readout}, {template.postselect}{level})"

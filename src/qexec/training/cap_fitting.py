@@ -112,7 +112,7 @@ class Fitter:
         problem, ahead = self.problem, self.remaining(plan, done.step if done else 0)
         rows = self.differentiator.rows(plan, 0)
         total = ahead.total + problem.spent if done else ahead.total
-        whole = problem.backend.report(
+        whole = problem.stepping.report(
             total, self.differentiator.workload(rows, plan), settings=asdict(plan)
         )
         more = {"upper_bound": True} if plan.least_gain is not None else {}

@@ -25,7 +25,7 @@ class ClassicSpsa(ByProbes):
         probes = Batch.join([self._batch(centre + at * size * signs, encoded) for at in (1, -1)])
         probes = self.prober.in_forms(probes._replace(shapes=np.tile(encoded.rows.shapes, 2)))
         tally, targets = (
-            self.problem.backend.measure(self._request(probes, plan, step)),
+            self.problem.stepping.measure(self._request(probes, plan, step)),
             np.tile(targets, 2),
         )
         above, below = np.reshape(objective.costs(tally, targets), (2, -1)).mean(1)

@@ -77,7 +77,7 @@ class Differentiator(ABC):
         return workload_of([self.problem.train.take(rows).encoded], plan.shots)
 
     def forecast(self, rows: Ints, plan: Plan) -> Usage:
-        backend = self.problem.backend
+        backend = self.problem.stepping
         return Usage() if backend.exact else backend.forecast(self.workload(rows, plan))
 
     def _chosen(self, rows: Ints) -> Split:
@@ -134,7 +134,7 @@ class ByAdjoint(ThroughAngles):
             whole = targets is self.problem.train.targets
             fixed = self._slopes_of_all if whole else self._linear_slopes(targets)
         slopes, tally, _ = adjoint.pull_back(
-            self.problem.backend, request, in_shares if fixed is None else fixed
+            self.problem.stepping, request, in_shares if fixed is None else fixed
         )
         gradient = self.model.pull_back(weights, encoded.rows, slopes)
         if fixed is not None and tally.log_scale is None:
@@ -157,7 +157,7 @@ class ByProbes(ThroughAngles):
 
     def __init__(self, method: type[Prober], problem: Problem) -> None:
         super().__init__(problem)
-        self.prober = method(problem.backend, problem.train.encoded.templates)
+        self.prober = method(problem.stepping, problem.train.encoded.templates)
 
     def workload(self, rows: Ints, plan: Plan) -> Workload:
         shapes = self.problem.train.encoded.rows.shapes[rows]

@@ -35,7 +35,9 @@ def _exactly(problem: Problem) -> Differentiator:
 
 def _by_shifts(problem: Problem) -> Differentiator:
     first = problem.train.encoded.templates[0]
-    packs = first.observed and not (first.postselect or problem.backend.exact)
+    packs = first.observed and not (
+        first.postselect or problem.backend.exact or problem.stepping.zne
+    )
     return ByProbes(PackedShift if packs else Shift, problem)
 
 

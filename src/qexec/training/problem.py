@@ -1,6 +1,7 @@
 """What a training run works on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,6 +59,12 @@ class Problem(NamedTuple):
     @property
     def spent(self) -> Usage:
         return self.backend.spent + self.uncounted
+
+    @property
+    def stepping(self) -> OpenBackend:
+        """For gradients. Noise flattens an energy but barely moves its minimum, so no --zne there."""
+        plain = self.backend.zne and self.objective.linear
+        return replace(self.backend, zne=False) if plain else self.backend
 
     def delivered(self, weights: Floats) -> Model:
         """The model that goes with these weights. Until they move, it gives its old answers."""

@@ -17,15 +17,19 @@ from pytket.backends.status import StatusEnum
 from pytket.circuit import Bit, Circuit, OpType
 
 from qexec.circuits.convert import to_pytket, wire_bit
+from qexec.circuits.folding import at_noise
 from qexec.circuits.template import Gate, Template
 from qexec.errors import ExecutionError, InputError, QexecError
 from qexec.providers.device import Bits, Device, Job, Limits, Missing, Status, Unreachable
 from qexec.providers.extensions.arguments import Arguments
 from qexec.providers.extensions.barriers import without_barriers
+from qexec.providers.extensions.folding import folded
 from qexec.providers.extensions.known import extension_of
 from qexec.support.arrays import Floats
+from qexec.support.caching import Recent
 
 _MOST_LOCAL_EXECUTIONS = 10_000_000
+_BYTES_PER_GATE = 512
 _STATES = {
     StatusEnum.COMPLETED: Status("done"),
     StatusEnum.RUNNING: Status("running"),
@@ -58,6 +62,7 @@ class PytketDevice(Device):
             executed_shots=lambda shots: max(shots, extension.least_shots),
         )
         self._checked: WeakSet[Template] = WeakSet()
+        self._unfolded = Recent(256, lambda circuit: _BYTES_PER_GATE * (circuit.n_gates + 8))
         # A handle that does not persist might name another circuit in another instance.
         self._owner = "" if backend.persistent_handles else secrets.token_hex(4)
 
@@ -77,6 +82,11 @@ class PytketDevice(Device):
             )
         self.extension.check_width(circuit.n_qubits)
         if reason := self._objection(circuit):
+            if circuit.noise_factor and not self._objection(at_noise(circuit, None)):
+                raise InputError(
+                    f"{self._kind} cannot run the gates and barriers that --zne adds: {reason}. "
+                    "Leave it out."
+                )
             if circuit.fenced and not self._objection(without_barriers(circuit)):
                 raise InputError(
                     f"{self._kind} cannot keep this circuit's barriers: {reason}. "
@@ -103,7 +113,14 @@ class PytketDevice(Device):
 
     def _compiled(self, template: Template, angles: Floats) -> Circuit:
         """Angles are bound first: not every extension can compile symbols."""
-        return self.extension.compile(to_pytket(template, angles.tolist()))
+        if not (factor := template.noise_factor):
+            return self.extension.compile(to_pytket(template, angles.tolist()))
+        # All levels of noise come from one compilation, and so share its qubits and its routing.
+        plain = at_noise(template, None)
+        made = self._unfolded.recall(
+            (plain, angles.tobytes()), lambda: self._compiled(plain, angles)
+        )
+        return folded(made, factor, fenced=not self.local)
 
     def submit(self, job: Job) -> str:
         with self._calling("compile a circuit", lambda error: ExecutionError):
