@@ -59,7 +59,8 @@ def _columns(values: Mapping[Any, Any]) -> tuple[_Columns, _Columns]:
     """The (rows, symbols) arrays and the (symbols,) arrays, each under its symbols' names."""
     if not hasattr(values, "items"):
         raise InputError(
-            f"values must map each symbol to its values, not be a {type(values).__name__}."
+            f"values must map each symbol to its values, not be a {type(values).__name__}. Give "
+            "an array its symbols as a tuple, as in {tuple(circuit.parameters): array} for Qiskit."
         )
     per_row: _Columns = {}
     shared: _Columns = {}

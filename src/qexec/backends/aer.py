@@ -11,6 +11,7 @@ from qiskit.circuit import ParameterVector
 from qiskit_aer.library import SaveProbabilities, SaveStatevector, SetStatevector
 
 from qexec.backends.aer_shots import FEW_QUBITS, FEW_QUBITS_SHOT_BY_SHOT, AerCircuit, run_rows
+from qexec.backends.last_turns import last_turns, runs_of
 from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.circuits.clifford import as_clifford
 from qexec.circuits.memo import memoised
@@ -28,6 +29,7 @@ _MOST_BLOCK_ROWS = 4096
 _ROWS_PER_EXPERIMENT = 6
 _LEAST_PACKED_ROWS, _MOST_PACKED_QUBITS, _MOST_PACKED_GATES = 150, 8, 200
 _MOST_TALLIED_QUBITS = 12
+_LEAST_ROWS_PER_STATE = 2
 
 
 class AerBackend(Simulator):
@@ -70,17 +72,36 @@ def _block(
     template: Template, tallied: bool, rows: Ints, angles: Floats, shots: int, generator: Generator
 ) -> tuple[Ints, Tally] | Samples:
     """The simplified form has no controlled rotation, whose bound angle Aer would ignore."""
-    form, radians = simplify(template).template, np.pi * slot_map(template)(angles)
+    form = simplify(template).template
     if not _is_saved(form):
-        return _measured(form).samples(rows, radians, shots, generator)
+        return _measured(form).samples(rows, _radians(template, angles), shots, generator)
     if form.amplitudes:
-        cubes = _saved(form, radians).reshape(-1, *[2] * form.n_qubits)
-        axes = (form.n_qubits - qubit for qubit in form.readout)  # Qiskit's first is the last axis.
-        states = cubes.transpose(0, *axes).reshape(len(rows), -1)
+        states = _states(template, angles)
         return rows, Tally(np.hstack([states.real, states.imag]))
-    joint = surviving(form, _saved(form, radians))
+    first, runs = runs_of(angles)
+    joint = surviving(form, _probabilities(template, angles[first]))[runs]
     tally = Tally(sample(joint, shots, generator, not form.postselect), np.full(len(rows), shots))
     return (rows, tally) if tallied else Samples.of_tally(form, rows, tally)
+
+
+def _radians(template: Template, angles: Floats) -> Floats:
+    return np.asarray(np.pi * slot_map(template)(angles))
+
+
+def _states(template: Template, angles: Floats) -> Any:
+    form = simplify(template).template
+    cubes = _saved(form, _radians(template, angles)).reshape(-1, *[2] * form.n_qubits)
+    axes = (form.n_qubits - qubit for qubit in form.readout)  # Qiskit's first is the last axis.
+    return cubes.transpose(0, *axes).reshape(len(angles), -1)
+
+
+def _probabilities(template: Template, angles: Floats) -> Floats:
+    """(rows, outcomes of the measured wires)."""
+    if len(angles) >= _LEAST_ROWS_PER_STATE and (cut := last_turns(template)):
+        first, runs = runs_of(own := angles[:, : cut.head.n_slots])
+        if len(angles) >= _LEAST_ROWS_PER_STATE * len(first):
+            return cut.probabilities(_states(cut.head, own[first])[runs], angles)
+    return _saved(simplify(template).template, _radians(template, angles))
 
 
 @memoised

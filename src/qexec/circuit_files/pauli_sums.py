@@ -2,6 +2,7 @@
 
 import cmath
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,15 +20,23 @@ from qexec.support.imports import import_in_turn
 
 # An imaginary part below this share of the largest weight is rounding error.
 _ROUNDING = 1e-9
+_TYPED_TERMS = re.compile(r"(?=.*[IXYZ])[-+*.\s0-9IXYZ]+")
 
 
 def observed_circuit(circuit: CircuitLike, given: Any, postselect: Any) -> Recalled:
     """A circuit whose template measures one observable, or each of a list."""
-    circuit = as_pytket(circuit)
+    laid_out, circuit = getattr(circuit, "layout", None) is not None, as_pytket(circuit)
     if not (each := list(given) if isinstance(given, list | tuple) else [given]):
         raise InputError("The list of observables is empty.")
     names = [f"Observable {at}" if len(each) > 1 else "The observable" for at in range(len(each))]
     positions = {qubit: at for at, qubit in enumerate(circuit.qubits)}
+    for one, name in zip(each, names, strict=True):
+        if laid_out and (width := getattr(one, "num_qubits", len(positions))) != len(positions):
+            raise InputError(
+                f"{name} has {width} qubits, but transpiling spread the circuit over "
+                f"{len(positions)}. Give its apply_layout(circuit.layout), or the circuit as it "
+                "was before transpiling."
+            )
     sums = [_summed(_terms(*pair), positions) for pair in zip(each, names, strict=True)]
     observed, qubits = Observables.of(sums)
     recalled = recall(circuit, qubits, postselect)
@@ -45,6 +54,12 @@ def observed_circuit(circuit: CircuitLike, given: Any, postselect: Any) -> Recal
 def _terms(given: Any, name: str) -> Iterable[Term]:
     if isinstance(given, QubitPauliString) or (isinstance(given, str) and is_product(given)):
         given = {given: 1.0}
+    elif isinstance(given, str) and _TYPED_TERMS.fullmatch(given) and not os.path.exists(given):
+        raise InputError(
+            f"{name}, {given[:80]!r}, is neither a file nor one Pauli product. Write each letter "
+            "with its qubit's position, as in 'X0 Z2'. For a sum, give a mapping such as "
+            "{'X0 Z2': 0.5, 'Z1': 1.0}, or a file with a term on each line."
+        )
     elif isinstance(given, str | os.PathLike):
         return read_terms(given)
     elif type(given).__module__.startswith("qiskit."):

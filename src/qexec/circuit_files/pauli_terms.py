@@ -37,7 +37,7 @@ def factors_of(text: str, where: str) -> Factors:
 
 
 def read_terms(path: PathLike) -> list[Term]:
-    """From lines such as `0.5 X0 X1`, or from pytket's JSON for a `QubitPauliOperator`."""
+    """From lines such as `0.5 X0 X1`, or the JSON of a mapping or a `QubitPauliOperator`."""
     text = read_text(path, MAX_CIRCUIT_BYTES)
     is_json = re.match(r"\s*(\[\s*[\]{]|{)", text)
     if not (terms := list((_from_json if is_json else _from_lines)(text, str(path)))):
@@ -70,11 +70,17 @@ def _weight(text: str, has_product: bool, where: str) -> complex:
 def _from_json(text: str, source: str) -> Iterator[Term]:
     """pytket's own reader would evaluate a symbolic weight."""
     try:
+        if text.lstrip().startswith("{"):
+            for product, weight in json.loads(text, object_pairs_hook=list):
+                yield factors_of(product, source), weight, source
+            return
         for number, term in enumerate(json.loads(text), 1):
             weight = term["coefficient"]
             factors: Factors = [(Qubit(*unit), letter) for unit, letter in term["string"]]
             weight = complex(*weight) if isinstance(weight, list) else complex(weight)
             yield factors, weight, f"{source}, term {number}"
+    except InputError:
+        raise
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise InputError(
             f"{source} is not the JSON of a QubitPauliOperator with numbers for weights "
