@@ -101,23 +101,23 @@ def simulate(
     conditional: bool = False,
 ) -> Simulated:
     """A batch of any shapes, as `rounding.settled` runs one without noise."""
-    if batch.columns is not None:
-        found = simulate(
-            circuit_of, Batch(*batch[:2], batch.slots), float64, cotangent, conditional
-        )
-        slopes = np.zeros(batch.angles.shape if cotangent is not None else (0, 0))
-        np.add.at(slopes.T, list(batch.columns) if len(slopes) else [], found.slopes.T)
-        return found._replace(slopes=slopes)
+
+    def own_circuit(template: Template) -> NoisyCircuit:
+        plan, mapping = circuit_of(template)
+        if batch.columns is not None:
+            mapping = mapping._replace(sources=np.array(batch.columns, np.int32)[mapping.sources])
+        return NoisyCircuit(plan, mapping)
+
     angles = np.asarray(batch.angles, float)
     if len(batch.templates) == 1:
-        return circuit_of(batch.templates[0]).simulate(angles, float64, cotangent, conditional)
+        return own_circuit(batch.templates[0]).simulate(angles, float64, cotangent, conditional)
     joint = np.empty((len(angles), batch.templates[0].n_outcomes), float if float64 else np.float32)
     slopes = np.empty((0, 0) if cotangent is None else angles.shape)
     accounts = np.empty((3, len(angles)))
     found = Simulated(joint, accounts[0], accounts[1], accounts[2], slopes)
     for template, rows, _ in batch.by_template():
         own = None if cotangent is None else cotangent[rows]
-        parts = circuit_of(template).simulate(angles[rows], float64, own, conditional)
+        parts = own_circuit(template).simulate(angles[rows], float64, own, conditional)
         for whole, part in zip(found, parts, strict=True):
             whole[rows if len(whole) else []] = part
     return found
