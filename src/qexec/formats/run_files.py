@@ -28,6 +28,7 @@ class StoredPlan(Schema):
     least_gain: Size | None = None
     good_cost: FiniteFloat | None = None
     flat_steps: NonNegativeInt = 0
+    row_groups: PositiveInt = 1
 
 
 class StoredChange(Schema):

@@ -1,45 +1,75 @@
-"""Spall's SPSA: one direction through the weights for each step, and decaying gains."""
+"""Spall's SPSA: every weight moves at once by random signs, and the gains decay."""
+
+from typing import cast
 
 import numpy as np
 
 from qexec.gradients.pullback import Slopes
 from qexec.measurements.request import Batch
-from qexec.support.arrays import Array, Floats, Ints
+from qexec.models.model import QuantumModel
+from qexec.support.arrays import Array, Floats, Ints, pad_to
 from qexec.support.randomness import Key
 from qexec.training.differentiation import ByProbes, Estimate
 from qexec.training.plan import Plan
+from qexec.training.problem import Problem
 from qexec.training.updates import Rule
 
 _STEP_DECAY, _PROBE_DECAY = 0.602, 0.101
 _STABILITY = 20
 _CALIBRATION_STEPS = 20
+_NUDGE, _DRAWS = 1e-4, 8
 
 
 class ClassicSpsa(ByProbes):
-    """It probes the weights and so pulls nothing back, but runs as many circuits as `Spsa`."""
+    """It probes the weights and so pulls nothing back, but runs as many circuits as `Spsa`.
+
+    Each group of rows has signs of its own, so a step averages many directions at no cost.
+    """
 
     def __call__(self, weights: Floats, rows: Ints, plan: Plan, step: int) -> Estimate:
-        (encoded, targets, _), centre = self.problem.train.take(rows), weights
-        signs = Key(self.problem.seed, "directions", step).generator().choice([-1, 1], len(centre))
-        size, objective = plan.perturbation / (step + 1) ** _PROBE_DECAY, self.problem.objective
-        probes = Batch.join([self._batch(centre + at * size * signs, encoded) for at in (1, -1)])
-        probes = self.prober.in_forms(probes._replace(shapes=np.tile(encoded.rows.shapes, 2)))
-        tally, targets = (
-            self.problem.stepping.measure(self._request(probes, plan, step)),
-            np.tile(targets, 2),
-        )
-        above, below = np.reshape(objective.costs(tally, targets), (2, -1)).mean(1)
-        return Estimate.of(Slopes((above - below) / (2 * size) * signs, tally), objective, targets)
+        train, objective = self.problem.train, self.problem.objective
+        groups = np.array_split(rows, min(plan.row_groups, len(rows)))
+        generator = Key(self.problem.seed, "directions", step).generator()
+        signs = [generator.choice([-1, 1], len(weights)).astype(np.int8) for _ in groups]
+        size = plan.perturbation / (step + 1) ** _PROBE_DECAY * self.model.paces
+        parts = [train.take(group).encoded for group in groups]
+        angles = [
+            self._batch(weights + side * size * own, part).angles
+            for side in (1, -1)
+            for own, part in zip(signs, parts, strict=True)
+        ]
+        width, twice = max(part.shape[1] for part in angles), np.tile(rows, 2)
+        joined = np.concatenate([pad_to(part, width, axis=1) for part in angles])
+        probes = Batch(train.encoded.templates, train.encoded.rows.shapes[twice], joined)
+        request = self._request(self.prober.in_forms(probes), plan, step)
+        tally, targets = self.problem.backend.measure(request), train.targets[twice]
+
+        above, below = np.reshape(objective.costs(tally, targets), (2, -1))
+        rises = np.array_split((above - below) / len(rows), len(groups))
+        gradient = sum(float(rise.sum()) * own for rise, own in zip(rises, signs, strict=True))
+        return Estimate.of(Slopes(gradient / (2 * size), tally), objective, targets)
 
 
-def calibrated_gains(first_step: float) -> Rule:
-    """Spall's decay, scaled so that an early step moves each weight by about `first_step`.
+def gate_turn(problem: Problem) -> float:
+    """How far a typical angle of the circuits turns when every weight moves by its pace."""
+    model, rows = cast(QuantumModel, problem.model), problem.train.sample(256, 0).encoded.rows
+    generator = Key(0, "turn").generator()
+    weights = model.initial_weights(generator) if problem.start is None else problem.start[1]
+    here = model.angles(weights, rows)
+    moves = (_NUDGE * model.paces * generator.choice([-1, 1], len(weights)) for _ in range(_DRAWS))
+    squares = sum(((model.angles(weights + move, rows) - here) / _NUDGE) ** 2 for move in moves)
+    moved = np.asarray(squares)[squares > 0] / _DRAWS
+    return float(np.sqrt(moved.mean())) if len(moved) and np.isfinite(moved).all() else 1.0
+
+
+def calibrated_gains(first_step: float, paces: Floats | float = 1.0) -> Rule:
+    """Spall's decay, scaled so that an early step moves each weight by about `first_step` paces.
 
     The first steps' own gradients set the scale, so calibrating costs no shots.
     """
 
     def update(gradient: Floats, state: list[Array], weights: Floats) -> tuple[Floats, list[Array]]:
-        step, squares = int(state[0]), np.float64(state[1])
+        step, squares, gradient = int(state[0]), np.float64(state[1]), paces * gradient
         if step < _CALIBRATION_STEPS:
             squares += np.mean(gradient**2)
         typical = np.sqrt(squares / min(step + 1, _CALIBRATION_STEPS)) + 1e-12

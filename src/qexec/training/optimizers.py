@@ -84,7 +84,7 @@ def update_rule(given: Any, plan: Plan, problem: Problem | None = None) -> Rule:
     if plan.optimizer == "gd":
         return descent(plan.learning_rate)
     if plan.optimizer == "spsa-classic":
-        return calibrated_gains(plan.learning_rate)
+        return calibrated_gains(plan.learning_rate, problem.model.paces if problem else 1.0)
     # Noisy gradients need their steps to shrink sooner, and gain less from momentum.
     decay_steps, momentum = (200, 0.9) if plan.optimizer == "adam" else (20, 0.8)
     rule = adam(plan.learning_rate, decay_steps, momentum)

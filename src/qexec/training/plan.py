@@ -30,6 +30,8 @@ class Plan:
     """Below this, there is too little left to gain."""
     flat_steps: int = 0
     """How long such a run waits for a cost that has not fallen at all."""
+    row_groups: int = 1
+    """Into which `spsa-classic` splits a step's rows. Each has its own direction."""
 
     @property
     def probing(self) -> Probing:
