@@ -30,6 +30,7 @@ nav:
   - Where it runs:
       - backends.md
       - devices.md
+      - noise.md
       - ibm.md
       - pytket-backends.md
       - add-a-backend.md

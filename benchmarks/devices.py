@@ -5,8 +5,10 @@ import time
 
 import numpy as np
 from pytket import Circuit
+from qiskit.transpiler import PassManager
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_ibm_runtime import Sampler
 from scipy.stats import norm
 from sympy import Symbol
@@ -87,26 +89,45 @@ def speed(device, rows, options):
     peer = time.perf_counter() - began
     counts = peer_counts(bits.get_counts(at) for at in range(rows))
     ours = qexec.run(circuit, values, shots=MANY_SHOTS, **options).probabilities
-    statistic, error = chi_squared(counts, ours)
-    assert abs(statistic - 1) < norm.isf(1e-6) * error, statistic
+    # Its noise lacks idle decay and unequal readout errors, so the two are only close.
+    assert abs(counts / 1024 - ours).max() < 0.1
     header("What", "qexec", "Peer", "Peer's time", "Ratio")
     what, name = f"{rows} rows of 5 qubits, 1,024 shots", f"IBM's Sampler on {device}"
     compare(f"{what}: first call, with compilation and noise", first, name, peer)
+
+
+def with_waits(backend, circuit):
+    """Qiskit's own schedule, with delays on the qubits that have gates."""
+    passes = [ALAPScheduleAnalysis(target=backend.target), PadDelay(target=backend.target)]
+    busy = {qubit for step in circuit.data for qubit in step.qubits}
+    padded = PassManager(passes).run(circuit)
+    padded.data = [step for step in padded.data if step.qubits[0] in busy]
+    return padded
+
+
+def device_noise(backend):
+    """Aer's model of the device, with IBM's readout errors for 0 and for 1."""
+    noise = NoiseModel.from_backend(backend, readout_error=False)
+    for qubit in range(backend.num_qubits):
+        own = backend.properties().qubit_property(qubit)
+        zero, one = own["prob_meas1_prep0"][0], own["prob_meas0_prep1"][0]
+        noise.add_readout_error(ReadoutError([[1 - zero, zero], [one, 1 - one]]), [qubit])
+    return noise
 
 
 def agreement(device, shots, options):
     circuit = five_qubits()
     values = random_values(circuit, 8)
     pub = device_pub(device, circuit, values)
-    noise = NoiseModel.from_backend(snapshots()[device]())
-    aer = AerSimulator(noise_model=noise, method="density_matrix", seed_simulator=0)
-    bound = [pub.circuit.assign_parameters(angles) for angles in pub.values]
+    backend = snapshots()[device]()
+    aer = AerSimulator(noise_model=device_noise(backend), method="density_matrix", seed_simulator=0)
+    bound = [with_waits(backend, pub.circuit.assign_parameters(angles)) for angles in pub.values]
     counts = peer_counts(aer.run(bound, shots=shots).result().get_counts())
     ours = qexec.run(circuit, values, shots=MANY_SHOTS, **options).probabilities
     statistic, error = chi_squared(counts, ours)
     assert abs(statistic - 1) < norm.isf(1e-6) * error, statistic
     ideal, _ = chi_squared(counts, qexec.run(circuit, values).probabilities)
-    what = f"Chi-squared per outcome against {shots:,} shots of Aer's full noise model"
+    what = f"Chi-squared per outcome against {shots:,} shots of Aer, on Qiskit's schedule"
     row(what, f"{statistic:.2f} (shot error alone: 1 ± {error:.2f})", f"no noise: {ideal:,.0f}")
 
 

@@ -22,14 +22,14 @@ def test_every_option_says_where_it_applies():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"device": "fake_manila"}, "device= has no effect on exact qujax"),
+        ({"device": "fake_manila", "tiles": 2}, "tiles= has no effect on exact qujax"),
         ({"eval_shots": 10}, "eval_shots= has no effect"),
         ({"backend": "aer", "tiles": "auto"}, "tiles= has no effect on aer without a device"),
         ({"backend": "aer", "max_qpu_seconds": 5}, "max_shots= works anywhere"),
         ({"backend": "aer", "mitigate_readout": True}, "mitigate_readout= has no effect"),
         ({"backend": "aer", "precision": "float64"}, "It needs backend='qujax'"),
         ({"backend": "pytket", "tiles": 2}, "tiles= has no effect on a pytket backend"),
-        ({"noise_model": NoiseModel()}, "noise_model= has no effect"),
+        ({"noise_model": NoiseModel(), **EMULATED}, "noise_model= has no effect"),
         ({"noise_model": NoiseModel(), **EMULATED}, "and no device="),
         ({"twirling": True, **EMULATED}, "twirling= has no effect"),
         ({"dynamical_decoupling": "XX", **EMULATED}, "dynamical_decoupling= has no effect"),

@@ -77,7 +77,7 @@ class Record:
     @property
     def sent_jobs(self) -> bool:
         """Whether a provider may bill for this run."""
-        real = self.settings.get("backend") != "aer"
+        real = self.settings.get("backend") not in ("aer", "qujax")
         return self.is_run and real and not str(self.settings.get("device")).startswith("fake")
 
     @property
