@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tasks import FOLDER_HELP, UNTUNED, spread, task
+from tasks import FOLDER_HELP, FROM_SCIKIT_LEARN, spread, task
 from timing import duration, header, row
 
 import qexec
@@ -37,7 +37,7 @@ STUDIES = {
     "mc-shots": Study("mc", 10, 0.967, SHOTS, (1e6, 60)),
     "donut-shots": Study("donut", 10, 0.885, SHOTS, (1e7, 300)),
     "donut-brier-shots": Study("donut", 10, 0.93, SHOTS | {"cost": "brier"}, (1e7, 300)),
-    **{f"{name}-shots": Study(name, 10, None, SHOTS, (1e7, 300)) for name in UNTUNED},
+    **{f"{name}-shots": Study(name, 10, None, SHOTS, (1e7, 300)) for name in FROM_SCIKIT_LEARN},
     "mc-emulated": Study("mc", 5, 0.933, KINGSTON),
     "donut-brier-emulated": Study("donut", 5, 0.88, KINGSTON | {"cost": "brier", "tiles": "auto"}),
 }

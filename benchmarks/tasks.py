@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 POINT_SETS = ("donut", "circle", "three-circles", "annulus")
-UNTUNED = ("iris", "wine", "moons")
-"""No default of qexec was chosen on these."""
+FROM_SCIKIT_LEARN = ("iris", "wine", "moons")
 PUBLISHED_TABLES = {
     "linearly-separable": "linearly_separable_10d",
     "two-curves": "two_curves-5degree-0.1offset-10d",
@@ -17,7 +16,7 @@ FOLDER_HELP = "holds the published data files that README.md lists"
 def task(name: str, folder: Path = Path()) -> dict:
     if name in POINT_SETS:
         return {"data": name}
-    if name in UNTUNED:
+    if name in FROM_SCIKIT_LEARN:
         inputs, test_inputs, labels, test_labels = scikit_learn_split(name)
         return {"data": inputs, "labels": labels, "test": (test_inputs, test_labels)}
     if name == "mc":
