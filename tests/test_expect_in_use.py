@@ -65,3 +65,19 @@ def test_a_mapping_saved_as_json_is_read(tmp_path):
     path.write_text(json.dumps({"ZZ": 1.5}))
     with pytest.raises(qexec.InputError, match="'ZZ' is no Pauli product"):
         qexec.expect(circuit, path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"optimizer": "spsa", "shots": 256}, {"optimizer": "spsa-classic"}]
+)
+def test_an_energy_in_joules_is_minimised_like_any_other(options):
+    def found(unit):
+        energy = {"Z0 Z1": unit, "X0": 0.6 * unit, "X1": 0.6 * unit}
+        return qexec.minimize(efficient_su2(2, reps=1), energy, steps=30, seed=0, **options).minimum
+
+    assert found(1e-24) / 1e-24 == pytest.approx(found(1.0), abs=1e-3)
+
+
+def test_a_constant_is_not_minimised_on_shots():
+    with pytest.raises(qexec.InputError, match="nothing to minimise"):
+        qexec.minimize(efficient_su2(2), {"": 1.0, "Z0": 0.0}, shots=64)

@@ -54,7 +54,7 @@ def observed_circuit(circuit: CircuitLike, given: Any, postselect: Any) -> Recal
 def _terms(given: Any, name: str) -> Iterable[Term]:
     if isinstance(given, QubitPauliString) or (isinstance(given, str) and is_product(given)):
         given = {given: 1.0}
-    elif isinstance(given, str) and _TYPED_TERMS.fullmatch(given) and not os.path.exists(given):
+    elif isinstance(given, str) and _TYPED_TERMS.fullmatch(given) and not _exists(given):
         raise InputError(
             f"{name}, {given[:80]!r}, is neither a file nor one Pauli product. Write each letter "
             "with its qubit's position, as in 'X0 Z2'. For a sum, give a mapping such as "
@@ -72,6 +72,10 @@ def _terms(given: Any, name: str) -> Iterable[Term]:
             "QubitPauliOperator, a SparsePauliOp or a file."
         )
     return [(_factors(key, name), weight, name) for key, weight in given.items()]
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(path)  # noqa: PTH110  # Path's raises for a text too long to be a name.
 
 
 def _factors(key: Any, name: str) -> Factors:

@@ -36,7 +36,8 @@ def minimum_plan(name: str, problem: Problem, given: dict[str, Any], fine_tuning
     """Before the user's own settings are laid over it."""
     model = cast(VariationalModel, problem.model)
     template, n_weights, unit = model.template, len(model.symbols), 1 / model.leverage.min()
-    if not (angles := simplify(template).template.n_slots):
+    constant = template.observed and not template.observed.weights.any()
+    if constant or not (angles := simplify(template).template.n_slots):
         raise InputError("No symbol can change what is measured, so there is nothing to minimise.")
     if name == "gd":
         pulls = _pulls(model) if problem.objective.linear else model.leverage
@@ -70,15 +71,18 @@ def minimum_rule(usual: Rule, problem: Problem, plan: Plan) -> Rule:
     if plan.optimizer == "gd":
         return usual
     model = cast(VariationalModel, problem.model)
-    sizes = model.leverage.min() / model.leverage
+    sizes, unit = model.leverage.min() / model.leverage, 1.0
     if _follows_energy(plan.optimizer, problem):
         usual = _with_momentum(plan.learning_rate, math.pi * _pulls(model) * sizes)
+    elif problem.objective.linear and (observed := model.template.observed):
+        # Adam takes slopes below its epsilon for rounding error, as all would be in joules.
+        unit = min(abs(observed.weights * observed.reaches).max(), 1.0)
 
     def update(gradient: Floats, state: list[Array], weights: Floats) -> tuple[Floats, list[Array]]:
-        changes, state = usual.update(sizes * gradient, state, weights)
+        changes, state = usual.update(sizes * gradient / unit, state, weights)
         return sizes * changes, state
 
-    return usual if (sizes == 1).all() else Rule(usual.init, update)
+    return usual if unit == 1 and (sizes == 1).all() else Rule(usual.init, update)
 
 
 def _follows_energy(name: str, problem: Problem) -> bool:
@@ -103,7 +107,7 @@ def _with_momentum(first_rate: float, scales: Floats) -> Rule:
 
 
 def _pulls(model: VariationalModel) -> Floats:
-    """For each weight: over its gates, its rate times the size of the terms that they can change."""
+    """For each weight: over its gates, its rate times the size of the terms they can change."""
     template, (slots, weights, rates) = model.template, model.rates
     assert template.observed
     squares = ((template.observed.weights * template.observed.reaches) ** 2).sum(1)
