@@ -55,6 +55,7 @@ class Mitigated(Wrapper):
             if abs(1 - flips(qubit).sum()) < _LEAST_CONTRAST:
                 raise ExecutionError(
                     f"Qubit {qubit} reads much the same in 0 and in 1, so its readout cannot be "
-                    "corrected. Leave out --mitigate-readout, or with --zne give --no-mitigate-readout."
+                    "corrected. Leave out --mitigate-readout, or with --zne give "
+                    "--no-mitigate-readout."
                 )
         return [p._replace(flips=np.reshape([*map(flips, p.qubits)], (-1, 2))) for p in parts]

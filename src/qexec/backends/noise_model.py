@@ -15,21 +15,14 @@ from qexec.backends.aer_shots import AerCircuit
 from qexec.backends.simulator import Simulator, Task, in_blocks
 from qexec.budget.usage import Usage
 from qexec.circuits.angles import Affine, AngleMap
-from qexec.circuits.lowering import Rewritten
+from qexec.circuits.lowering import Rewritten, gate_angles
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import unchanged
 from qexec.circuits.template import Template
 from qexec.circuits.to_qiskit import append_gates, measure_wires, under_condition
 from qexec.errors import InputError
 from qexec.hardware.noise_check import check_every_error_acts
-from qexec.hardware.noisy_gates import (
-    NOISELESS,
-    NoisyGates,
-    amplified,
-    is_unitary,
-    noisy_gate_angles,
-    steps_of,
-)
+from qexec.hardware.noisy_gates import NOISELESS, NoisyGates, amplified, is_unitary, steps_of
 from qexec.measurements.request import Batch, Request
 from qexec.measurements.samples import CALIBRATION_SHOTS, Samples
 from qexec.support.arrays import Floats, Ints
@@ -115,9 +108,10 @@ def _compile(template: Template, model: NoisyGates) -> tuple[AerCircuit, AngleMa
         slots.resize(len(variables))
         return slots[-1]
 
-    for gate, own in noisy_gate_angles(template):
+    for gate, own in gate_angles(template):
         if not is_unitary(gate):
-            append_gates(circuit, [gate], qubits, iter(()))
+            times = (gate.wait and template.noise_factor) or 1
+            append_gates(circuit, [gate] * times, qubits, iter(()))
             continue
         with under_condition(circuit, gate):
             steps = steps_of(gate.name, len(gate.qubits), len(own), model)

@@ -12,19 +12,13 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import Operator
 
 from qexec.circuits.angles import Affine, AngleMap
+from qexec.circuits.lowering import gate_angles
 from qexec.circuits.memo import memoised
 from qexec.circuits.template import Gate, Template
 from qexec.circuits.to_qiskit import append_gates
 from qexec.errors import InputError
 from qexec.hardware.channels import error_matrix, pauli_matrix
-from qexec.hardware.noisy_gates import (
-    NoisyGates,
-    amplified,
-    is_unitary,
-    noisy_gate_angles,
-    steps_of,
-    turns_of,
-)
+from qexec.hardware.noisy_gates import NoisyGates, amplified, is_unitary, steps_of, turns_of
 from qexec.simulation.density.fusing import Fixed, Step, Turn
 from qexec.simulation.density.planning import Plan
 from qexec.simulation.density.running import NoisyCircuit
@@ -66,7 +60,7 @@ class ModelNoise:
 
     def _circuit(self, template: Template) -> NoisyCircuit:
         angles: list[Affine] = []
-        by_gate = (self._steps(template, *each, angles) for each in noisy_gate_angles(template))
+        by_gate = (self._steps(template, *each, angles) for each in gate_angles(template))
         channels = channels_of(template, by_gate, self._reading)
         return NoisyCircuit(Plan(channels), AngleMap.of(angles))
 
@@ -107,7 +101,7 @@ class ModelNoise:
             yield measurement(qubit, template.n_qubits + gate.bit, self._confusion(qubit))
         elif gate.name == "Reset":
             yield from (Fixed(gate.qubits, RESET), *self._error("reset", gate.qubits))
-        for qubit in gate.qubits if gate.wait else ():
+        for qubit in gate.qubits * (template.noise_factor or 1) if gate.wait else ():
             yield from self._error("delay", (qubit,))
             yield from self._by_passes(gate._replace(qubits=(qubit,), condition=()))
 

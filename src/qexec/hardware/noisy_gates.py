@@ -19,7 +19,7 @@ from qiskit.transpiler import PassManager, TranspilerError
 from qiskit.transpiler.passes import BasisTranslator, HighLevelSynthesis
 
 from qexec.circuits.angles import Affine
-from qexec.circuits.lowering import gate_angles, lower, rewritten
+from qexec.circuits.lowering import lower, rewritten
 from qexec.circuits.template import Gate, Template
 from qexec.circuits.to_qiskit import SAMPLE_ANGLE, append_gates, converted
 
@@ -91,12 +91,6 @@ def amplified(steps: tuple[Instruction, ...], factor: int | None) -> Iterator[In
     for step in steps:
         again = Instruction(partial(_identity, len(step.qubits)), step.qubits, (), step.label)
         yield from (step, *[again] * ((factor or 1) - 1) * (step.label != NOISELESS))
-
-
-def noisy_gate_angles(template: Template) -> Iterator[tuple[Gate, list[Affine]]]:
-    """Each gate with its angles, and each delay as often as the noise is amplified."""
-    for gate, angles in gate_angles(template):
-        yield from [(gate, angles)] * ((gate.wait and template.noise_factor) or 1)
 
 
 @lru_cache(maxsize=512)

@@ -62,7 +62,7 @@ class Problem(NamedTuple):
 
     @property
     def stepping(self) -> OpenBackend:
-        """For gradients. Noise flattens an energy but barely moves its minimum, so no --zne there."""
+        """For gradients. An energy's need no --zne, since noise barely moves its minimum."""
         plain = self.backend.zne and self.objective.linear
         return replace(self.backend, zne=False) if plain else self.backend
 
