@@ -127,4 +127,4 @@ def _bend(values: Floats) -> tuple[float, float] | None:
 
 def _bent(values: Floats, origin: float, width: float) -> Floats:
     with np.errstate(over="ignore"):
-        return origin + width * np.arcsinh(np.nan_to_num((values - origin) / width))
+        return np.asarray(origin + width * np.arcsinh(np.nan_to_num((values - origin) / width)))

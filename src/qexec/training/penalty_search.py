@@ -97,7 +97,7 @@ class _Search:
 
     def trained(self, generator: np.random.Generator) -> Floats:
         n_angles, weights = self.model.template.n_slots, np.asarray(self.train.weights)
-        starts = np.float32([self.model.initial_weights(generator) for _ in range(_FOLDS)])
+        starts = np.array([self.model.initial_weights(generator) for _ in range(_FOLDS)], "float32")
         tables = starts.reshape(_FOLDS, 1, n_angles, -1).repeat(len(self.strengths), 1)
         rule = adam(_RATE / max(n_angles, 8) ** 0.5, _DECAY_STEPS, _MOMENTUM)
         rule = whitened(rule, self.model, self.train)
@@ -131,9 +131,9 @@ class _Search:
         inputs, (folds, n_strengths, n_angles, _) = self.inputs[rows], tables.shape
         batch = self._batch(self._angles(tables, inputs))
         targets = self.train.targets[rows].repeat(n_strengths, 0).ravel()
-        simulation, shares = Simulation(batch, False, True), np.zeros((len(targets), 1))
+        simulation = Simulation(batch, False, True)
         if self.objective.linear:
-            shares = np.broadcast_to(shares, (len(targets), self.model.n_outcomes))
+            shares: Floats = np.broadcast_to(0.0, (len(targets), self.model.n_outcomes))
         else:
             shares = (simulation.pause() if simulation.can_pause else simulate(batch, False)).joint
         slopes = simulation.run(self.objective.in_shares(shares, targets) * folds * n_strengths)
