@@ -17,6 +17,9 @@ WEIGHTS = 15 / 8, -10 / 8, 3 / 8
 """The parabola through the levels, at 0. Fixed weights cannot blow up, and keep the shift rule."""
 _LEAST_RATIO = 0.02
 _LEAST_SURVIVAL = 0.25
+# A fold meets other states than its gate does, so its noise is not quite the same. No bend shows
+# that, so this share of the correction is in doubt.
+_UNEVENNESS = 0.2
 
 
 def extrapolated(observed: Observables, levels: Sequence[Tally], common: Array = 0.0) -> Tally:
@@ -34,7 +37,9 @@ def extrapolated(observed: Observables, levels: Sequence[Tally], common: Array =
     units = observed.reaches**2
     own = [0.0 if t.variances is None else (t.variances - common) / units for t in levels]
     scatter = sum(weight**2 * each for weight, each in zip(WEIGHTS, own, strict=True))
-    variances = (scatter + _squared_doubt(values, own)) * units + common
+    correction = sum(w * each for w, each in zip(WEIGHTS, values, strict=True)) - values[0]
+    doubt = _squared_doubt(values, own) + (_UNEVENNESS * correction) ** 2
+    variances = (scatter + doubt) * units + common
     if first.shots is None:
         scale = None if first.log_scale is None else log_survival
         return Tally(shares * ~empty[:, None], log_scale=scale, variances=variances)
