@@ -19,7 +19,7 @@ from qexec.training.run_folder import RunFolder
 _OF_SPENDING = {
     "steps", "max_shots", "max_qpu_seconds", "max_jobs", "instance", "journal", "mode", "tiles",
     "shots", "eval_shots", "batch_size", "directions", "perturbation", "max_steps",
-    "least_gain", "good_cost", "flat_steps", "row_groups",
+    "least_gain", "good_cost", "flat_steps", "row_groups", "warm_up",
 }  # fmt: skip
 
 

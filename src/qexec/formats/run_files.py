@@ -29,6 +29,7 @@ class StoredPlan(Schema):
     good_cost: FiniteFloat | None = None
     flat_steps: NonNegativeInt = 0
     row_groups: PositiveInt = 1
+    warm_up: NonNegativeInt = 0
 
 
 class StoredChange(Schema):

@@ -85,9 +85,14 @@ def update_rule(given: Any, plan: Plan, problem: Problem | None = None) -> Rule:
         return descent(plan.learning_rate)
     if plan.optimizer == "spsa-classic":
         return calibrated_gains(plan.learning_rate, problem.model.paces if problem else 1.0)
-    # Noisy gradients need their steps to shrink sooner, and gain less from momentum.
-    decay_steps, momentum = (200, 0.9) if plan.optimizer == "adam" else (20, 0.8)
-    rule = adam(plan.learning_rate, decay_steps, momentum)
+    if plan.optimizer == "adam":
+        rule = adam(plan.learning_rate, 200, 0.9)
+    elif plan.warm_up:
+        # It soon forgets the first steep slopes, which would otherwise slow it on a plateau.
+        rule = adam(plan.learning_rate, 300, 0.87, 0.96, plan.warm_up)
+    else:
+        # Noisy gradients need their steps to shrink sooner, and gain less from momentum.
+        rule = adam(plan.learning_rate, 20, 0.8)
     return rule if problem is None else whitened(rule, problem.model, problem.train)
 
 

@@ -32,6 +32,8 @@ class Plan:
     """How long such a run waits for a cost that has not fallen at all."""
     row_groups: int = 1
     """Into which `spsa-classic` splits a step's rows. Each has its own direction."""
+    warm_up: int = 0
+    """Steps over which Adam's rate rises, after which it stays high. With none it soon decays."""
 
     @property
     def probing(self) -> Probing:

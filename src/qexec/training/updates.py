@@ -10,7 +10,7 @@ import numpy as np
 
 from qexec.support.arrays import Array, Floats
 
-_SQUARES_MEMORY, _EPSILON = 0.99, 1e-8
+_EPSILON = 1e-8
 
 
 class Rule(NamedTuple):
@@ -24,19 +24,33 @@ def descent(rate: float) -> Rule:
     return Rule(lambda weights: [], lambda gradient, state, weights: (-rate * gradient, state))
 
 
-def adam(first_rate: float, decay_steps: int, momentum: float) -> Rule:
-    """Its rate is blind to the number of steps, so that an extended run equals a longer one."""
+def adam(
+    full_rate: float,
+    decay_steps: int,
+    momentum: float,
+    squares_memory: float = 0.99,
+    warm_up: int = 0,
+) -> Rule:
+    """Its rate is blind to the number of steps, so that an extended run equals a longer one.
+
+    With steps to `warm_up`, the rate rises over them and the momentum is Nesterov's. Both keep it
+    from overshooting.
+    """
 
     def init(weights: Floats) -> list[Array]:
         return [np.int32(0), np.zeros_like(weights), np.zeros_like(weights), np.int32(0)]
 
     def update(gradient: Floats, state: list[Array], weights: Floats) -> tuple[Floats, list[Array]]:
         done, mean, squares, _ = state
-        count, rate = int(done) + 1, first_rate * (1 + int(done) / decay_steps) ** -0.5
+        count, rate = int(done) + 1, full_rate * (1 + int(done) / decay_steps) ** -0.5
         mean = momentum * mean + (1 - momentum) * gradient
-        squares = _SQUARES_MEMORY * squares + (1 - _SQUARES_MEMORY) * gradient**2
-        typical = np.sqrt(squares / (1 - _SQUARES_MEMORY**count)) + _EPSILON
-        changes = -rate / (1 - momentum**count) * mean / typical
+        squares = squares_memory * squares + (1 - squares_memory) * gradient**2
+        typical = np.sqrt(squares / (1 - squares_memory**count)) + _EPSILON
+        if warm_up:
+            ahead = momentum * mean + (1 - momentum) * gradient
+            changes = -rate * min(count / warm_up, 1) * ahead / typical
+        else:
+            changes = -rate / (1 - momentum**count) * mean / typical
         return changes, [np.int32(count), mean, squares, np.int32(count)]
 
     return Rule(init, update)
