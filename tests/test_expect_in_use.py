@@ -1,15 +1,19 @@
 """Observables as researchers bring them: many settings, transpiled circuits, and typed sums."""
 
 import json
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit, transpile
-from qiskit.circuit.library import efficient_su2
+from qiskit import QuantumCircuit, qasm3, transpile
+from qiskit.circuit import Parameter
+from qiskit.circuit.library import PauliEvolutionGate, efficient_su2
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_pauli_list
 
 import qexec
 from qexec.backends import aer
+from qexec.cli.main import main
 
 
 @pytest.mark.parametrize("postselect", [{}, {1: 1}])
@@ -81,3 +85,55 @@ def test_an_energy_in_joules_is_minimised_like_any_other(options):
 def test_a_constant_is_not_minimised_on_shots():
     with pytest.raises(qexec.InputError, match="nothing to minimise"):
         qexec.minimize(efficient_su2(2), {"": 1.0, "Z0": 0.0}, shots=64)
+
+
+def test_a_double_excitation_settles_on_shots():
+    """Its eight rotations share one symbol, so a step sized for one of them would overshoot."""
+    products = ["XXXY", "XXYX", "XYXX", "YXXX", "YYYX", "YYXY", "YXYY", "XYYY"]
+    generator = SparsePauliOp(products, np.array([1, 1, -1, -1, -1, -1, 1, 1]) / 8)
+    circuit = QuantumCircuit(4)
+    circuit.x([0, 1])
+    circuit.append(PauliEvolutionGate(generator, Parameter("t")), range(4))
+    hydrogen = Path(__file__).parents[1] / "examples" / "h2.txt"
+    ground = qexec.minimize(circuit, hydrogen, steps=200, seed=0).minimum
+    runs = [qexec.minimize(circuit, hydrogen, shots=512, seed=seed) for seed in range(4)]
+    excess = [qexec.expect(circuit, hydrogen, run.parameters).values - ground for run in runs]
+    assert np.mean(excess) < 3e-4
+
+
+@pytest.mark.parametrize("backend", ["qujax", "aer"])
+def test_many_rows_of_few_shots_hold_no_table_of_all_outcomes(backend):
+    circuit, angles = QuantumCircuit(13), np.repeat([0.0, np.pi], 3000)
+    circuit.ry(Parameter("a"), 0)
+    circuit.h(12)
+    for qubit in range(11):
+        circuit.cx(qubit, qubit + 1)
+    options = {"backend": backend, "shots": 30, "seed": 0, "postselect": {12: 1}}
+    observable = {f"Z{qubit}": 1 for qubit in range(12)}
+    qexec.expect(circuit, observable, {"a": 0}, **options)
+    tracemalloc.start()
+    found = qexec.expect(circuit, observable, {"a": angles}, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.values[:, 0] == pytest.approx(12 * np.cos(angles))
+    assert found.survival.mean() == pytest.approx(0.5, abs=0.01)
+    assert peak < 8 * len(angles) * 2**12 / 2
+
+
+def test_a_circuit_too_wide_for_shots_on_qujax_is_sent_to_aer():
+    circuit = QuantumCircuit(60)
+    circuit.h(range(60))
+    with pytest.raises(qexec.InputError, match="backend='aer'"):
+        qexec.expect(circuit, {f"Z{qubit}": 1 for qubit in range(60)}, shots=10)
+
+
+def test_the_command_measures_at_the_values_of_a_run(tmp_path, capsys, monkeypatch):
+    circuit, path = QuantumCircuit(1), tmp_path / "circuit.qasm"
+    circuit.ry(Parameter("a"), 0)
+    path.write_text(qasm3.dumps(circuit))
+    qexec.minimize(path, "X0", steps=200, seed=0, out=tmp_path / "run")
+    arguments = ["run", str(path), "--values", str(tmp_path / "run"), "--observable", "X0"]
+    monkeypatch.setattr("sys.argv", ["qexec", *arguments, "--json"])
+    with pytest.raises(SystemExit):
+        main()
+    assert json.loads(capsys.readouterr().out)["values"] == [[pytest.approx(-1, abs=1e-4)]]

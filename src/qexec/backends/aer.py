@@ -12,7 +12,7 @@ from qiskit_aer.library import SaveProbabilities, SaveStatevector, SetStatevecto
 
 from qexec.backends.aer_shots import FEW_QUBITS, FEW_QUBITS_SHOT_BY_SHOT, AerCircuit, run_rows
 from qexec.backends.last_turns import last_turns, runs_of
-from qexec.backends.simulator import Simulator, Task, in_blocks
+from qexec.backends.simulator import Simulator, Task, in_blocks, is_sparse
 from qexec.circuits.clifford import as_clifford
 from qexec.circuits.memo import memoised
 from qexec.circuits.simplify import simplify, slot_map
@@ -47,6 +47,7 @@ class AerBackend(Simulator):
     def tasks(self, request: Request) -> list[Task]:
         forms = (simplify(template).template for template in request.batch.templates)
         tallied = all(len(f.readout) <= _MOST_TALLIED_QUBITS and _is_saved(f) for f in forms)
+        tallied &= not is_sparse(request)
         groups = (
             (partial(_block, template, tallied), rows, angles, _block_rows(template))
             for template, rows, angles in request.batch.by_template()

@@ -1,24 +1,34 @@
 """Exact simulation, or shots drawn from its probabilities, on either engine."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from qexec.backends.simulator import Simulator, Task
+from qexec.backends.last_turns import runs_of
+from qexec.backends.simulator import Simulator, Task, in_blocks, is_sparse
 from qexec.circuits.angles import reduced
 from qexec.circuits.template import Template
 from qexec.errors import InputError
 from qexec.measurements.kinds import Reading
 from qexec.measurements.request import Batch, Request
+from qexec.measurements.samples import Samples
 from qexec.measurements.tally import Tally, gather, sample
 from qexec.simulation import native
 from qexec.simulation.native import Simulated
 from qexec.simulation.planning import NARROW_BITS_WITH_MANY_ROWS, plan_of
 from qexec.simulation.rounding import LEAST_KEPT_IN_FLOAT32, settled, without_rounding_noise
 from qexec.simulation.threads import thread_count
-from qexec.support.arrays import Floats, is_traced, jax_uses_float64, pad_to, round_up, row_blocks
+from qexec.support.arrays import (
+    Floats,
+    Ints,
+    is_traced,
+    jax_uses_float64,
+    pad_to,
+    round_up,
+    row_blocks,
+)
 from qexec.support.forks import check_jax_usable
 from qexec.support.imports import import_in_turn
 
@@ -57,7 +67,12 @@ class QujaxBackend(Simulator):
     def check(self, templates: Sequence[Template]) -> None:
         engine, float64 = native if self.native else _qujax_engine(), self.float64
         for template in templates:
-            engine.check_fits(template, float64)
+            try:
+                engine.check_fits(template, float64)
+            except InputError as error:
+                if self.exact:
+                    raise
+                raise InputError(f"{error} Shallow circuits fit on --backend aer.") from None
 
     def run(self, request: Request) -> Reading:
         batch = request.batch
@@ -96,14 +111,19 @@ class QujaxBackend(Simulator):
         size = min(max(_BLOCK_AMPLITUDES >> bits, 1), _MOST_BLOCK_ROWS)
         # Only there is the layout, and so the rounding, the same for any number of rows.
         size *= thread_count() if self.native and bits > NARROW_BITS_WITH_MANY_ROWS else 1
+        simulate = partial(_natively if self.native else _by_qujax, float64=self.float64)
+        if is_sparse(request):
+            groups = request.batch.by_template()
+            return in_blocks(
+                request, ((partial(_drawn, simulate, t), r, a, size) for t, r, a in groups)
+            )
         shapes, angles = np.asarray(shapes), np.asarray(angles)
         blocks = (Batch(templates, shapes[at], angles[at]) for at in row_blocks(len(shapes), size))
-        return [
-            partial(_natively if self.native else _by_qujax, block, self.float64)
-            for block in blocks
-        ]
+        return [partial(simulate, block) for block in blocks]
 
     def joined(self, request: Request, parts: list[Any]) -> Reading:
+        if isinstance(parts[0], Samples):
+            return parts
         tally, (batch, shots, key, _) = Tally.join(parts), request
         if self.exact or batch.templates[0].amplitudes:
             return tally
@@ -116,6 +136,21 @@ def tally_of(batch: Batch, found: Simulated) -> Tally:
     # NumPy is slow to sum along a short last axis.
     joint = np.asfortranarray(found.joint) if found.joint.shape[1] <= _FEW_OUTCOMES else found.joint
     return Tally(joint, log_scale=found.log_scale if batch.postselects else None)
+
+
+def _drawn(
+    simulate: Callable[[Batch], Tally],
+    template: Template,
+    rows: Ints,
+    angles: Floats,
+    shots: int,
+    generator: np.random.Generator,
+) -> Samples:
+    """A block's shots, so that its probabilities need not be kept."""
+    first, runs = runs_of(angles)
+    joint = simulate(Batch((template,), np.zeros(len(first), np.int32), angles[first])).joint
+    counts = sample(joint[runs], shots, generator, not template.postselect)
+    return Samples.of_tally(template, rows, Tally(counts, np.full(len(rows), shots)))
 
 
 def _natively(batch: Batch, float64: bool) -> Tally:

@@ -10,13 +10,14 @@ from typing import Any, TypeAlias
 
 from qexec.backends.cluster import Cluster
 from qexec.backends.contract import Backend, Wrapper
-from qexec.measurements.kinds import Reading
+from qexec.measurements.kinds import PROBABILITIES, Reading
 from qexec.measurements.request import Request
 from qexec.support.arrays import Floats, Ints, is_traced, row_blocks
 
 Task: TypeAlias = Callable[[], Any]
 # Each task costs the scheduler milliseconds, and too few leave threads idle at the end.
 _TASKS_PER_THREAD = 12
+_MOST_SPARSE_CELLS = 1 << 22
 
 
 class Simulator(Backend):
@@ -60,6 +61,13 @@ def in_blocks(
         for block in row_blocks(len(rows), size)
     )
     return [partial(*block, request.key.generator(at)) for at, block in enumerate(blocks)]
+
+
+def is_sparse(request: Request) -> bool:
+    """Whether a tally of it would be large, mostly zeros, and not what the caller wants anyway."""
+    outcomes = request.batch.templates[0].n_outcomes
+    large = len(request.batch.angles) * outcomes > _MOST_SPARSE_CELLS
+    return large and 0 < request.shots < outcomes and request.measurement != PROBABILITIES
 
 
 class OnCluster(Wrapper):

@@ -109,7 +109,9 @@ def check(run: str, data: str, as_json: bool, **options: Any) -> int:
 
 OBSERVABLE_HELP = "Pauli terms, one on each line as in 0.5 X0 X1, or pytket's JSON of them."
 values_file = click.option(
-    "--values", metavar="FILE", help="A table with a column for each symbol."
+    "--values",
+    metavar="FILE",
+    help="A table with a column for each symbol, or the folder of a minimize run.",
 )
 
 
@@ -122,6 +124,10 @@ def circuit_and_values(circuit: str, values: str | None) -> tuple[Any, Any]:
     symbols = sorted(symbol.name for symbol in parsed.free_symbols())
     if symbols and values is None:
         raise InputError(f"{circuit} has the symbols {listing(symbols)}. Pass --values FILE.")
+    if values and Path(values).is_dir():
+        from qexec.api.loading import load_trained
+
+        return parsed, load_trained(values).parameters
     return parsed, read_values(values, symbols) if values else None
 
 

@@ -1,5 +1,7 @@
 """A circuit with no inputs, whose symbols are all weights."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -62,10 +64,18 @@ class VariationalModel(QuantumModel):
 
     @cached_property
     def leverage(self) -> Floats:
-        """The most half-turns that a unit of each weight gives any gate."""
-        _, weights, rates = self.rates
+        """The most half-turns that a unit of each weight gives any qubit, added in squares.
+
+        Gates that share a weight and a qubit, as a double excitation's eight do, pull together.
+        """
+        gates = [gate for gate in self.template.gates for angle in gate.angles if angle is None]
+        totals = defaultdict[tuple[int, int], float](float)
+        for slot, weight, rate in zip(*(part.tolist() for part in self.rates), strict=True):
+            for qubit in gates[slot].qubits:
+                totals[weight, qubit] = math.hypot(totals[weight, qubit], rate)
         most = np.zeros(len(self.symbols))
-        np.maximum.at(most, weights, abs(rates))
+        for (weight, _), total in totals.items():
+            most[weight] = max(most[weight], total)
         return np.where(most > 0, most, 1.0)
 
     @cached_property
