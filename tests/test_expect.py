@@ -241,6 +241,12 @@ def test_terms_share_settings_and_heavy_ones_get_more_shots():
     assert found.errors[0, 0] == pytest.approx(10 / 100, rel=0.03)
 
 
+def test_a_long_sum_is_not_starved_by_a_single_term():
+    sums, circuit = [{f"X{q}": 1.0 for q in range(9)}, "Y0"], Circuit(9)
+    found = qexec.expect(circuit, sums, shots=20_000, seed=0)
+    assert found.errors[0] == pytest.approx([3 / 100, 1 / 100], rel=0.05)
+
+
 def test_mitigation_removes_the_readout_bias():
     noise, values = NoiseModel(), {A: 0.3, B: 0.8}
     noise.add_all_qubit_readout_error(ReadoutError([[0.95, 0.05], [0.15, 0.85]]))

@@ -52,14 +52,20 @@ def settings_of(template: Template) -> Settings:
     return Settings(plain, np.reshape(turns, (-1, len(members))).T, members, spreads)
 
 
+def _importance(observed: Observables) -> Floats:
+    """(products,): each one's share of its sums' variances, so that all sums count alike."""
+    squares = observed.weights**2
+    return np.asarray((squares / squares.sum(0).clip(min=1e-300)).sum(1))
+
+
 def _spreads(observed: Observables, members: list[Ints]) -> Floats:
-    squares = (observed.weights**2).sum(1)
+    squares = _importance(observed)
     return np.sqrt([squares[own].sum() for own in members])
 
 
 def _grouped(observed: Observables) -> list[Ints]:
     """The best of three greedy groupings. A total's error grows with the sum of the spreads."""
-    letters, lightness = observed.letters, -(observed.weights**2).sum(1)
+    letters, lightness = observed.letters, -_importance(observed)
     # Products of one letter, as in spin models, fit together whatever their weights.
     kinds = np.bitwise_or.reduce(1 << letters, axis=1) | 1
     orders = [np.lexsort((lightness, key)) for key in (0 * kinds, kinds, -(letters > 0).sum(1))]
