@@ -33,8 +33,19 @@ KEYS = {
     "function": OWN_CIRCUIT | dict.fromkeys(["symbols", "start"]),
     "sentences": TEXT
     | dict.fromkeys(["keep_cups", "meaning_size", "pace", "n_readout"])
-    | {"ansatz": ["name", "widths", "layers", "fragments"]},
+    | {"ansatz": ["name", "widths", "layers", "fragments", "discard"]},
     "spider": TEXT | dict.fromkeys(["dimensions", "n_classes", "real_text", "meaning_size"]),
+    "words": {"word": ["n_inputs", "n_qubits", "gates", "slots", "outputs", "selected"]}
+    | dict.fromkeys(["merge", "n_readout", "discard", "pairs", "parser", "spreads", "stems"])
+    | dict.fromkeys(["vectors", "penalty", "anchor"]),
+    "embedded-sentences": {
+        "sentences": [
+            *("reader", "ansatz", "keep_cups", "outputs", "n_readout", "vocabulary"),
+            *("meaning_size", "pace"),
+        ],
+        "vectors": ["kind", "name", "centre", "levels"],
+        "penalty": None,
+    },
 }
 
 

@@ -159,10 +159,10 @@ def test_many_classes_train_on_the_softmax_and_are_scored_on_shots():
 
 
 def test_a_word_learns_from_others_with_its_stem():
-    rows = ["enjoyed it", "hated it"] * 9 + ["enjoyable", "tolerable"] * 2
-    named = qexec.train(rows, [1, 0] * 9 + [1, 1, 0, 0], steps=60).model.parameters
-    assert named["enjoyable_s_s_0"] * named["enjoyed_s_s_0"] > 0
-    assert abs(named["enjoyable_s_s_0"]) > 3 * abs(named["tolerable_s_s_0"])
+    start = qexec.train(["enjoyed it", "hated it", "enjoyable", "dire"], [1, 0, 1, 0], steps=0)
+    named = qexec.train(["enjoyed it", "hated it"], [1, 0], init=start, steps=30).model.parameters
+    assert named["enjoyable_s_s_0"] / named["enjoyed_s_s_0"] > 0.2
+    assert named["dire_s_s_0"] == 0
 
 
 def test_the_penalty_keeps_noise_from_being_learnt_by_heart():
