@@ -146,7 +146,7 @@ def test_foreign_tags_are_refused_and_underscores_in_plain_text_are_no_tags():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"reader": "tree"}, "Unknown reader 'tree'. Choose from: pregroup, spacy"),
+        ({"reader": "bush"}, "Unknown reader 'bush'. Choose from: sequence, tree, pregroup, spacy"),
         ({"reader": "cups", "reader_model": "x"}, "uses no reader_model="),
         ({"reader": "bobcat"}, "never downloads Bobcat"),
         ({"lexicon": [("soup", "NOUN")]}, "entry for 'soup': 'NOUN' is neither a tag"),

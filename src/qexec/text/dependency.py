@@ -70,7 +70,7 @@ def _pipeline(model: str) -> Any:
         shown = model if model.isidentifier() else "MODEL"
         raise InputError(
             f"spaCy's model {model!r} is not installed. Run: python -m spacy download {shown}\n"
-            "Or train with --lexicon, with tagged words, or with --reader sequence."
+            "Or train with --lexicon or tags, or with --reader sequence, spiders, cups or stairs."
         )
     nlp = spacy.load(model, exclude=["ner", "lemmatizer"])
     if "parser" not in nlp.pipe_names:
