@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 import pytest
 from by_hand import measure, rows_of, run_once
+from noise_oracles import device_model
 from oracles import assert_counts_fit
 from pydantic import TypeAdapter
 from pytket import Circuit, OpType
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
 import qexec
@@ -21,7 +21,7 @@ from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify, simplify_for_device
 from qexec.circuits.template import Gate, Template, Wait
 from qexec.errors import InputError
-from qexec.hardware.chip import Chip, snapshot, snapshots
+from qexec.hardware.chip import Chip, snapshot
 from qexec.hardware.compiler import compile_for
 from qexec.hardware.tiling import tiled_circuit
 from qexec.measurements.request import Workload
@@ -191,9 +191,11 @@ def test_qubits_relax_in_a_delay_as_in_aers_device_model(route, monkeypatch):
     if route == "shots":
         monkeypatch.setattr(emulator, "_MOST_COEFFICIENTS", 1)
     ours = run(template, 8000, **MANILA).counts[0]
-    sheet = tiled_circuit(compile_for(snapshot("fake_manila"), template), 1, 1)
+    # Aer lets no idle qubit decay, so qubit 1's wait for the other's delay is written out.
+    waiting = replace(template, gates=(*template.gates[:-1], delay(9e4, "dt", qubits=(1,)), turn))
+    sheet = tiled_circuit(compile_for(snapshot("fake_manila"), waiting), 1, 1)
     circuit = sheet.circuit.assign_parameters(sheet.pub(np.ones((1, 1))).values[0])
-    aer = AerSimulator(noise_model=NoiseModel.from_backend(snapshots()["fake_manila"]()))
+    aer = AerSimulator(noise_model=device_model("fake_manila"))
     theirs = np.zeros(4)
     for word, count in aer.run(circuit, shots=8000, seed_simulator=1).result().get_counts().items():
         theirs[int("".join(word[-1 - bit] for bit in _bits_of(template, 0)), 2)] += count

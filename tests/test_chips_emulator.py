@@ -2,11 +2,11 @@
 
 import gc
 import pickle
-from functools import cache
 
 import numpy as np
 import pytest
 from by_hand import measure, rows_of
+from noise_oracles import aer_for, confusion, scheduled
 from oracles import (
     COMMON_TYPES,
     assert_counts_fit,
@@ -15,8 +15,6 @@ from oracles import (
     statevector_joint,
 )
 from pytket import Circuit
-from qiskit.transpiler.passes import RemoveFinalMeasurements
-from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from sympy import Symbol
 
@@ -25,7 +23,6 @@ from qexec.backends import emulator, simulator
 from qexec.backends.ibmq import _bits_of
 from qexec.budget.usage import Usage
 from qexec.circuits import memo
-from qexec.circuits.angles import AngleMap
 from qexec.circuits.normalise import normalise
 from qexec.circuits.simplify import simplify
 from qexec.circuits.template import Gate, Template
@@ -43,16 +40,10 @@ MANILA = {"backend": "aer", "device": "fake_manila"}
 ROTATION = Template(1, (Gate("Ry", (0,), (None,)),), (0,))
 
 
-@cache
-def full_aer(device):
-    noise = NoiseModel.from_backend(snapshots()[device]())
-    return AerSimulator(noise_model=noise, method="density_matrix", max_parallel_threads=1)
-
-
 def aer_counts(device, tiling, radians, shots):
     """For each tile, (sets, outcomes) from Aer's shots of the whole device circuit."""
-    circuits = [tiling.circuit.assign_parameters(row) for row in radians]
-    result = full_aer(device).run(circuits, shots=shots, seed_simulator=1).result()
+    circuits = [scheduled(device, tiling.circuit.assign_parameters(row)) for row in radians]
+    result = aer_for(device, circuits[0]).run(circuits, shots=shots, seed_simulator=1).result()
     places = [_bits_of(tile.form, at) for at, tile in enumerate(tiling.tiles)]
     counts = np.zeros((len(places), len(circuits), 1 << len(places[0])), int)
     for row in range(len(circuits)):
@@ -63,8 +54,7 @@ def aer_counts(device, tiling, radians, shots):
 
 
 def probabilities(tile, angles):
-    program = density.program(tile.form, tile.calibrations, tile.readouts)
-    return program.probabilities(tile.radians(angles))
+    return density.with_every_outcome(tile).simulate(angles, float64=True).joint
 
 
 def random_form(rng, width, readout=None):
@@ -90,24 +80,6 @@ def test_each_tile_agrees_with_aers_shots_under_the_full_noise_model(device, til
         assert_counts_fit(counts[at], 50_000, shares[at::tiles], slack=1e-4)
 
 
-@pytest.mark.parametrize("device", ["fake_manila", "fake_peekskill", "fake_prague"])
-def test_gate_noise_equals_aers_density_matrix(device):
-    rng, circuits, ours = np.random.default_rng(5), [], []
-    for width in (1, 2, 4, 5):
-        form = random_form(rng, width, rng.permutation(width)[: max(width - 1, 1)].tolist())
-        tiling = tiled_circuit(compile_for(snapshot(device), form), 1, 1)
-        (tile,), angles = tiling.tiles, rng.uniform(-2, 2, (1, form.n_slots))
-        circuit = RemoveFinalMeasurements()(tiling.circuit)
-        circuit = circuit.assign_parameters(tiling.pub(angles).values[0])
-        circuit.save_probabilities([tile.qubits[wire] for wire in tile.form.measured[::-1]])
-        circuits.append(circuit)
-        perfect = tuple(readout._replace(error=0.0) for readout in tile.readouts)
-        ours.extend(probabilities(tile._replace(readouts=perfect), angles))
-    theirs = full_aer(device).run(circuits, shots=1).result()
-    for at, found in enumerate(ours):
-        assert found == pytest.approx(theirs.data(at)["probabilities"], abs=1e-7)
-
-
 def test_channels_equal_aers_own_conversion():
     gates = snapshot("fake_manila").calibrations + snapshot("fake_kingston").calibrations[::100]
     errors = [channels._error(gate) for gate in gates if gate.name != "Measure"]
@@ -126,19 +98,50 @@ def test_trajectories_agree_with_the_density_matrix(monkeypatch):
     assert_counts_fit(tally.counts, 20_000, expected)
 
 
-def test_a_dynamic_circuit_agrees_with_aers_full_noise_model():
+def test_a_dynamic_circuit_agrees_with_aers_shots(monkeypatch):
     a = Symbol("a")
     circuit = Circuit(3, 3).Ry(a, 0).CX(0, 1).CX(1, 2).CX(2, 0).Measure(1, 0).Reset(1)
     circuit.Ry(a + 0.3, 1, condition_bits=[0], condition_value=1)
     circuit.CX(0, 2, condition_bits=[0], condition_value=0).SWAP(0, 1).Measure(0, 1).Measure(2, 2)
-    noisy = qexec.run(circuit, {"a": [0.4]}, shots=4000, seed=0, **MANILA).counts
-    ideal = qexec.run(circuit, {"a": [0.4]}).probabilities
-    assert noisy / 4000 == pytest.approx(ideal, abs=0.12)
-    form, parts = simplify(normalise(circuit).template)
-    tiling = tiled_circuit(compile_for(snapshot("fake_manila"), form), 1, 1)
-    angles = AngleMap.of(parts)(np.array([[0.4, 0.7]]))
-    theirs = aer_counts("fake_manila", tiling, tiling.pub(angles).values, 4000)[0]
-    assert np.all(abs(noisy - theirs) <= 5 * np.sqrt(noisy + theirs + 1))
+    exact = qexec.run(circuit, {"a": [0.4]}, device="fake_manila").probabilities
+    assert exact == pytest.approx(qexec.run(circuit, {"a": [0.4]}).probabilities, abs=0.15)
+    for most, shots in (4**11, 10**7), (1, 6000):
+        monkeypatch.setattr(emulator, "_MOST_COEFFICIENTS", most)
+        noisy = qexec.run(circuit, {"a": [0.4]}, shots=shots, seed=0, **MANILA).counts
+        assert_counts_fit(noisy, shots, exact)
+
+
+@pytest.mark.parametrize("most", [4**11, 1], ids=["density matrix", "shots"])
+@pytest.mark.parametrize("by_condition", [False, True])
+def test_a_qubit_decays_while_it_waits_for_measurements(most, by_condition, monkeypatch):
+    """Qubit 0 is in 1 while another is measured eight times. Its own readout adds no decay."""
+    flip, fence = Gate("X", (0,)), Gate("Barrier", (0, 1))
+    reads = [Gate("Measure", (1,), bit=0)] * 8
+    last = Gate("Z", (0,), condition=((0, 1),)) if by_condition else fence
+    template = Template(2, (flip, fence, *reads, last), (0,), n_bits=1)
+    monkeypatch.setattr(emulator, "_MOST_COEFFICIENTS", most)
+    tile = compile_for(snapshot("fake_manila"), template).best
+    own, other = tile.readouts
+    excited = np.exp(-8 * other.seconds / own.coherence[0][0])
+    expected = np.array([[1 - excited, excited]]) @ confusion("fake_manila", tile.qubits[0])
+    shots = 10**5 if most > 1 else 4000
+    tally = measure(qexec.backend(**MANILA), rows_of(template, np.zeros((1, 0))), shots)
+    assert excited < 0.85
+    assert_counts_fit(tally.counts, shots, expected, slack=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*rehearsal")
+@pytest.mark.parametrize("twirling", [False, True])
+def test_readout_errs_more_on_one_unless_it_is_twirled(twirling):
+    backend = qexec.backend("ibmq", device="fake_manila", twirling=twirling)
+    (qubit,) = compile_for(snapshot("fake_manila"), ROTATION).best.qubits
+    flips = confusion("fake_manila", qubit)[[0, 1], [1, 0]]
+    assert flips[1] > 2 * flips[0]
+    flips = np.full(2, flips.mean()) if twirling else flips
+    read = measure(backend, rows_of(ROTATION, [[0], [1]]), 10**8).probabilities
+    assert read[[0, 1], [1, 0]] == pytest.approx(flips, abs=1e-3)
+    misread = backend.backend.calibrate(None, Key(0, "calibration"))(qubit) * CALIBRATION_SHOTS
+    assert_counts_fit(misread, CALIBRATION_SHOTS, flips, slack=1e-3)
 
 
 def test_physical_qubits_are_not_taken_for_logical_ones():

@@ -66,7 +66,7 @@ def worsen_readout(spoilt, error=0.4):
     def recalibrate(properties):
         for (qubit,) in spoilt:
             for entry in properties["qubits"][qubit]:
-                if entry["name"] == "readout_error":
+                if entry["name"] in ("readout_error", "prob_meas0_prep1", "prob_meas1_prep0"):
                     entry["value"] = error
 
     return recalibrate
