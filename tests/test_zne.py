@@ -252,13 +252,12 @@ def test_each_native_gate_folds_to_itself(gate):
     assert circuit.n_gates_of_type(OpType[gate]) == 3
 
 
-def test_iqm_gets_folds_behind_barriers_on_the_same_qubits(iqm, quick):  # noqa: F811
+def test_iqm_gets_one_job_with_every_fold_on_the_same_qubits(iqm, quick):  # noqa: F811
     found = qexec.expect(TRIANGLE, SUMS[1], {TURNS: ROWS[:1]}, zne=True, shots=600, **iqm.options)
     (job,) = iqm.jobs.values()
     steps = [circuit["instructions"] for circuit in job["circuits"]]
     pairs = [Counter(str(s["qubits"]) for s in own if s["name"] == "cz") for own in steps]
     assert pairs == [{at: k * n for at, n in pairs[0].items()} for k in (1, 1, 1, 3, 3, 5)]
-    assert sum(step["name"] == "barrier" for step in steps[-1]) >= 4 * pairs[0].total()
     assert abs(found.values - TRUTH[0, 1]) < 4 * found.errors
 
 

@@ -28,6 +28,8 @@ class Extension:
     """A noise model attaches to its gates, which must then stay as written."""
     sends_barriers = True
     """Or else `compile` honours them and takes them out."""
+    verbatim = False
+    """Its service is sent the chip's own gates, and has no optimiser to cancel any."""
     rows_per_job = 1
     """More is safe only if one call makes one job: a call that fails part-way returns no handle."""
     least_shots = 1

@@ -28,6 +28,7 @@ class IQM(Extension):
     def __init__(self, backend: Any, subclassed: bool) -> None:
         super().__init__(backend, subclassed)
         self._client = backend._client
+        self.verbatim = not subclassed
         self.rows_per_job = 1 if subclassed else 100
 
     def start(

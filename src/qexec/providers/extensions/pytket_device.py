@@ -120,7 +120,7 @@ class PytketDevice(Device):
         made = self._unfolded.recall(
             (plain, angles.tobytes()), lambda: self._compiled(plain, angles)
         )
-        return folded(made, factor, fenced=not self.local)
+        return folded(made, factor, fenced=not (self.local or self.extension.verbatim))
 
     def submit(self, job: Job) -> str:
         with self._calling("compile a circuit", lambda error: ExecutionError):
