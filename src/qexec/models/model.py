@@ -44,6 +44,8 @@ class Model(ABC):
     """What that file holds of it."""
     probed_pace: ClassVar[float] = 1
     """The share of the usual learning rate that it bears where probes give the gradient."""
+    rugged: ClassVar[bool] = False
+    """Whether its cost has plateaus and traps, which `spsa` leaves only if its rate stays high."""
 
     @property
     def defaults(self) -> Mapping[str, Any]:

@@ -34,6 +34,7 @@ class ReuploadingModel(TableModel):
 
     kind = "re-uploading"
     schema = StoredReuploading
+    rugged = True
     qubits: int
     layers: int
     n_readout: int

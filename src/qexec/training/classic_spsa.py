@@ -15,8 +15,8 @@ from qexec.training.problem import Problem
 from qexec.training.updates import Rule
 
 _STEP_DECAY, _PROBE_DECAY = 0.602, 0.101
-_STABILITY = 20
-_CALIBRATION_STEPS = 20
+_STABILITY, _CALIBRATION_STEPS = 20, 20
+_GROUPED_STABILITY, _RECENT_STEPS = 1, 5
 _NUDGE, _DRAWS = 1e-4, 8
 
 
@@ -62,18 +62,24 @@ def gate_turn(problem: Problem) -> float:
     return float(np.sqrt(moved.mean())) if len(moved) and np.isfinite(moved).all() else 1.0
 
 
-def calibrated_gains(first_step: float, paces: Floats | float = 1.0) -> Rule:
-    """Spall's decay, scaled so that an early step moves each weight by about `first_step` paces.
+def calibrated_gains(first_step: float, paces: Floats | float = 1.0, grouped: bool = False) -> Rule:
+    """Spall's decay, scaled so that the first step moves each weight by about `first_step` paces.
 
-    The first steps' own gradients set the scale, so calibrating costs no shots.
+    The steps' own gradients set the scale, so calibrating costs no shots. One direction gives too
+    noisy a size to follow, so it is fixed from the first steps. With `grouped` rows it follows
+    the latest steps, or a steep start would leave the gain too small to cross a plateau.
     """
+    stability = _GROUPED_STABILITY if grouped else _STABILITY
 
     def update(gradient: Floats, state: list[Array], weights: Floats) -> tuple[Floats, list[Array]]:
         step, squares, gradient = int(state[0]), np.float64(state[1]), paces * gradient
-        if step < _CALIBRATION_STEPS:
+        counted = min(step + 1, _RECENT_STEPS if grouped else _CALIBRATION_STEPS)
+        if step < counted:
             squares += np.mean(gradient**2)
-        typical = np.sqrt(squares / min(step + 1, _CALIBRATION_STEPS)) + 1e-12
-        decay = ((1 + _STABILITY) / (step + 1 + _STABILITY)) ** _STEP_DECAY
+        elif grouped:
+            squares += np.mean(gradient**2) - squares / counted
+        typical = np.sqrt(squares / counted) + 1e-12
+        decay = ((1 + stability) / (step + 1 + stability)) ** _STEP_DECAY
         return -first_step * decay * gradient / typical, [np.int32(step + 1), squares]
 
     return Rule(lambda weights: [np.int32(0), np.float64(0)], update)

@@ -14,6 +14,7 @@ from qexec.options.keywords import FitKeywords
 from qexec.options.parsing import flag
 from qexec.simulation.planning import plan_of
 from qexec.support.limits import MAX_SHOTS
+from qexec.training.classic_spsa import gate_turn
 from qexec.training.differentiation import ByAdjoint, ByProbes, Differentiator
 from qexec.training.gauss_newton import GaussNewton
 from qexec.training.minimum_settings import minimum_plan
@@ -27,7 +28,9 @@ _AMPLITUDES_PER_STEP = 1 << 20
 # Few shots on many probes beat many shots on few: the choice of probe is the larger noise.
 _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
-_FIXED_RATES = {"gd": 0.1, "spsa-classic": 0.07}
+_DESCENT_RATE, _RATES = 0.1, {"adam": 0.2, "spsa-classic": 1.1}
+_RUGGED_RATE, _RUGGED_WARM_UP, _RUGGED_AVERAGING = 0.86, 15, 8
+_ROW_GROUPS, _CLASSIC_PROBE = 48, 0.19
 _JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _SHARE_OF_MISFIT = 99, 1 << 15, 0.35
 # With the job that scores the model, IBM takes an hour to accept so many.
 _MOST_STEPS = 299
@@ -65,7 +68,7 @@ def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tun
     problem = method.problem
     angles, qubits, survival = _typical_circuit(problem)
     # A step moves every angle, and their effects on the readout add like a random walk.
-    rate = _FIXED_RATES.get(name) or (0.2 if name == "adam" else 0.4) / max(angles, 8) ** 0.5
+    rate = _DESCENT_RATE if name == "gd" else _RATES.get(name, 0.4) / max(angles, 8) ** 0.5
     plan = Plan(
         name,
         _EXACT_STEPS,
@@ -79,6 +82,10 @@ def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tun
         )
     elif isinstance(method, ByProbes):
         plan = _for_probes(plan, method, angles, survival, given)
+        explores = problem.model.rugged and not (fine_tuning or problem.objective.centred)
+        if name == "spsa" and explores and plan.averaging:
+            rate, warm_up = plan.learning_rate * _RUGGED_RATE, _RUGGED_WARM_UP
+            plan = replace(plan, learning_rate=rate, warm_up=warm_up, averaging=_RUGGED_AVERAGING)
     if (
         not problem.backend.exact
         and max(given.get("shots", plan.shots), given.get("eval_shots", plan.eval_shots))
@@ -124,9 +131,8 @@ def _for_probes(
     shots = max(_LEAST_SHOTS, math.ceil(2 / survival))
     executions = 2 * pairs * shots
     batch, directions, perturbation = min(pairs, len(problem.train.targets)), 1, 0.0
-    if name != "spsa-classic":
-        pace = min(problem.model.probed_pace, _CENTRED_RATE if problem.objective.centred else 1)
-        plan = replace(plan, learning_rate=plan.learning_rate * pace)
+    pace = min(problem.model.probed_pace, _CENTRED_RATE if problem.objective.centred else 1)
+    plan = replace(plan, learning_rate=plan.learning_rate * pace)
     if name == "spsa" and problem.objective.centred:
         # Near the fit a row's error is small, and takes many shots to tell from noise.
         probes = min(executions // (2 * given.get("shots", shots)), pairs) // 2
@@ -145,7 +151,9 @@ def _for_probes(
             round(executions / shots / method.prober.circuits_per_row(plan.probing).mean()), 8
         )
     else:
-        shots, perturbation = max(executions // (2 * batch), shots), 0.2 / angles**0.5
+        turn, shots = gate_turn(problem), max(executions // (2 * batch), shots)
+        perturbation = _CLASSIC_PROBE / angles**0.5 / turn
+        plan = replace(plan, learning_rate=plan.learning_rate / turn, row_groups=_ROW_GROUPS)
     plan = replace(plan, batch_size=batch, directions=directions, perturbation=perturbation)
     if problem.backend.exact:
         return plan

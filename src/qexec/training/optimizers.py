@@ -84,7 +84,8 @@ def update_rule(given: Any, plan: Plan, problem: Problem | None = None) -> Rule:
     if plan.optimizer == "gd":
         return descent(plan.learning_rate)
     if plan.optimizer == "spsa-classic":
-        return calibrated_gains(plan.learning_rate, problem.model.paces if problem else 1.0)
+        paces = problem.model.paces if problem else 1.0
+        return calibrated_gains(plan.learning_rate, paces, plan.row_groups > 1)
     if plan.optimizer == "adam":
         rule = adam(plan.learning_rate, 200, 0.9)
     elif plan.warm_up:
