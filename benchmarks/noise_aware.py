@@ -30,7 +30,7 @@ def trial(seed, device, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="fake_london")
+    parser.add_argument("--device", default="fake_yorktown")
     parser.add_argument("--cost", nargs="+", default=["hamming", "brier"])
     parser.add_argument("--layers", type=int, default=20)
     parser.add_argument("--seeds", type=int, default=10)

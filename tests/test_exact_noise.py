@@ -222,13 +222,13 @@ def test_checkpoints_bound_the_memory_and_threads_change_nothing(monkeypatch):
 
 
 def test_a_circuit_past_the_memory_is_refused_before_it_runs(monkeypatch):
-    with pytest.raises(InputError, match=r"Simulating \d\d noisy qubits at once needs"):
+    with pytest.raises(InputError, match=r"Simulating a noisy state the size of \d\d qubits"):
         qexec.run(layers(24, 30), {"a": [0], "b": [0]}, readout=[0, 23], noise_model=lopsided())
     monkeypatch.setattr(limits, "_machine_bytes", lambda: 1 << 20)
     backend, template = qexec.backend(noise_model=lopsided()), normalise(layers(6, 9)).template
     batch = rows_of(template, np.zeros((1, template.n_slots)))
     backend.check([template])
-    with pytest.raises(InputError, match="Differentiating 6 noisy qubits"):
+    with pytest.raises(InputError, match="Differentiating a noisy state the size of 6"):
         slopes_and_differences(backend, batch)
 
 

@@ -35,7 +35,8 @@ class NoisyCircuit(NamedTuple):
     def check_fits(self, float64: bool, gradient: bool = False) -> int:
         """Refuse what needs more memory than there is. Gives the bytes that one thread needs."""
         each, qubits = LANES * (8 if float64 else 4), self.plan.peak.bit_length() // 2
-        what = f"{'Differentiating' if gradient else 'Simulating'} {qubits} noisy qubits at once"
+        doing = "Differentiating" if gradient else "Simulating"
+        what = f"{doing} a noisy state the size of {qubits} qubits"
         check_memory(each * self.plan.peak, what, _REMEDY)
         check_memory(size := each * program_of(self.plan, gradient, float64).vectors, what, _REMEDY)
         return size
