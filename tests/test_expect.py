@@ -242,7 +242,7 @@ def test_terms_share_settings_and_heavy_ones_get_more_shots():
 
 
 def test_a_long_sum_is_not_starved_by_a_single_term():
-    sums, circuit = [{f"X{q}": 1.0 for q in range(9)}, "Y0"], Circuit(9)
+    sums, circuit = [{f"X0 X{q}": 1.0 for q in range(1, 10)}, "Y0"], Circuit(10)
     found = qexec.expect(circuit, sums, shots=20_000, seed=0)
     assert found.errors[0] == pytest.approx([3 / 100, 1 / 100], rel=0.05)
 
