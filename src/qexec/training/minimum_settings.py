@@ -47,8 +47,8 @@ def minimum_plan(name: str, problem: Problem, given: dict[str, Any], fine_tuning
     rate *= _FINE_TUNING if fine_tuning and name != "gd" else 1
     averages = name != "gd" and isinstance(given.get("optimizer", name), str)
     plan = Plan(name, _EXACT_STEPS, 1, rate, averaging=_AVERAGING * averages)
-    if name == "spsa":
-        plan = replace(plan, perturbation=0.5, directions=max(angles // 2, 2))
+    if name == "spsa":  # From twelve directions, one is spared to report the cost.
+        plan = replace(plan, perturbation=0.5, directions=max(angles // 2, 12))
     elif name == "spsa-classic":
         plan = replace(plan, perturbation=0.25 / max(n_weights, 16) ** 0.5 / model.leverage.max())
     if problem.backend.exact:
