@@ -46,6 +46,10 @@ class ClassicSpsa(ByProbes):
 
         above, below = np.reshape(objective.costs(tally, targets), (2, -1))
         rises = np.array_split((above - below) / len(rows), len(groups))
+        if plan.row_groups > 1:
+            # A weight that a group's circuits do not use, as another word's, would get only noise.
+            for own, part, probed in zip(signs, parts, angles, strict=False):
+                own *= self.model.pull_back(weights, part.rows, generator.random(probed.shape)) != 0
         gradient = sum(float(rise.sum()) * own for rise, own in zip(rises, signs, strict=True))
         return Estimate.of(Slopes(gradient / (2 * size), tally), objective, targets)
 
