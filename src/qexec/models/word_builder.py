@@ -137,7 +137,7 @@ def _spreads(present: Sequence[set[str]], groups: Ints, train: Dataset) -> dict[
     number, sizes = {word: at for at, word in enumerate(words)}, [*map(len, present)]
     counts = np.zeros((groups.max() + 1, len(words)))
     each = np.ones(len(present)) if train.weights is None else train.weights
-    cells = np.repeat(groups, sizes), [number[word] for row in present for word in row]
+    cells = np.repeat(groups, sizes), np.array([number[word] for row in present for word in row])
     np.add.at(counts, cells, np.repeat(each, sizes))
     shares = np.maximum(counts.sum(1) / counts.sum(), 1e-12)
     logs, totals = np.log1p(counts / (len(counts) * shares[:, None])), counts.sum(0)
