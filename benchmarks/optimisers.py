@@ -25,6 +25,7 @@ FULL = {"donut": Budget(299, 10_000_000), "mc": Budget(59, 1_000_000)}
 """One job is left for scoring."""
 SHARES = (1 / 8, 1 / 3, 1)
 OURS = [("spsa", "hamming"), ("spsa", "brier"), ("spsa-classic", "hamming"), ("shift", "hamming")]
+OURS += [("gauss-newton", "brier")]
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "optimisers.png"
 
 

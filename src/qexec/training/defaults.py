@@ -28,9 +28,9 @@ _AMPLITUDES_PER_STEP = 1 << 20
 # Few shots on many probes beat many shots on few: the choice of probe is the larger noise.
 _LEAST_SHOTS = 16
 _PAIRS_PER_ANGLE = 48
-_DESCENT_RATE, _RATES = 0.1, {"adam": 0.2, "spsa-classic": 1.1}
+_DESCENT_RATE = 0.1
 _RUGGED_RATE, _RUGGED_WARM_UP, _RUGGED_AVERAGING = 0.86, 15, 8
-_ROW_GROUPS, _CLASSIC_PROBE = 48, 0.19
+_ROW_GROUPS, _CLASSIC_PROBE, _RUGGED_GAIN = 48, 0.23, 4
 _JACOBIAN_STEPS, _JACOBIAN_CIRCUITS, _SHARE_OF_MISFIT = 99, 1 << 15, 0.35
 # With the job that scores the model, IBM takes an hour to accept so many.
 _MOST_STEPS = 299
@@ -68,7 +68,9 @@ def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tun
     problem = method.problem
     angles, qubits, survival = _typical_circuit(problem)
     # A step moves every angle, and their effects on the readout add like a random walk.
-    rate = _DESCENT_RATE if name == "gd" else _RATES.get(name, 0.4) / max(angles, 8) ** 0.5
+    rate = (
+        _DESCENT_RATE if name == "gd" else (0.2 if name == "adam" else 0.4) / max(angles, 8) ** 0.5
+    )
     plan = Plan(
         name,
         _EXACT_STEPS,
@@ -86,6 +88,8 @@ def _for_rows(name: str, method: Differentiator, given: dict[str, Any], fine_tun
         if name == "spsa" and explores and plan.averaging:
             rate, warm_up = plan.learning_rate * _RUGGED_RATE, _RUGGED_WARM_UP
             plan = replace(plan, learning_rate=rate, warm_up=warm_up, averaging=_RUGGED_AVERAGING)
+        elif name == "spsa-classic" and explores:
+            plan = replace(plan, learning_rate=plan.learning_rate * _RUGGED_GAIN)
     if (
         not problem.backend.exact
         and max(given.get("shots", plan.shots), given.get("eval_shots", plan.eval_shots))
