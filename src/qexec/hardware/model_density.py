@@ -41,7 +41,9 @@ class ModelNoise:
     def __init__(self, model: Any, misreads: bool = True) -> None:
         """Unless it `misreads`, final measurements make no error."""
         self._model, self._vocabulary, self._misreads = model, NoisyGates.of(model), misreads
-        self._errors = {(name, ()): error for name, error in model._default_quantum_errors.items()}
+        self._errors: dict[tuple[str, tuple[int, ...]], Any] = {
+            (name, ()): error for name, error in model._default_quantum_errors.items()
+        }
         for name, local in model._local_quantum_errors.items():
             self._errors |= {(name, qubits): error for qubits, error in local.items()}
         self._readouts = {(): model._default_readout_error} | model._local_readout_errors

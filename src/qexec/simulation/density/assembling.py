@@ -188,7 +188,7 @@ class _Pool:
         self._dtype, self._places, self._length = dtype, dict[bytes, int](), 0
 
     def add(self, values: Any) -> int:
-        flat = np.asarray(values, self._dtype).ravel()
+        flat: Any = np.asarray(values, self._dtype).ravel()
         if (key := flat.tobytes()) not in self._places:
             self._places[key] = self._length
             self.parts.append(flat)
