@@ -82,7 +82,8 @@ def test_only_training_rows_shape_the_coding():
         tested = qexec.train(FRAME, label="ripe", steps=0, test=test)
     assert tested.model.coding == qexec.train(FRAME, label="ripe", steps=0, holdout=0).model.coding
     alone = FRAME.assign(colour=[f"c{at}" for at in range(ROWS)])
-    held = qexec.train(alone, label="ripe", features="colour", steps=0)
+    with pytest.warns(QexecWarning, match="little can be learned"):
+        held = qexec.train(alone, label="ripe", features="colour", steps=0)
     assert sum(map(len, held.model.coding.features[0].groups)) == held.summary["train_rows"] < ROWS
 
 

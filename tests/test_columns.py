@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,7 @@ def test_a_file_that_is_cut_short(file, save):
         ({"x": X, "remark": LEFT, "y": Y}, True, "sentences in 'remark', or 'x'"),
         ({"n": ["1O", *X.argsort()[1:] % 5], "y": Y}, True, "line 2, column 1.*'1O'"),
         ({"n": np.where(X > 0, "high", X), "y": Y}, True, "'high' is not a finite number"),
-        ({"n": [f"{x:.0%}" for x in X], "y": Y}, True, "without units"),
+        ({"n": [f"{x} kg" for x in X], "y": Y}, True, "without units"),
         ({"id": X.argsort(), "y": Y}, True, "no feature.*id: an identifier.*features="),
     ],
 )
@@ -127,7 +128,8 @@ def test_an_identifier_is_no_feature_unless_it_is_named(file, name, cells, reaso
     dataset = load_dataset(path)
     assert dataset.left_out == (((name, reason),) if reason else ())
     assert dataset.feature_names == (("x",) if reason else (name, "x"))
-    assert load_dataset(path, features=["x", name]).feature_names == ("x", name)
+    with pytest.warns(QexecWarning, match="little can") if name == "who" else nullcontext():
+        assert load_dataset(path, features=["x", name]).feature_names == ("x", name)
 
 
 def test_an_error_cell_is_missing_and_no_header(file):

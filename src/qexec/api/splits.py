@@ -14,6 +14,7 @@ from qexec.datasets.description import describe, warn_of_left_out
 from qexec.datasets.labels import class_indices, find_classes
 from qexec.datasets.loading import load_dataset
 from qexec.datasets.splitting import hold_out
+from qexec.datasets.suspicions import check_not_a_quantity, warn_of_giveaways
 from qexec.datasets.targets import numeric_targets
 from qexec.errors import InputError
 from qexec.options.keywords import FitKeywords, LabelKeywords, SourceKeywords
@@ -77,7 +78,12 @@ def load_splits(
     train = load_dataset(
         data, sources.labels, expected=known, weights=sources.sample_weight, **reading
     )
+    from_column = train.kind == "table" and (train.label_name or train.lines is not None)
+    if from_column and _task(options, start) is None:
+        check_not_a_quantity(train)
     classes = start.columns.classes if start else () if numeric else find_classes(train)
+    if train.kind == "table" and not start:
+        warn_of_giveaways(train, classes)
     read = describe(train, classes)
     if not (shown or isinstance(data, Dataset)):
         warn_of_left_out(train)

@@ -8,13 +8,14 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 # These are categories in a column of text.
-_NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "missing", "nat"}
+_NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "missing", "nat", "unknown"}
 _ERROR = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?")
 _AMOUNT = re.compile(r"[-+(<>~]?[$€£¥]? ?-?[0-9][0-9.,' \xa0\u202f]*([%$€£)-]|[^\W\d]{1,3})?")
+_DOTTED_DATE = re.compile(r"[0-9]{1,4}\.[0-9]{1,2}\.[0-9]{1,4}( .*)?")
 TRUTH = {"true": 1, "false": 0}
 _INFINITE = {"inf", "infinity"}
 _INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])
-_MINUS = "\N{MINUS SIGN}"
+MINUS = "\N{MINUS SIGN}"
 
 
 def folded(name: str) -> str:
@@ -34,7 +35,7 @@ def shown(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     """Whether it is a number, with either a decimal point or a decimal comma."""
-    return bool(_NUMBER.fullmatch(cell.replace(_MINUS, "-")))
+    return bool(_NUMBER.fullmatch(cell.replace(MINUS, "-")))
 
 
 def is_missing(cell: str) -> bool:
@@ -61,7 +62,7 @@ def is_value(cell: str) -> bool:
 
 def is_amount(cell: str) -> bool:
     """Whether it is a number with a unit or with thousands separators."""
-    return bool(_AMOUNT.fullmatch(cell))
+    return bool(_AMOUNT.fullmatch(cell)) and not _DOTTED_DATE.fullmatch(cell)
 
 
 def is_measured(amount: str) -> bool:
@@ -80,7 +81,7 @@ def has_words(sentence: str) -> bool:
 
 def may_be_thousands(cell: str) -> bool:
     """Whether it is like 1,234 or 1.234, which only the rest of the file can explain."""
-    return bool(_GROUPED.fullmatch(cell.replace(_MINUS, "-")))
+    return bool(_GROUPED.fullmatch(cell.replace(MINUS, "-")))
 
 
 def shows_decimal_comma(cell: str) -> bool:
@@ -95,14 +96,15 @@ def to_number(cell: str, decimal_commas: bool = False) -> float:
             return TRUTH.get(cell.casefold(), math.nan)
         raise ValueError(
             f"{shown(cell)} is not a finite number. Write numbers without units or thousands "
-            "separators, and leave a missing one empty. Or leave the column out with --drop."
+            "separators, and leave a missing one empty. Or leave the column out of training with "
+            "--drop."
         )
     if may_be_thousands(cell) and ("," in cell) != decimal_commas:
         raise ValueError(
             f"{shown(cell)} may be a fraction or a number in thousands. "
             "Use decimal points throughout, and no thousands separators."
         )
-    number = float(cell.replace(_MINUS, "-").replace(",", "."))
+    number = float(cell.replace(MINUS, "-").replace(",", "."))
     if not math.isfinite(number):
         raise ValueError(f"{shown(cell)} is too large to be a finite number.")
     return number

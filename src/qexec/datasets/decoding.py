@@ -26,6 +26,8 @@ def decode(path: PathLike, encoding: str | None, sheet: str | None) -> tuple[str
         if data.startswith(b"\x1f\x8b"):
             data = gzip.open(io.BytesIO(data)).read(MAX_DATA_BYTES + 1)  # noqa: SIM115
             check_limit(len(data), MAX_DATA_BYTES, f"unpacked bytes in {path}")
+        if _is_archive(data):
+            raise InputError(f"{path} is an archive. Unpack it, or pack one table with gzip.")
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             text, encoding = _from_workbook(data, path, sheet), WORKBOOK
         elif data.startswith(b"PAR1") and b"\0" in data:
@@ -41,6 +43,13 @@ def decode(path: PathLike, encoding: str | None, sheet: str | None) -> tuple[str
         )
         raise InputError(f"Cannot read {path}: {cause}.{remedy}") from error
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
+
+
+def _is_archive(data: bytes) -> bool:
+    """A workbook is a zip file too, and has a part under one of these names."""
+    if data.startswith(b"PK\x03\x04"):
+        return not any(part in data for part in (b"xl/workbook", b"content.xml"))
+    return data.startswith(b"\xfd7zXZ") or (data[:3], data[4:10]) == (b"BZh", b"1AY&SY")
 
 
 def _from_bytes(data: bytes, encoding: str | None) -> tuple[str, str]:

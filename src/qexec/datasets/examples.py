@@ -9,10 +9,10 @@ import numpy as np
 from qexec.datasets.cells import folded, is_missing, shown
 from qexec.datasets.columns import UNNAMED, Request, choose
 from qexec.datasets.dataset import Dataset, Layout
-from qexec.datasets.guessing import why_no_feature
+from qexec.datasets.guessing import VARIED, holds_codes, why_no_feature
 from qexec.datasets.labels import check_first_label, typed_labels
 from qexec.datasets.table import Column, Table
-from qexec.errors import InputError, listing
+from qexec.errors import InputError, listing, warn
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -27,11 +27,15 @@ def examples_of(table: Table, request: Request) -> Dataset:
     else:
         _check_last_row(table, label)
         read = {
-            at: table.read(at, place in expected.categorical if expected else None)
+            at: table.read(
+                at, place in expected.categorical if expected else holds_codes(table, at) or None
+            )
             for place, at in enumerate(inputs)
         }
         if not (expected or request.features):
             left_out |= {at: why for at in inputs if (why := why_no_feature(table, at, *read[at]))}
+        elif not expected:
+            _warn_of_varied(table, [at for at in inputs if read[at][1]], read)
         if not (inputs := [at for at in inputs if at not in left_out]):
             found = [f"{table.name(at)}: {why}" for at, why in left_out.items()]
             raise InputError(
@@ -73,6 +77,15 @@ def _with_label(dataset: Dataset, table: Table, label: int, request: Request) ->
     if not (table.names or request.expected):
         check_first_label(dataset)
     return dataset
+
+
+def _warn_of_varied(table: Table, texts: list[int], read: dict[int, Any]) -> None:
+    """Whoever names a column of dates as a feature expects their order to count."""
+    if varied := [table.name(at) for at in texts if why_no_feature(table, at, *read[at]) == VARIED]:
+        warn(
+            f"{table.source}: little can be learned from {listing(varied)}, since {VARIED} is "
+            "taken as rare categories. Write a date as a number, such as its year or its day."
+        )
 
 
 def _sentences(column: Column) -> list[str]:

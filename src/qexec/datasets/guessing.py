@@ -14,7 +14,9 @@ TEXT_NAMES = frozenset({"text", "texts", "sentence", "sentences", "phrase"})
 _LIKELY_LABELS = {"category", "y", "outcome", "diagnosis", "species", "sentiment"}
 _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|index|idx|row|no\.?|#)|.*[a-z]I[dD]")
 _MAYBE_ID = re.compile(r".*(id|\b(key|no|nr|num|number|code|serial|patient|subject|sample|case))")
+_POSTCODE = re.compile(r"(.*[\W_])?(zip|(zip|post|postal)[\W_]?code)")
 _ENOUGH_ROWS = 10
+VARIED = "text that hardly repeats"
 
 
 def likeliest_label(table: Table, candidates: list[int], is_last: bool, continuous: bool) -> int:
@@ -58,6 +60,11 @@ def has_phrases(column: Column) -> bool:
     return 2 * sum(map(is_phrase, column.sample)) >= max(len(column.sample), 1)
 
 
+def holds_codes(table: Table, at: int) -> bool:
+    """Whether it holds categories even if they are numbers, whose order would mean nothing."""
+    return table.columns[at].categorical or bool(_POSTCODE.fullmatch(folded(table.name(at))))
+
+
 def why_no_feature(
     table: Table, at: int, values: Floats, categories: tuple[str, ...] | None
 ) -> str | None:
@@ -72,7 +79,7 @@ def why_no_feature(
         return None
     if categories:
         varied = len(categories) > min(0.9 * len(filled), max(FEW, len(filled) / 2))
-        return "text that hardly repeats" if varied else None
+        return VARIED if varied else None
     if _MAYBE_ID.fullmatch(folded(table.name(at).replace("_", " "))) and _all_differ(filled):
         return "an identifier"
     rising = at == 0 and len(filled) >= 2 * FEW and (np.diff(filled) > 0).all()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import multimode
 
+from qexec.datasets.amounts import is_formatted
 from qexec.datasets.cells import folded, is_number, is_value
 from qexec.datasets.decoding import PARQUET
 from qexec.datasets.guessing import LABEL_NAMES, TEXT_NAMES
@@ -57,14 +58,18 @@ class _Body:
         rows = [row for row, size in zip(rows, sizes, strict=True) if size == usual]
         self.width = max(map(len, rows))
         self.rows = [row + [""] * (self.width - len(row)) for row in rows]
+        columns = list(zip(*self.rows, strict=True))
+        self.formatted = [sum(map(is_formatted, column)) for column in columns]
         self.numeric = [
-            2 * sum(map(is_value, column)) >= max(sum(map(bool, column)), 1)
-            for column in zip(*self.rows, strict=True)
+            2 * (sum(map(is_value, column)) + formatted) >= max(sum(map(bool, column)), 1)
+            for column, formatted in zip(columns, self.formatted, strict=True)
         ]
 
     def has_values_like(self, row: list[str]) -> bool:
+        """Above plain numbers, 95% is a name."""
         return any(
-            number and is_value(cell) for cell, number in zip(row, self.numeric, strict=False)
+            number and (is_value(cell) or (formatted and is_formatted(cell)))
+            for cell, number, formatted in zip(row, self.numeric, self.formatted, strict=False)
         )
 
     def repeats_a_word_of(self, row: list[str]) -> bool:

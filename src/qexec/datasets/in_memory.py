@@ -20,7 +20,11 @@ def from_memory(inputs: Any, labels: Any, request: Request) -> Dataset:
     """Examples from an array, a list or a data frame."""
     if hasattr(inputs, "toarray"):
         raise InputError("Sparse input is not supported. Convert it with .toarray().")
-    if isinstance(inputs, Mapping | set | bytes) or not isinstance(inputs, Iterable):
+    if isinstance(inputs, Mapping):
+        raise InputError(
+            "Cannot read data from a dict. Put one row in a list, or columns in a data frame."
+        )
+    if isinstance(inputs, set | bytes) or not isinstance(inputs, Iterable):
         if not hasattr(inputs, "__array__"):
             raise InputError(
                 f"Cannot read data from a {type(inputs).__name__}. "
@@ -32,7 +36,8 @@ def from_memory(inputs: Any, labels: Any, request: Request) -> Dataset:
         keys = list(getattr(inputs, "column_names", inputs.columns))
         if len(set(keys)) < len(keys):
             raise InputError(f"The data frame's column names repeat: {listing(keys)}.")
-        dataset = _from_columns(keys, [np.asarray(inputs[key]) for key in keys], own)
+        columns = [inputs[key] for key in keys]
+        dataset = _from_columns(keys, columns, _by_position(keys, own))
     else:
         rows = np.asarray(unmasked(inputs)) if hasattr(inputs, "__array__") else list(inputs)
         dataset = _from_rows(rows, own)
@@ -102,8 +107,10 @@ def _from_rows(rows: Any, request: Request) -> Dataset:
     if isinstance(first, Mapping):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         cells = [np.fromiter((row.get(key) for row in rows), object) for key in keys]
-        return _from_columns(keys, cells, request)
+        return _from_columns(keys, cells, _by_position(keys, request))
     if isinstance(first, str):
+        if expected and expected.kind == "table" and not all(isinstance(c, str) for c in rows):
+            _check_shape(np.empty(len(rows)), _SOURCE)
         return Dataset([_sentence(sentence, row) for row, sentence in enumerate(rows)])
     if not isinstance(first, list | tuple | np.ndarray | np.generic | int | float):
         return Dataset(list(rows))
@@ -125,11 +132,37 @@ def _from_columns(keys: Sequence[Any], columns: list[Any], request: Request) -> 
     if request.labelled and request.label is None and request.expected is None:
         raise InputError("Give the labels, or name the label column with label=.")
     names = keys if all(isinstance(key, str) for key in keys) else None
-    plain = (
-        cells if cells.dtype.kind in "biufO" else cells.astype(str).astype(object)
-        for cells in columns
+    return examples_of(Table(_SOURCE, names, [*map(_column, columns)]), request)
+
+
+def _column(given: Any) -> Column:
+    cells = np.asarray(given)
+    plain = cells if cells.dtype.kind in "biufO" else cells.astype(str).astype(object)
+    return Column(plain, getattr(getattr(given, "dtype", None), "ordered", None) is False)
+
+
+def _by_position(keys: Sequence[Any], request: Request) -> Request:
+    """Keys that are not all text make no header. pandas counts them from 0, and qexec from 1."""
+    if all(isinstance(key, str) for key in keys):
+        return request
+    places = {str(key): at + 1 for at, key in enumerate(keys)}
+
+    def place(wanted: str | int) -> str | int:
+        found = places.get(str(wanted), wanted)
+        if not isinstance(wanted, str) and found != wanted and 1 <= wanted <= len(keys):
+            raise InputError(
+                f"The column {wanted} could be the one of that name or, counting from 1, the one "
+                f"named {keys[wanted - 1]!r}. Give '{wanted}' for the first, or "
+                f"'column {wanted}' for the second."
+            )
+        return found
+
+    return request._replace(
+        label=None if request.label is None else place(request.label),
+        features=[*map(place, request.features)],
+        drop=[*map(place, request.drop)],
+        text=[*map(place, request.text)],
     )
-    return examples_of(Table(_SOURCE, names, [Column(cells) for cells in plain]), request)
 
 
 def _sentence(cell: Any, row: int) -> str:

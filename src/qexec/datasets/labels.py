@@ -106,7 +106,10 @@ def checked_labels(dataset: Dataset, known: Sequence[Label] = ()) -> tuple[list[
         raise InputError(f"{dataset.source}: each label must be one number or string.") from None
     for code, value in enumerate(values):
         if _is_absent(value, dataset.lines is not None and value not in known):
-            problem = f"the label is missing or not finite ({shown(str(value))}). Fill it in."
+            problem = (
+                f"the label is missing or not finite ({shown(str(value))}). "
+                "Fill it in, or remove the rows that have none."
+            )
         elif not isinstance(value, str | int | float):
             problem = f"a label must be a number or a string, not {type(value).__name__}."
         else:
@@ -146,7 +149,9 @@ def _check_not_measurements(dataset: Dataset, values: list[Label]) -> None:
         )
     if len(values) > MAX_CLASSES:
         raise InputError(
-            f"{dataset.source} has {counted}, and the limit is {MAX_CLASSES}. {_LABEL_HINT}"
+            f"{dataset.source} has {counted}, and the limit is {MAX_CLASSES}. "
+            + "To predict a number, add --task regression. " * (str not in map(type, meanings))
+            + _LABEL_HINT
         )
     if rare and len(values) == len(dataset):
         raise InputError(f"{dataset.source} has {counted}: no class repeats. {_LABEL_HINT}")

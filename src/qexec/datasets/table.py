@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets import cells
+from qexec.datasets.amounts import is_formatted, read_formatted
 from qexec.datasets.cells import folded, is_absent, is_number, shown
 from qexec.errors import InputError, listing, warn
 from qexec.support.arrays import Floats, Ints
@@ -29,6 +30,8 @@ _NUMBERED = re.compile(r"(?:column )?([0-9]{1,9})")
 class Column:
     cells: Any
     """A NumPy array or, from a file, Arrow's array of strings."""
+    categorical: bool = False
+    """Whether its data frame says that it holds categories."""
 
     @cached_property
     def sample(self) -> list[str]:
@@ -62,7 +65,9 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        return self.plain is not None or 2 * sum(map(is_number, self.sample)) > len(self.sample)
+        if self.plain is not None:
+            return True
+        return 2 * sum(is_number(c) or is_formatted(c) for c in self.sample) > len(self.sample)
 
     def in_bulk(self, decimal_commas: bool) -> Floats | None:
         """Its numbers, with NaN for a missing one; or `None` if its cells need a closer look."""
@@ -134,11 +139,12 @@ class Table:
         if not text and (numbers := own.in_bulk(self._decimal_commas)) is not None:
             return numbers, None
         values, codes = own.distinct
-        if text or (text is None and _are_categories(values, codes)):
+        amounts = None if text else read_formatted(values, self._decimal_commas, text is False)
+        if text or (text is None and not amounts and _are_categories(values, codes)):
             filled = [math.nan if cells.is_missing(v) else at for at, v in enumerate(values)]
             return np.array(filled, float)[codes], tuple(values)
-        parsed = np.empty(len(values))
-        for code, value in enumerate(values):
+        parsed = np.array(amounts) if amounts else np.empty(len(values))
+        for code, value in enumerate([] if amounts else values):
             try:
                 parsed[code] = cells.to_number(value, self._decimal_commas)
             except ValueError as error:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from qexec.datasets.dataset import Dataset, Label
-from qexec.datasets.labels import class_indices
-from qexec.errors import InputError
+from qexec.datasets.labels import are_classes, class_indices
+from qexec.errors import InputError, listing
 from qexec.support.arrays import Floats, Ints
 
 _HEAVIEST, _LIGHTEST = 1e30, 1e-30  # Sums of their squares and products stay finite, and above 0.
@@ -54,6 +54,11 @@ def class_weights(
         found = 1 / np.where(sizes > 0, sizes, sizes.mean())
     else:
         named, found = _by_label(given), np.ones(len(classes))
+        if unknown := [name for name in named if not are_classes([name], classes)]:
+            raise InputError(
+                f"--class-weight: {unknown[0]!r} is not one of the classes, "
+                f"which are {listing(classes)}."
+            )
         names = np.array([*named], object)
         found[class_indices(Dataset(names, names, source="--class-weight"), classes)] = [
             *named.values()
