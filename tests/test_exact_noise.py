@@ -92,6 +92,8 @@ def test_a_device_equals_aers_density_matrix_on_qiskits_schedule(device):
     for width in (1, 2, 4, 5):
         wires = rng.permutation(width).tolist()
         circuit = random_circuit(rng, width, 8 * width, COMMON_TYPES)
+        if width == 4 and device == "fake_manila":  # Others wait for a reset.
+            circuit.Reset(1).Ry(0.3, 1).CX(1, 2)
         template = normalise(circuit, wires[2:] or wires, {wires[0]: 1} if width > 2 else None)
         template = template.template
         angles = rng.uniform(-2, 2, (1, template.n_slots))

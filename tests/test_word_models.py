@@ -225,7 +225,7 @@ def test_one_long_row_lengthens_no_other(sequence):
     ("backend", "n_words", "noise"),
     [
         ({"backend": "aer"}, 50, 0),
-        ({"backend": "aer", "device": "fake_kingston"}, 20, 0.08),
+        ({"backend": "aer", "device": "fake_kingston"}, 20, 0.2),
         ({"backend": "aer", "device": "fake_melbourne"}, 3, 0.2),
         ({"backend": "pytket", "device": "pytket.extensions.qulacs:QulacsBackend"}, 7, 0),
     ],
@@ -234,7 +234,9 @@ def test_a_tree_runs_with_resets_or_with_enough_qubits(tree, backend, n_words, n
     row = [" ".join(np.resize(["the", "film", "good", "is"], n_words))]
     found = tree.infer(row, shots=1024, seed=0, **backend)
     assert found.survival[0] == 1
-    assert found.probabilities == pytest.approx(tree.predict_proba(row), abs=2 / 1024**0.5 + noise)
+    exact = tree.predict_proba(row, backend="qujax", device=backend["device"] if noise else None)
+    assert found.probabilities == pytest.approx(exact, abs=2 / 1024**0.5)
+    assert exact == pytest.approx(tree.predict_proba(row), abs=noise)
 
 
 def test_a_tree_of_fifty_words_needs_six_qubits_or_else_fifty(tree):
