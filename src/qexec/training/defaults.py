@@ -135,8 +135,9 @@ def _for_probes(
     shots = max(_LEAST_SHOTS, math.ceil(2 / survival))
     executions = 2 * pairs * shots
     batch, directions, perturbation = min(pairs, len(problem.train.targets)), 1, 0.0
-    pace = min(problem.model.probed_pace, _CENTRED_RATE if problem.objective.centred else 1)
-    plan = replace(plan, learning_rate=plan.learning_rate * pace)
+    if name != "spsa-classic":
+        pace = min(problem.model.probed_pace, _CENTRED_RATE if problem.objective.centred else 1)
+        plan = replace(plan, learning_rate=plan.learning_rate * pace)
     if name == "spsa" and problem.objective.centred:
         # Near the fit a row's error is small, and takes many shots to tell from noise.
         probes = min(executions // (2 * given.get("shots", shots)), pairs) // 2
