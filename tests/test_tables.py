@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import qexec.options.keywords  # noqa: F401  Messages name only the options that are loaded.
 from qexec.datasets import cells, sheet, text_records
 from qexec.datasets.columns import Columns
 from qexec.datasets.labels import find_classes

@@ -65,7 +65,7 @@ class FunctionModel(TableModel):
         """Weights in the form that the function takes."""
         check_jax_usable()
         flat, restore = ravel_pytree(self.start)
-        return restore(jnp.asarray(weights, jnp.result_type(flat)))
+        return restore(jnp.asarray(weights, jax.dtypes.canonicalize_dtype(flat.dtype)))
 
     def parameters(self, weights: Floats) -> Any:
         with jax.enable_x64(True):
