@@ -69,7 +69,11 @@ def ours(source: dict, budgets: list[Budget], seeds: range) -> Iterator[Point]:
         for budget in budgets:
             options = {"optimizer": optimizer, "cost": cost, "steps": budget.jobs}
             options |= _fitted(source, options, budget)
-            runs = [train(source, seed=seed, **options) for seed in seeds]
+            try:
+                runs = [train(source, seed=seed, **options) for seed in seeds]
+            except qexec.InputError as error:  # A small budget may leave post-selection no shots.
+                row(f"qexec {optimizer}", cost, budget.jobs, "", f"refused ({error!s:.40})", "")
+                continue
             spent = Budget(budget.jobs, max(run.summary["training_shots"] for run in runs))
             scores = [accuracy(run.model, source) for run in runs]
             yield Point(f"qexec {optimizer}", cost, budget, spent, scores)
