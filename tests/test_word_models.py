@@ -69,6 +69,20 @@ def test_text_is_split_at_punctuation_in_any_script():
     assert split_words("很好 snake_case") == ["很", "好", "snake_case"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("didn\u2019t \u201clike\u201d", 'didn\'t "like"'),
+        ("\u2764\ufe0fsoup", "\u2764 soup"),
+        ("👩\u200d🍳 cooks", "👩 🍳 cooks"),
+        ("\ufeffde\u00adlicious\u200bsoup\u200f", "delicious soup"),
+        ("很好\u3002", "很好"),
+    ],
+)
+def test_the_keyboard_does_not_change_the_words(typed, plain):
+    assert split_words(typed) == split_words(plain)
+
+
 def test_a_sequence_is_the_product_of_its_words(sequence):
     model, words = scrambled(sequence), ["this", "film", "is", "good", "good"]
     named = model.parameters

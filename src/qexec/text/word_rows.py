@@ -7,7 +7,7 @@ from qexec.errors import InputError, warn
 from qexec.text.dependency import dependency_trees
 from qexec.text.refusals import accept, attempt, places
 from qexec.text.tokens import MAX_WORDS
-from qexec.text.words import split_words
+from qexec.text.words import plainly_typed, split_words
 
 # A parse can be as deep as it is long, and building its circuit recurses.
 MAX_PARSED_WORDS = 250
@@ -37,7 +37,8 @@ def read_words(data: Dataset, pairs: bool, parser: str, quiet: bool = False) -> 
         )
     if not parser:
         return [list(map(Words, row)) for row in split]
-    trees = iter(dependency_trees(tuple(sentence for row in rows for sentence in row), parser))
+    sentences = tuple(plainly_typed(sentence) for row in rows for sentence in row)
+    trees = iter(dependency_trees(sentences, parser))
     return [[Words(*next(trees)) for _ in row] for row in rows]
 
 

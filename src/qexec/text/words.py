@@ -7,6 +7,17 @@ from qexec.text.tokens import fold
 from qexec.text.types import TAGS
 
 _STEM_LETTERS = 5
+_FULL_STOPS = ".\u3002\u0964"
+# They belong to the spelling within a word, as in Persian, and mean nothing between emoji.
+_JOINERS = "\u200c\u200d"
+# The soft hyphen, marks of direction, the byte-order mark and the selectors of an emoji's style.
+_INVISIBLE = "\u00ad\u200e\u200f\u202a\u202b\u202c\u2060\ufeff\ufe0e\ufe0f"
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u200b", "''\"\" ", _INVISIBLE)
+
+
+def plainly_typed(sentence: str) -> str:
+    """Without what differs between keyboards: curly quotes, and characters that do not show."""
+    return sentence.translate(_PLAIN)
 
 
 def split_words(sentence: str) -> list[str]:
@@ -14,8 +25,9 @@ def split_words(sentence: str) -> list[str]:
 
     Each punctuation mark, symbol and ideograph is a word by itself.
     """
-    words = "".join(map(_spaced, fold(sentence))).split()
-    while words and words[-1] == ".":
+    parts = "".join(map(_spaced, fold(plainly_typed(sentence)))).split()
+    words = [word for part in parts if (word := part.strip(_JOINERS))]
+    while words and words[-1] in _FULL_STOPS:
         words.pop()
     return [_untagged(word) if "_" in word else word for word in words]
 
