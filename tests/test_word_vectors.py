@@ -7,8 +7,10 @@ from itertools import product
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import qexec
+from qexec.cli.using import predict
 from qexec.datasets.dataset import Dataset
 from qexec.errors import InputError, QexecWarning
 from qexec.text.vector_files import read_vectors
@@ -75,6 +77,24 @@ def test_only_new_words_need_the_vectors(reader, vectors, tmp_path):
     vectors.write_text(text.replace(" -", " ").replace(" 0", " -1"))
     with pytest.raises(InputError, match="no longer holds the vectors"):
         model.predict(["student stirs rice"])
+
+
+@pytest.mark.parametrize("reader", ["sequence", "pregroup"])
+def test_the_vectors_may_move(reader, vectors, tmp_path):
+    run, new = tmp_path / "run", ["teacher boils rice"]
+    model = qexec.train("food-it", reader=reader, embeddings=vectors, steps=3, out=run).model
+    expected, moved = model.predict_proba(new), vectors.rename(tmp_path / "moved.txt")
+    assert qexec.load(run, embeddings=moved).predict_proba(new) == pytest.approx(expected)
+    (data := tmp_path / "new.txt").write_text(new[0])
+    printed = CliRunner().invoke(predict, [str(run), str(data), f"--embeddings={moved}", "--json"])
+    assert json.loads(printed.stdout)["probabilities"] == pytest.approx(expected)
+    qexec.train("food-it", init=run, embeddings=moved, steps=1, out=tmp_path / "tuned")
+    assert qexec.load(tmp_path / "tuned").model.vectors.source.name == str(moved.resolve())
+    vectors.write_text(moved.read_text().replace(" -", " ").replace(" 0", " -1"))
+    with pytest.raises(InputError, match="does not hold the vectors"):
+        qexec.load(run, embeddings=vectors)
+    with pytest.raises(InputError, match="trained without embeddings="):
+        qexec.train("food-it", init=qexec.train("food-it", steps=1), embeddings=moved)
 
 
 @pytest.mark.parametrize("reader", ["sequence", "pregroup"])

@@ -38,6 +38,7 @@ def load(
     angles: Callable[..., Any] | None = None,
     reader: Any = None,
     rewrite: Any = None,
+    embeddings: str | os.PathLike[str] | None = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> "Classifier": ...
 @overload
@@ -48,6 +49,7 @@ def load(
     angles: Callable[..., Any] | None = None,
     reader: Any = None,
     rewrite: Any = None,
+    embeddings: str | os.PathLike[str] | None = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> "Regressor": ...
 @overload
@@ -57,6 +59,7 @@ def load(
     angles: Callable[..., Any] | None = None,
     reader: Any = None,
     rewrite: Any = None,
+    embeddings: str | os.PathLike[str] | None = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> _Trained: ...
 @documented(ProfileKeywords)
@@ -67,6 +70,7 @@ def load(
     angles: Callable[..., Any] | None = None,
     reader: Any = None,
     rewrite: Any = None,
+    embeddings: str | os.PathLike[str] | None = None,
     **keywords: Unpack[ProfileKeywords],
 ) -> Any:
     """Open a trained model. Its methods use these keywords, unless they name a backend themselves.
@@ -77,13 +81,14 @@ def load(
         angles: The function that it was trained with, if any.
         reader: The lambeq reader of your own that it was trained with, if any.
         rewrite: The same for a lambeq rewriter with rules of your own.
+        embeddings: Where the word vectors that it was trained with are now, if they have moved.
     """
     trained = with_objects(
         load_trained(path, angles, keywords), {"reader": reader, "rewrite": rewrite}
     )
     if task not in (None, trained.task):
         raise InputError(f"The task of {run_path(path)} is {trained.task!r}, not {task!r}.")
-    return trained
+    return with_embeddings(trained, embeddings, download=False)
 
 
 def load_trained(
@@ -114,6 +119,16 @@ def with_objects(trained: _Trained, options: Mapping[str, Any]) -> _Trained:
     if given := {name: options[name] for name in GIVEN_AGAIN if options.get(name) is not None}:
         return replace(trained, model=trained.model.with_objects(given))
     return trained
+
+
+def with_embeddings(trained: _Trained, given: Any, download: bool) -> _Trained:
+    """With its word vectors' source in the `given` place, if there is one."""
+    if given is None:
+        return trained
+    model: Any = trained.model
+    if getattr(model, "vectors", None) is None:
+        raise InputError("The model was trained without --embeddings. Leave it out.")
+    return replace(trained, model=replace(model, vectors=model.vectors.moved_to(given, download)))
 
 
 def run_path(run: Any) -> Path:

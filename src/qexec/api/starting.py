@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from qexec.api.beginning import Beginning, begin, first_weights, name_of_start, new_folder
-from qexec.api.loading import load_trained, with_objects
+from qexec.api.loading import load_trained, with_embeddings, with_objects
 from qexec.api.penalties import with_penalty
 from qexec.api.predictor import AnyPredictor, Predictor
 from qexec.api.regressor import Regressor
@@ -112,9 +112,9 @@ def _trained_start(init: Any, options: FitKeywords) -> AnyPredictor | None:
     if not isinstance(init, Predictor):
         raise InputError("--init needs a classifier or a regressor, which takes rows of data.")
     objects = {name: it for name in GIVEN_AGAIN if not isinstance(it := options.get(name), str)}
-    allowed = {"angles", "penalty", *objects}
+    allowed = {"angles", "penalty", "embeddings", *objects}
     refuse_model_options(options, allowed, "with --init, whose model is kept")
-    return with_objects(init, objects)
+    return with_embeddings(with_objects(init, objects), options.get("embeddings"), download=True)
 
 
 def _untrained(

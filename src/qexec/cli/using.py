@@ -19,20 +19,27 @@ from qexec.options.keywords import (
 )
 from qexec.support.display import NO_LOSS
 
+_embeddings = click.option(
+    "--embeddings",
+    metavar="NAME|FILE",
+    help="Where the model's word vectors are now, if they have moved.",
+)
+
 
 @click.command()
 @click.argument("run")
 @click.argument("data")
+@_embeddings
 @flags(EvaluateKeywords)
-def evaluate(run: str, data: str, as_json: bool, **options: Any) -> None:
+def evaluate(run: str, data: str, embeddings: str | None, as_json: bool, **options: Any) -> None:
     """Score a trained model on labelled data, and keep the scores in its run folder."""
     folder = Path(run).parent if Path(run).name == "model.json" else Path(run)
     save = folder if (folder / "run.json").is_file() else None
-    print_result(_predictor(run).evaluate(data, save=save, **options), as_json)
+    print_result(_predictor(run, embeddings).evaluate(data, save=save, **options), as_json)
 
 
-def _predictor(run: str) -> Any:
-    model = qexec.load(run)
+def _predictor(run: str, embeddings: str | None) -> Any:
+    model = qexec.load(run, embeddings=embeddings)
     if not hasattr(model, "infer"):
         raise InputError(f"{run} is not a classifier or a regressor, so it takes no data.")
     return model
@@ -41,15 +48,16 @@ def _predictor(run: str) -> Any:
 @click.command()
 @click.argument("run")
 @click.argument("data")
+@_embeddings
 @flags(InferKeywords)
-def predict(run: str, data: str, as_json: bool, **options: Any) -> None:
+def predict(run: str, data: str, embeddings: str | None, as_json: bool, **options: Any) -> None:
     """Write each row's label and class probabilities, or its value, as CSV.
 
     On shots, kept is the surviving shots, and low and high bound the label's probability at 95%.
     A value comes with its standard error.
     A row in which nothing survives post-selection gets no label.
     """
-    result = _predictor(run).infer(data, **options)
+    result = _predictor(run, embeddings).infer(data, **options)
     if isinstance(result, qexec.Forecast):
         print_result(result, as_json)
     elif isinstance(result, qexec.Estimates):
@@ -99,10 +107,11 @@ def _print_predictions(result: Any) -> None:
 @click.command()
 @click.argument("run")
 @click.argument("data")
+@_embeddings
 @flags(CheckKeywords)
-def check(run: str, data: str, as_json: bool, **options: Any) -> int:
+def check(run: str, data: str, embeddings: str | None, as_json: bool, **options: Any) -> int:
     """Compare shots (aer by default) with exact simulation. Exit 1 if they differ."""
-    result = qexec.check(run, data, **options)
+    result = qexec.check(_predictor(run, embeddings), data, **options)
     print_result(result, as_json)
     return int(isinstance(result, qexec.Agreement) and not result.agrees)
 

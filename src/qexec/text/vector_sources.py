@@ -29,7 +29,10 @@ class Source(NamedTuple):
         """(words, dimensions), with zeros for a word that it lacks."""
         path = Path(self.name)
         if self.kind != "hub" and not (path.is_file() if self.kind == "file" else path.is_dir()):
-            raise InputError(f"Put the {self.kind} of --embeddings back at {self.name}.")
+            raise InputError(
+                f"Put the {self.kind} back at {self.name}, or open the model with --embeddings "
+                "set to its new place."
+            )
         if self.kind == "file":
             return read_vectors(path, words)
         return _encode(*_pretrained(self.name, download and self.kind == "hub"), words)

@@ -4,7 +4,7 @@ import base64
 import os
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -33,7 +33,7 @@ class WordVectors:
 
     @classmethod
     def fetch(cls, given: str | os.PathLike[str], words: Sequence[str]) -> Self:
-        """The only place that may download, since here the user has just named the source."""
+        """It may download, since here the user has just named the source."""
         source = locate(given)
         found = source.vectors(words, download=True)
         if (present := found.any(1)).sum() < 2:
@@ -43,6 +43,16 @@ class WordVectors:
             )
         centre = found[present].mean(0).astype(float).round(6)
         return cls(source, tuple(words), centre, _levels(found, centre))
+
+    def moved_to(self, given: str | os.PathLike[str], download: bool) -> Self:
+        """With another source, such as a copy on another machine, that has the same vectors."""
+        moved = replace(self, source=locate(given))
+        if moved._looked_up([], download) is None:
+            raise InputError(
+                f"{moved.source.name} does not hold the vectors that the model was trained with. "
+                f"Give --embeddings a copy of {self.source.name}."
+            )
+        return moved
 
     @property
     def dimensions(self) -> int:
@@ -60,20 +70,27 @@ class WordVectors:
         """Their `levels`. Only new words need the source, and it is never downloaded for them."""
         if not words:
             return self.levels[:0]
-        witnesses = np.flatnonzero(self.levels.any(1))[:_WITNESSES]
         try:
-            found = self.source.vectors([*words, *(self.words[at] for at in witnesses)], False)
+            levels = self._looked_up(words, download=False)
         except InputError as error:
             raise InputError(f"The new words {listing(words)} need vectors. {error}") from None
-        if found.shape[1] == self.dimensions:
-            levels, again = np.split(_levels(found, self.centre), [len(words)])
-            overlaps = (self.scaled(again) * self.known[witnesses]).sum(1)
-            if (overlaps > _SAME_DIRECTION * (self.known[witnesses] ** 2).sum(1) - 0.1).all():
-                return self._within_span(levels)
-        raise InputError(
-            f"{self.source.name} no longer holds the vectors that the model was trained with, and "
-            f"the new words {listing(words)} need them. Put those back, or train again."
-        )
+        if levels is None:
+            raise InputError(
+                f"{self.source.name} no longer holds the vectors that the model was trained with, "
+                f"and the new words {listing(words)} need them. Put those back, or train again."
+            )
+        return self._within_span(levels)
+
+    def _looked_up(self, words: Sequence[str], download: bool) -> Array | None:
+        """Their `levels`, or `None` if some known words show that the source has other vectors."""
+        witnesses = np.flatnonzero(self.levels.any(1))[:_WITNESSES]
+        found = self.source.vectors([*words, *(self.words[at] for at in witnesses)], download)
+        if found.shape[1] != self.dimensions:
+            return None
+        levels, again = np.split(_levels(found, self.centre), [len(words)])
+        overlaps = (self.scaled(again) * self.known[witnesses]).sum(1)
+        same = overlaps > _SAME_DIRECTION * (self.known[witnesses] ** 2).sum(1) - 0.1
+        return levels if same.all() else None
 
     def _within_span(self, levels: Array) -> Array:
         """A few known words span few directions, and training tells a map nothing of the others.
