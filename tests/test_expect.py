@@ -236,7 +236,7 @@ def test_terms_share_settings_and_heavy_ones_get_more_shots():
     chain = {f"{p}{q} {p}{q + 1}": next(weights) for q in range(5) for p in "XYZ"}
     forecast = qexec.expect(Circuit(6), chain, backend="aer", shots=3000, dry_run=True)
     assert (forecast.jobs, forecast.details["measurement_settings"]) == (1, 3)
-    # In this state both terms are fair coins, so the least error is their weights' sum over the root.
+    # Both terms are fair coins here, so the least error is their weights' sum over the root.
     found = qexec.expect(Circuit(1).Rx(0.5, 0), {"X0": 9.0, "Z0": 1.0}, shots=10_000, seed=0)
     assert found.errors[0, 0] == pytest.approx(10 / 100, rel=0.03)
 

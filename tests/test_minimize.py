@@ -47,7 +47,9 @@ def layers(generator, n, depth):
 
 
 def chain(n):
-    return {f"{p}{q} {p}{q + 1}": w for q in range(n - 1) for p, w in zip("XYZ", (1, -0.5, 2))}
+    return {
+        f"{p}{q} {p}{q + 1}": w for q in range(n - 1) for p, w in (("X", 1), ("Y", -0.5), ("Z", 2))
+    }
 
 
 @pytest.mark.parametrize(

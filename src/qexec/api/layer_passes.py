@@ -135,7 +135,7 @@ class Passes:
             scaled = in_shares / np.where(sizes, sizes, 1)
             return np.asarray(adjoint.pull_back(backend, request, scaled).values * sizes)
         if not np.isfinite(in_shares).all():  # Probes would be paid for, and give only NaN.
-            return np.full_like(request.batch.angles, np.nan)
+            return np.full(request.batch.angles.shape, np.nan)
         cotangent = partial(Tally.in_joint, in_shares=in_shares)
         if not self._probes:
             return _by_jax(backend, request, cotangent)

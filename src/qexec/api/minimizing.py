@@ -84,7 +84,12 @@ def minimize(
         raise InputError("At the first values, an angle is NaN or infinite. Give others by --init.")
     trained = Minimised(model, weights, cost="function" if "cost" in given else "energy")
     source = os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "circuit"
-    about = {"data": source, "builtin": False, "sample": {}, "init": name_of_start(init)}
+    about: dict[str, Any] = {
+        "data": source,
+        "builtin": False,
+        "sample": {},
+        "init": name_of_start(init),
+    }
     with new_folder(given, Path(source).stem, dry_run) as folder:
         options, fine_tuning = only(FitKeywords, given), isinstance(start, Trained)
         call = Beginning(options, given, folder, about, began, dry_run, fine_tuning)

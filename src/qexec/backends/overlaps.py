@@ -70,7 +70,7 @@ class Pairs(NamedTuple):
             (np.diff(places) > 0).all() for places in (self.left, self.right)
         ):
             return matrix
-        return matrix[np.ix_(self.left, self.right)]
+        return np.asarray(matrix[np.ix_(self.left, self.right)])
 
 
 class Overlaps:

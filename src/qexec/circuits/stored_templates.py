@@ -55,7 +55,9 @@ def restore_template(stored: StoredTemplate) -> Template:
             postselect=stored.postselect,
             n_bits=stored.n_bits,
             barriers_hold=stored.barriers_hold,
-            observed=stored.observed and _restore_observables(stored.observed, len(stored.readout)),
+            observed=_restore_observables(stored.observed, len(stored.readout))
+            if stored.observed
+            else None,
         )
     except InputError as error:  # In a file, this is damage and no fault of the user's circuit.
         raise ValueError(str(error)) from None

@@ -1,6 +1,7 @@
 """Signs that a table's training rows pose another task than the one that was meant."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from qexec.datasets.table import FEW
 from qexec.datasets.targets import numeric_targets
 from qexec.errors import InputError, listing, warn
 from qexec.formats.model_file import MAX_CLASSES
-from qexec.support.arrays import Floats, Ints
+from qexec.support.arrays import Floats
 
 _ENOUGH_ROWS = 100
 
@@ -35,7 +36,7 @@ def warn_of_giveaways(train: Dataset, classes: Sequence[Label]) -> None:
     labels = class_indices(train, classes) if classes else numeric_targets(train)
     some = np.linspace(0, len(train) - 1, _ENOUGH_ROWS).astype(int)
 
-    def repeats(column: Floats, wanted: Floats | Ints) -> bool:
+    def repeats(column: Floats, wanted: Any) -> bool:
         if not classes:
             return np.array_equal(column, wanted)
         values, first, codes = np.unique(column, return_index=True, return_inverse=True)

@@ -32,7 +32,7 @@ class ShiftedJacobian(Shift):
 
     @property
     def _n_centres(self) -> Ints:
-        return 1 + np.array([len(rule.slots) for rule in self._rules]) // _PROBES_PER_CENTRE
+        return np.array([1 + len(rule.slots) // _PROBES_PER_CENTRE for rule in self._rules])
 
     def jacobian(self, request: Request, directions: Floats) -> Jacobian:
         """`directions` is (outcomes, directions). A row with no survivors has no slopes."""

@@ -82,10 +82,10 @@ class PackedShift(Prober):
         assert form.observed
         moved = influence(form)[rule_of(form).slots]
         taken, probes = np.zeros((len(moved) + 1, moved.shape[1]), bool), np.zeros(len(moved), int)
-        taken[0], has_room, n_probes = True, [], 1
+        taken[0], has_room, n_probes = True, list[int](), 1
         for term in np.argsort(-moved.sum(1), kind="stable")[: moved.any(1).sum()]:
             own = np.flatnonzero(moved[term])
-            fitting = np.flatnonzero(~taken[np.ix_(np.array(has_room, int), own)].any(1))
+            fitting = np.flatnonzero(~taken[np.ix_(np.array(has_room, np.intp), own)].any(1))
             probe = has_room[fitting[0]] if len(fitting) else n_probes
             if probe == n_probes:
                 has_room, n_probes = [*has_room, probe], probe + 1

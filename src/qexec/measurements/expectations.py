@@ -63,7 +63,9 @@ class Expectations:
             seen = counts[:, self.listed == setting].sum(1, dtype=float)
             moments[setting, [0, 2]], moments[setting, [1, 3]] = seen.sum(1)[:, None], seen @ scores
             moments[setting, 4] = seen @ scores**2
-        return self._of_moments(moments, np.reshape(tally.shots, counts.shape[:2]).sum(1), 0.0)
+        return self._of_moments(
+            moments, np.asarray(tally.shots).reshape(counts.shape[:2]).sum(1), 0.0
+        )
 
     def _of_moments(self, moments: Floats, shots: Array, calibration: Array) -> Tally:
         kept, total, squared_kept, squared_total, squares = moments.swapaxes(0, 1)

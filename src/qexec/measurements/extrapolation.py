@@ -10,7 +10,7 @@ from qexec.circuits.observables import Observables
 from qexec.measurements.expectations import Expectations
 from qexec.measurements.kinds import Reading
 from qexec.measurements.tally import Tally
-from qexec.support.arrays import Array, Ints, namespace
+from qexec.support.arrays import Array, Floats, Ints, namespace
 
 FACTORS = 1, 3, 5
 WEIGHTS = 15 / 8, -10 / 8, 3 / 8
@@ -43,7 +43,7 @@ def extrapolated(observed: Observables, levels: Sequence[Tally], common: Array =
     if first.shots is None:
         scale = None if first.log_scale is None else log_survival
         return Tally(shares * ~empty[:, None], log_scale=scale, variances=variances)
-    shots = sum(level.shots for level in levels)
+    shots = np.array([level.shots for level in levels]).sum(0)
     kept = np.maximum(np.exp(log_survival) * shots, 1) * ~empty
     return Tally(shares * kept[:, None], shots, variances=variances)
 
@@ -73,9 +73,10 @@ class Extrapolation(NamedTuple):
 
     def read(self, reading: Reading) -> Tally:
         """A level's copies are pooled, as if its settings were listed that much more often."""
-        each, levels, common = self.each, [], 0.0
-        places = np.arange(len(self.copies) * self.rows * len(each.listed))
-        places = places.reshape(len(self.copies), self.rows, -1)
+        each, levels = self.each, []
+        common: Floats | float = 0.0
+        shape = len(self.copies), self.rows, len(each.listed)
+        places = np.arange(np.prod(shape)).reshape(shape)
         for level in range(len(FACTORS)):
             own = places[self.copies == level]
             pooled = replace(each, listed=np.tile(each.listed, len(own)))

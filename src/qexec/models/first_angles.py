@@ -60,7 +60,7 @@ def first_stand_ins(vocabulary: Vocabulary, ansatz: Ansatz, probes: Encoded) -> 
         owners = np.array(shared)[places]
         uses = np.bincount(owners[batch.angles != 0], minlength=len(found))
         found = _climb(partial(_steadiness, batch, places, owners), found, uses**0.5, generator)
-    return found[shared] + _NUDGE
+    return np.asarray(found[shared] + _NUDGE)
 
 
 def _like_a_spider(

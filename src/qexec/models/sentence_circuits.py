@@ -73,8 +73,12 @@ class SentenceModel(QuantumModel):
         stand_ins = generator.uniform(0, 2, self.vocabulary.n_shared)
         if "stand_ins" in self.first:
             stand_ins = self.first["stand_ins"] + _START_NOISE * (stand_ins - 1)
-        known = [np.zeros(self.vocabulary.n_own), stand_ins, self.first.get("meanings", [])]
-        return pad_to(np.concatenate(known), self._n_by_type + self.meanings.n_weights)
+        known: list[Any] = [
+            np.zeros(self.vocabulary.n_own),
+            stand_ins,
+            self.first.get("meanings", []),
+        ]
+        return np.asarray(pad_to(np.concatenate(known), self._n_by_type + self.meanings.n_weights))
 
     @property
     def defaults(self) -> Mapping[str, Any]:

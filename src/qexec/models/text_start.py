@@ -34,7 +34,8 @@ def started(
     if train.labels is None:  # It is about to be given lambeq's weights.
         return model
     boxes = float(np.mean([len({part.word for part in form.layout.parts}) for form, _ in worded]))
-    size, meanings = 0, np.zeros(0)
+    size = 0
+    meanings: Floats = np.zeros(0)
     if model.reader.name not in LINEAR_READERS and not is_circuit(train.inputs[0]):
         targets = _centred_targets(train, options.get("task") == "regression")
         size = min(max(targets.shape[1] - 1, 1), MAX_MEANING_SIZE)

@@ -28,7 +28,7 @@ def pauli_tables(observed: Observables, shift: int) -> PauliTables:
 
     for own, weights in enumerate(observed.weights.T):
         tables.groups.append([])
-        for (flip, odd), alike in groupby(sorted(np.flatnonzero(weights), key=kind), kind):
+        for (flip, odd), alike in groupby(sorted(np.flatnonzero(weights).tolist(), key=kind), kind):
             begin = len(tables.weights)
             for product in alike:
                 tables.terms.extend((signs[product] >> shift, signs[product] & lanes, own))

@@ -3,17 +3,14 @@
 It is compiled and cached apart from the ideal one, so that neither waits for the other.
 """
 
-import hashlib
 import math
-import threading
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
 from numba import types
 
+from qexec.simulation.compiling import compiled_once, one_at_a_time
 from qexec.simulation.density.chains import chain, chain_back
 from qexec.simulation.density.instructions import (
     BACK,
@@ -28,11 +25,9 @@ from qexec.simulation.density.instructions import (
 )
 from qexec.simulation.density.passes import block, block_back, item, join, join_back, scale, times
 from qexec.simulation.instructions import LANES
-from qexec.simulation.kernel.interpreter import _Announcer
-from qexec.simulation.kernel.lanes import OPTIONS, as_lanes, compiled, lowest_bit, store
+from qexec.simulation.kernel.lanes import as_lanes, compiled, lowest_bit, store
 
 _SOURCES = "kernel.py", "chains.py", "passes.py", "instructions.py", "../kernel/lanes.py"
-_compiling = threading.Lock()
 
 
 @compiled
@@ -120,8 +115,7 @@ def _kernel(source: tuple[int, ...]) -> Any:
                 else:
                     times(memory, op[4], op[3], op[1], op[5])
             _pull(mapping, slopes, found[first:last])
-        # Numba's cache looks only at this file and this closure, so the closure names the others.
-        return source[0]
+        return source[0]  # As `compiled_once` asks.
 
     return evolve
 
@@ -129,10 +123,7 @@ def _kernel(source: tuple[int, ...]) -> Any:
 @cache
 def _compile(float64: bool) -> Any:
     real, exact = types.float64 if float64 else types.float32, types.float64
-    text = b"".join((Path(__file__).parent / name).read_bytes() for name in _SOURCES)
-    function = numba.njit(nogil=True, **OPTIONS)(_kernel(tuple(hashlib.sha256(text).digest()[:8])))
-    with suppress(RuntimeError):  # No folder can be written, so every process compiles.
-        function.enable_caching()
+    files = [Path(__file__).parent / name for name in _SOURCES]
 
     def read_only(kind: Any, axes: int, layout: str) -> Any:
         return types.Array(kind, axes, layout, readonly=True)
@@ -143,12 +134,9 @@ def _compile(float64: bool) -> Any:
         *(read_only(real, 2, "C"), types.boolean, real[:, ::1], exact[:, ::1], exact[:, ::1]),
         *(real[::1], exact[::1]),
     )
-    with numba.core.event.install_listener("numba:compile", _Announcer(function, f"noisy {real}")):
-        function.compile(arguments)
-    function.disable_compile()
-    return function
+    return compiled_once(_kernel, files, arguments, f"noisy {real}")
 
 
 def kernel(float64: bool) -> Any:
-    with _compiling:
+    with one_at_a_time:
         return _compile(float64)

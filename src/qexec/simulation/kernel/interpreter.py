@@ -1,16 +1,13 @@
 """The one compiled function, which runs any program on any rows."""
 
-import hashlib
 import math
-import threading
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
 from numba import types
 
+from qexec.simulation.compiling import compiled_once, one_at_a_time
 from qexec.simulation.instructions import (
     APPLY,
     COLLECT,
@@ -34,7 +31,6 @@ from qexec.simulation.instructions import (
 from qexec.simulation.kernel.angles import prepare, pull, set_constants
 from qexec.simulation.kernel.contracting import contract, norm, place
 from qexec.simulation.kernel.lanes import (
-    OPTIONS,
     as_lanes,
     compiled,
     inlined,
@@ -45,9 +41,6 @@ from qexec.simulation.kernel.lanes import (
 from qexec.simulation.kernel.observing import apply, collect, weigh
 from qexec.simulation.kernel.phasing import phase
 from qexec.simulation.kernel.rotating import rotate
-from qexec.support.display import say
-
-_compiling = threading.Lock()
 
 
 @compiled
@@ -158,8 +151,7 @@ def _interpreter(source: tuple[int, ...]) -> Any:
                         collect(op, memory)
                     else:
                         pull(op, code, numbers, memory, exact, slopes, rows)
-        # Numba's cache looks only at this file and this closure, so the closure names the others.
-        return source[0]
+        return source[0]  # As `compiled_once` asks.
 
     return interpret
 
@@ -171,10 +163,6 @@ def _compile(float64: bool) -> Any:
         *sorted(Path(__file__).parent.glob("*.py")),
         Path(__file__).parents[1] / "instructions.py",
     ]
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
-    function = numba.njit(nogil=True, **OPTIONS)(_interpreter(tuple(digest[:8])))
-    with suppress(RuntimeError):  # No folder can be written, so every process compiles.
-        function.enable_caching()
     angles = types.Array(types.float64, 2, "A", readonly=True)
     given = angles, types.Array(real, 2, "C", readonly=True)
     arguments = (
@@ -182,24 +170,9 @@ def _compile(float64: bool) -> Any:
         *(real[:, ::1], types.float64[:, ::1], types.float64[:, :], real[::1], types.float64[::1]),
         *[whole] * 6,
     )
-    with numba.core.event.install_listener("numba:compile", _Announcer(function, real)):
-        function.compile(arguments)
-    function.disable_compile()
-    return function
-
-
-class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
-    def __init__(self, function: Any, real: Any) -> None:
-        self._function, self._real = function, real
-
-    def on_start(self, event: Any) -> None:
-        if event.data["dispatcher"] is self._function:
-            say(f"Compiling the {self._real} simulator. This happens once, and takes some seconds.")
-
-    def on_end(self, event: Any) -> None:
-        pass
+    return compiled_once(_interpreter, files, arguments, str(real))
 
 
 def interpreter(float64: bool) -> Any:
-    with _compiling:
+    with one_at_a_time:
         return _compile(float64)
