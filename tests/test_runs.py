@@ -206,7 +206,7 @@ def test_other_files_and_folders_are_not_called_damaged_models(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"data": np.ma.masked_greater(X, 0.9)}, "not a finite number"),
+        ({"data": np.where(X > 0.9, np.inf, X)}, "not a finite number"),
         ({"labels": np.ma.masked_array(Y, np.arange(60) == 3)}, "row 3.*missing"),
         ({"labels": Y.astype("datetime64[ns]")}, "not datetime64"),
         ({"data": qexec.dataset("circle"), "labels": None}, r"\.train"),
@@ -219,6 +219,11 @@ def test_other_files_and_folders_are_not_called_damaged_models(tmp_path):
 def test_bad_arguments_are_refused_before_any_step(change, cause):
     with pytest.raises(qexec.InputError, match=cause):
         qexec.train(**{"data": X, "labels": Y, "steps": 1} | SMALL | change)
+
+
+def test_masked_cells_are_missing():
+    read = qexec.train(np.ma.masked_greater(X, 0.9), Y, dry_run=True).details["data"]
+    assert [column["missing"] for column in read["columns"]] == (X > 0.9).sum(0).tolist()
 
 
 def test_fine_tuning_never_tests_on_rows_that_were_trained_on(tmp_path):
