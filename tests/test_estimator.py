@@ -184,6 +184,13 @@ def test_grid_search_over_a_pipeline_on_shots(backend):
     assert search.best_estimator_[-1].summary_["backend"] == backend["backend"]
 
 
+def test_predictions_are_as_precise_as_the_score_of_the_fit():
+    fitted = QuantumRegressor(optimizer="gauss-newton", shots=4, steps=12, **SMALL).fit(X, X[:, 0])
+    assert fitted.infer(X).spent.shots == len(X) * fitted.summary_["settings"]["eval_shots"]
+    assert fitted.score(X, X[:, 0]) == pytest.approx(fitted.summary_["train_r2"], abs=0.05)
+    assert fitted.set_params(shots=5).infer(X).spent.shots == len(X) * 5
+
+
 def test_shot_noise_is_new_in_each_call_and_repeats_with_the_random_state():
     def two_calls():
         fitted = QuantumClassifier("aer", **CHEAP).fit(X, Y).set_params(shots=500)

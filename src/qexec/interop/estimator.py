@@ -102,6 +102,10 @@ class QuantumEstimator(BaseEstimator):  # type: ignore[misc]
         data = self._unlabelled(X)
         options: dict[str, Any] = {**only(PredictKeywords, self._options())}
         options["seed"] = int(self._seeds.integers(2**63))
+        # A step averages over many probes of few shots, but each prediction stands alone.
+        fitted = self.summary_["settings"]
+        if options.get("shots") == fitted["shots"] > 0:
+            options["shots"] = max(fitted["shots"], fitted["eval_shots"])
 
         def start(chosen: dict[str, Any]) -> tuple[Any, Usage]:
             prediction = self.model_.infer(data, dry_run=False, **chosen)
