@@ -149,3 +149,30 @@ def test_a_dry_run_on_a_device_gives_the_wall_time_and_a_setting_with_fewer_jobs
     assert forecast.jobs == 300 and forecast.details["least_wall_seconds"] == 59 * 60
     advice = eval(f"dict({forecast.details['for_fewer_jobs']})")
     assert qexec.train("donut", **given, **advice).jobs == 30
+
+
+def test_a_higher_bound_extends_a_run_until_it_converges(good, tmp_path, capsys):
+    given = {"init": good, "shots": 4, "batch_size": 40}
+    whole = qexec.train(POINTS, SIDES, **given)
+    short = qexec.train(POINTS, SIDES, max_steps=5, out=tmp_path / "run", **given)
+    assert qexec.resume(short, max_jobs=100).summary["steps"] == 5
+    assert "give a higher max_steps" in capsys.readouterr().err
+    longer = qexec.resume(short, max_steps=90)
+    assert longer.summary["status"] == "converged"
+    assert (longer.model.weights == whole.model.weights).all()
+    with pytest.raises(qexec.errors.InputError, match="takes all of them"):
+        qexec.resume(short, steps=95, max_steps=99)
+
+
+@pytest.mark.parametrize("optimizer", ["gauss-newton", "spsa-classic"])
+def test_one_shot_for_a_squared_cost_is_refused(optimizer):
+    with pytest.raises(qexec.errors.InputError, match="One shot cannot"):
+        qexec.train("circle", optimizer=optimizer, cost="brier", shots=1, dry_run=True)
+
+
+def test_fine_tuning_warns_before_it_swaps_the_cost():
+    given = {"init": qexec.train("circle", steps=1, **NEWTON), "shots": 8, "dry_run": True}
+    with pytest.warns(qexec.errors.QexecWarning, match="trained on the Brier cost"):
+        qexec.train("circle", **given)
+    for chosen in ({"cost": "hamming"}, NEWTON):
+        assert qexec.train("circle", **given, **chosen).jobs

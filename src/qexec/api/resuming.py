@@ -11,13 +11,16 @@ from qexec.api.problems import fitter_for, model_saver, open_problem
 from qexec.api.runs import Run, finish
 from qexec.api.stored_options import options_to_json, resumed_options
 from qexec.api.trained import Trained
+from qexec.budget.caps import Caps
 from qexec.budget.forecast import Forecast
 from qexec.errors import InputError
 from qexec.formats.versions import reading
 from qexec.options.describing import documented
 from qexec.options.keywords import ResumeKeywords, WatchKeywords
 from qexec.options.parsing import only, parse_keywords
+from qexec.support.display import say
 from qexec.support.files import PathLike
+from qexec.support.wording import in_callers_terms
 from qexec.training.loop import Trainer
 from qexec.training.optimizers import update_rule
 from qexec.training.plan import Change, Plan
@@ -49,7 +52,7 @@ def resume(
 ) -> Run[Any] | Forecast:
     """Continue an interrupted or capped run, or extend a finished one. No job is paid for twice.
 
-    Keywords may raise `steps` or a cap, and must repeat any Python object that the run used.
+    Keywords may raise `steps`, `max_steps` or a cap, and must repeat the run's Python objects.
 
     Args:
         run: A run folder, or what `train` returned.
@@ -61,6 +64,8 @@ def resume(
         options, plan = resumed_options(stored, keywords), Plan(**dict(stored.plan))
         if (steps := options.get("steps")) is not None:
             plan = replace(plan, steps=steps, least_gain=None)
+        elif keywords.get("max_steps") is not None:
+            plan = replace(plan, steps=options["max_steps"] or 0)
         if plan.steps < state.step:
             raise InputError(f"{run} has already done {state.step} steps, more than {plan.steps}.")
         trained = with_objects(load_trained(folder.model_file, options.get("angles")), options)
@@ -70,9 +75,12 @@ def resume(
             }:
                 raise ValueError("its weights do not fit the model")
         history, results = folder.read_history(state.step), folder.results()
-        ended = state.step == plan.steps or reason_to_stop(state, history, plan)
-        finished = results if ended else None
+        reason = reason_to_stop(state, history, plan)
+        finished = results if reason or state.step == plan.steps else None
         if finished and not dry_run:
+            more = "--max-steps" if plan.least_gain is not None and not reason else "--steps"
+            if Caps.of(keywords) or keywords.get("max_steps"):
+                say(in_callers_terms(f"This run has ended. To go on, give a higher {more}."))
             summary = finished.summary | {"run": str(folder.path)}
             return Run(trained, summary, history, folder.path)
         if "journal" in options and keywords.get("journal") is None:
@@ -103,6 +111,7 @@ def resume(
             folder.write_run(stored.model_copy(update=update))
             saver = model_saver(trained)
             trainer = Trainer(fitter, rule, plan, state, folder, saver, changes, history)
-            trainer.stopped = not (results or keywords.get("steps")) and fitter.is_scoring(state)
+            extended = results or keywords.get("steps") or keywords.get("max_steps")
+            trainer.stopped = not extended and fitter.is_scoring(state)
             trainer.refit(ending=trainer.stopped)
             return finish(trainer, trained, watching, began, stored.known)

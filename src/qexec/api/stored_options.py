@@ -58,6 +58,8 @@ def resumed_options(stored: RunFile, keywords: Mapping[str, Any]) -> FitKeywords
             f"This run used Python objects. Resume it with qexec.resume(run, {needed})."
         )
     options = parse_keywords(FitKeywords, values | given)
+    if "max_steps" in given and "steps" in options:
+        raise InputError("A run with --steps takes all of them. Give --steps, not --max-steps.")
     for name, value in given.items():
         value = _as_json(value) if name == "class_weight" and isinstance(value, Mapping) else value
         if name not in (*MAY_CHANGE, *GIVEN_AGAIN, *objects) and value != values.get(name):

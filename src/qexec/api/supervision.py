@@ -55,6 +55,16 @@ def for_training(start: AnyPredictor, train: Dataset, options: FitKeywords) -> A
         and options.get("optimizer") == "gauss-newton"
     ):
         cost = "brier"
+    if (
+        cost is None
+        and isinstance(start, Classifier)
+        and isinstance(start.cost, str)
+        and start.cost == "brier" != start.model.defaults.get("exact_cost")
+    ):
+        warn(
+            "This model was trained on the Brier cost, and will now be trained on the Hamming "
+            "cost, which can lower its accuracy. Give --cost brier to keep it, or --cost hamming."
+        )
     start = start.with_cost(cost)
     if isinstance(start, Classifier):
         return replace(start, class_weights=_class_weights(train, start.classes, options))

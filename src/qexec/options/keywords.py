@@ -379,7 +379,10 @@ class ClassifierKeywords(EstimatorKeywords, CloseCallKeywords, ClassKeywords):
     """For scikit-learn's classifier."""
 
 
-MAY_CHANGE = "steps", "max_shots", "max_qpu_seconds", "max_jobs", "scheduler", "instance", "journal"
+MAY_CHANGE = (
+    *("steps", "max_steps", "max_shots", "max_qpu_seconds", "max_jobs"),
+    *("scheduler", "instance", "journal"),
+)
 """On resuming."""
 GIVEN_AGAIN = "reader", "rewrite"
 """These may be lambeq objects, without which a stored model cannot read new text."""

@@ -61,6 +61,12 @@ def default_plan(
     settings = {key: given[key] for key in Plan.__dataclass_fields__ if key in given}
     settings["optimizer"] = name
     plan = replace(plan, **settings)
+    # The other optimisers pool a row's probes, or take their slopes without its cost.
+    if name in ("gauss-newton", "spsa-classic") and 0 < plan.shots < problem.objective.least_kept:
+        raise InputError(
+            f"One shot cannot estimate a squared cost, so --optimizer {name} would learn nothing. "
+            "Raise --shots, or leave it out."
+        )
     return replace(plan, batch_size=min(plan.batch_size, len(problem.train.targets)))
 
 
