@@ -85,6 +85,7 @@ def food_pairs(folder: Path, seed: int):
 
 
 VECTORS = {"embeddings": MODEL}
+DEVICES = {"kingston": KINGSTON, "manila": {"backend": "aer", "device": "fake_manila"}}
 STUDIES = {
     "sst": (sst, {}, 0.82),
     "sst-kingston": (sst, {}, None),
@@ -93,6 +94,9 @@ STUDIES = {
     "sst-500-vectors": (sst_500, VECTORS, 0.74),
     "sst-tree": (sst, {"reader": "tree"}, 0.80),
     "trec": (trec, {}, 0.87),
+    "trec-manila": (trec, {}, None),
+    "trec-softmax": (trec, {"cost": "softmax"}, None),
+    "trec-softmax-manila": (trec, {"cost": "softmax"}, None),
     "yelp": (yelp, {}, None),
     "yelp-shots": (yelp, ON_SHOTS, None),
     "food-new-words": (food_new_words, {"reader": "pregroup"}, None),
@@ -135,7 +139,8 @@ def study(name: str, folder: Path, seeds: int) -> str:
         # By its name, food-it brings the lexicon that the pregroup reader needs.
         data = ("food-it",) if options.get("reader") == "pregroup" else train
         run = qexec.train(*data, seed=seed, **options)
-        found = run.model.evaluate(*test, **KINGSTON | {"seed": seed} if "kingston" in name else {})
+        device = DEVICES.get(name.rpartition("-")[2])
+        found = run.model.evaluate(*test, **device | {"seed": seed} if device else {})
         scores.append(found.accuracy)
         if "kingston" in name:
             notes.add(f"{found.qpu_seconds:.0f} QPU seconds")

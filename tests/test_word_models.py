@@ -163,9 +163,15 @@ def test_it_learns_which_of_two_words_comes_first():
     assert qexec.train([*map(" ".join, rows)], labels, holdout=0.3).summary["test_accuracy"] > 0.9
 
 
+def test_many_classes_get_leads_that_outlast_noise():
+    rows, labels = [f"it is {word}" for word in "abcdef"] * 40, np.arange(240) % 6
+    ranked = np.sort(qexec.train(rows, labels).model.predict_proba(rows[:6]))
+    assert (ranked[:, -1] - ranked[:, -2]).min() > 0.5
+
+
 def test_many_classes_train_on_the_softmax_and_are_scored_on_shots():
     rows, labels = [f"it is {word}" for word in "abcde"] * 4, np.arange(20) % 5
-    model = qexec.train(rows, labels, steps=60).model
+    model = qexec.train(rows, labels, steps=60, cost="softmax").model
     scores = 20 * model.predict_proba(rows)
     expected = (np.log(np.exp(scores).sum(1)) - scores[np.arange(20), labels]).mean() / 10
     assert model.evaluate(rows, labels).cost == pytest.approx(expected, abs=1e-5)

@@ -100,8 +100,8 @@ class WordModel(QuantumModel):
         # A merge of two wires is simulated as a density matrix, which grows 16-fold with a qubit.
         rows = _BATCH_SIZE >> 2 * (self.design.word.n_qubits - 1) * bool(self.design.merge)
         settings = {"steps": _STEPS, "batch_size": max(rows, 64), "learning_rate": _LEARNING_RATE}
-        # To make one of many classes nearly certain takes large turns, which generalise badly.
-        return settings | {"exact_cost": "brier" if self.n_outcomes == 2 else "softmax"}
+        # Softmax is content with leads so small that a device's noise overturns them.
+        return settings | {"exact_cost": "brier"}
 
     @cached_property
     def paces(self) -> Floats:
