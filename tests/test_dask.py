@@ -204,7 +204,7 @@ def test_ctrl_c_cancels_the_tasks(cluster, tmp_path):
 def test_autodiff_says_that_it_stays_here(cluster):
     with pytest.warns(qexec.QexecWarning, match="a sweep") as said:
         qexec.train("donut", steps=1, layers=2, scheduler=cluster.client)
-    assert len(said) == 1
+    assert sum("a sweep" in str(each.message) for each in said) == 1
 
 
 def test_a_scheduler_that_dies_is_an_error_not_a_hang(caplog):

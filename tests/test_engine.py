@@ -553,5 +553,5 @@ def test_a_branch_that_is_suppressed_and_then_restored_is_not_lost():
 @pytest.mark.parametrize("dry_run", [False, True])
 def test_training_on_shots_is_refused_where_none_would_survive(dry_run):
     options = teleported(Circuit(1).Ry(A * Symbol("x0"), 0), 40)
-    with pytest.raises(qexec.InputError, match="too few to train on"):
+    with pytest.raises(qexec.InputError, match="shots hopeless"):
         qexec.train(FEATURES, LABELS, shots=100, dry_run=dry_run, **options)

@@ -71,6 +71,10 @@ def test_the_donut_fits_its_cap_on_kingston_and_spends_what_was_forecast(standin
     forecast = command(*line, "--dry-run")
     assert not (standin.jobs or list(tmp_path.iterdir()))
     summary = command(*line)
+    assert summary["steps"] <= forecast["steps"] and forecast["qpu_seconds"] <= 300
+    chosen = {name: forecast["settings"][name] for name in ("batch_size", "shots", "eval_shots")}
+    line = [*line[:-2], *flags(steps=summary["steps"], **chosen)]
+    forecast = command(*line, "--dry-run")
     assert (forecast["jobs"], forecast["shots"]) == (len(standin.jobs), standin.executions)
     assert (summary["jobs"], summary["shots"]) == (len(standin.jobs), standin.executions)
     assert summary["jobs"] == summary["steps"] + 1

@@ -19,7 +19,7 @@ from qexec.models.registry import _CLASSES, model_class
 SAMPLES = Path(__file__).parent / "formats" / "1"
 GONE = object()
 SCALING = {"scaling": ["centres", "factors", "limits", "bends"]}
-TEMPLATE = ["n_qubits", "gates", "readout", "postselect", "n_bits", "barriers_hold"]
+TEMPLATE = ["n_qubits", "gates", "readout", "postselect", "n_bits", "barriers_hold", "observed"]
 OWN_CIRCUIT = {"template": TEMPLATE, "expressions": None} | SCALING
 TEXT = {
     "reader": ["name", "model", "lexicon", "guesses", "targets", "rewrite"],
@@ -31,6 +31,7 @@ KEYS = {
     "re-uploading": dict.fromkeys(["qubits", "layers", "n_readout"]) | SCALING,
     "circuit": OWN_CIRCUIT | dict.fromkeys(["inputs", "trained"]),
     "function": OWN_CIRCUIT | dict.fromkeys(["symbols", "start"]),
+    "variational": {"template": TEMPLATE, "expressions": None, "symbols": None},
     "sentences": TEXT
     | dict.fromkeys(["keep_cups", "meaning_size", "pace", "n_readout"])
     | {"ansatz": ["name", "widths", "layers", "fragments", "discard"]},
@@ -207,7 +208,7 @@ def test_a_value_that_no_model_has_is_refused_wherever_it_stands(kind, tmp_path)
 def test_a_slip_gives_a_clear_error_or_a_model_that_works(kind, tmp_path):
     """A slip can make another valid model, which no reader could tell from the one meant."""
     generator, every = random.Random(0), list(places(sample(kind)["model"]))[1:]
-    inputs = json.loads((folder_of(kind) / "expected.json").read_text())["inputs"]
+    inputs = json.loads((folder_of(kind) / "expected.json").read_text()).get("inputs")
     refused, tries = 0, 60
     for path, old in generator.choices(every, k=tries):
         slips = [GONE, None, [], "", 0, -1, generator.choice(every)[1]]
@@ -215,6 +216,11 @@ def test_a_slip_gives_a_clear_error_or_a_model_that_works(kind, tmp_path):
         slips += [old + old[-1:], old[::-1]] * 2 if isinstance(old, list | str) else []
         try:
             model = load(changed(kind, path, generator.choice(slips)), tmp_path)
+            if inputs is None:
+                assert np.isfinite(
+                    model.model.batch(model.weights, model.split.encoded).angles
+                ).all()
+                continue
             probabilities = model.predict_proba(inputs)
         except InputError:
             refused += 1

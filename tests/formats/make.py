@@ -89,3 +89,5 @@ if __name__ == "__main__":
         }
         (out / "lock").unlink(missing_ok=True)
         (out / "expected.json").write_text(json.dumps(expected) + "\n")
+        stored = (out / "model.json").read_text()  # It names its vectors by their whole path.
+        (out / "model.json").write_text(stored.replace(f"{Path(__file__).resolve().parent}/", ""))
