@@ -125,8 +125,9 @@ class Fitter:
     def _fewer_jobs(self, plan: Plan) -> dict[str, Any]:
         """A setting that waits in the device's queue far less often."""
         many_rows = len(self.problem.train.targets) > 1
-        method = "--optimizer gauss-newton, " * (many_rows and plan.optimizer != "gauss-newton")
-        return {"for_fewer_jobs": in_callers_terms(f"{method}--max-jobs {_FEW_JOBS}")}
+        flags = ["--optimizer gauss-newton"] * (many_rows and plan.optimizer != "gauss-newton")
+        parts = [in_callers_terms(each) for each in (*flags, f"--max-jobs {_FEW_JOBS}")]
+        return {"for_fewer_jobs": (" " if parts[0].startswith("--") else ", ").join(parts)}
 
     def warn_if_over_cap(self, plan: Plan, step: int) -> None:
         account = self.problem.backend.account
