@@ -2,9 +2,12 @@
 
 import argparse
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from accuracy import on_sampled_qujax
 from tasks import FOLDER_HELP, scikit_learn_split, spread, task
 from timing import header, row
 
@@ -19,7 +22,7 @@ def not_tuned_on(name: str) -> dict:
     return {"data": inputs, "labels": labels, "test": (test_inputs, test_labels)}
 
 
-def measure(what: str, seeds: int, given: dict, exact: dict | None = None) -> None:
+def measure(seeds: int, what: str, given: dict, exact: dict | None = None) -> None:
     summaries = [qexec.train(**given, seed=seed).summary for seed in range(seeds)]
     accuracy, jobs, shots = (
         [s[key] for s in summaries] for key in ("test_accuracy", "jobs", "shots")
@@ -29,27 +32,46 @@ def measure(what: str, seeds: int, given: dict, exact: dict | None = None) -> No
     row(what, spread(accuracy), *most, f"{np.median(peers):.3f}" if peers else "")
 
 
+def studies(folder: Path) -> dict[str, Callable[[], tuple]]:
+    """Each gives its name, its keywords, and those of any exact run to set beside it."""
+    donut, aer = task("donut"), {"backend": "aer"}
+    capped, emulated = NEWTON | {"max_shots": 3_000_000}, DEVICE | {"max_qpu_seconds": None}
+
+    def untuned(name: str) -> tuple:
+        given = not_tuned_on(name)
+        return name.replace("_", " ").capitalize(), on_sampled_qujax(given | aer | NEWTON), given
+
+    def fine_tuning(name: str, options: dict) -> tuple:
+        return name, donut | {"init": qexec.train("donut").model} | options
+
+    return {
+        "donut": lambda: ("Donut on Aer, 3 M shots", donut | aer | capped),
+        "hamming": lambda: (
+            "The same with `--cost hamming`",
+            on_sampled_qujax(donut | aer | capped | {"cost": "hamming"}),
+        ),
+        "mc": lambda: (
+            "MC on Aer, 0.5 M shots",
+            task("mc", folder) | aer | NEWTON | {"max_jobs": 15, "max_shots": 500_000},
+        ),
+        **{name: partial(untuned, name) for name in ("iris", "moons", "breast_cancer")},
+        "device": lambda: ("Donut on `fake_kingston`, 200 QPU seconds", donut | NEWTON | DEVICE),
+        "tuning": partial(fine_tuning, "Default `spsa` from a trained donut", {"shots": 16}),
+        "tuning-device": partial(fine_tuning, "The same on `fake_kingston`", emulated),
+    }
+
+
 def main() -> None:
+    names = list(studies(Path()))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help=FOLDER_HELP)
-    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--quick", action="store_true", help="one seed")
     arguments = parser.parse_args()
-    seeds, aer = 1 if arguments.quick else 10, {"backend": "aer"}
     warnings.simplefilter("ignore", qexec.QexecWarning)
-    donut, mc = task("donut"), task("mc", arguments.folder)
     header("Run", "Median test accuracy (range)", "Jobs (most)", "Shots", "Exact training")
-    measure("Donut, 3 M shots", seeds, donut | aer | NEWTON | {"max_shots": 3_000_000})
-    hamming = {"max_shots": 3_000_000, "cost": "hamming"}
-    measure("The same with `--cost hamming`", seeds, donut | aer | NEWTON | hamming)
-    measure("MC, 0.5 M shots", seeds, mc | aer | NEWTON | {"max_jobs": 15, "max_shots": 500_000})
-    for name in ("iris", "moons", "breast_cancer"):
-        given = not_tuned_on(name)
-        measure(name.replace("_", " ").capitalize(), seeds, given | aer | NEWTON, given)
-    measure("Donut, emulated `fake_kingston`, 200 QPU seconds", seeds, donut | NEWTON | DEVICE)
-    good = {"init": qexec.train("donut").model}
-    measure("Default `spsa`, fine-tuning a trained donut", seeds, donut | aer | good)
-    emulated = aer | {"device": "fake_kingston", "tiles": "auto"}
-    measure("The same on emulated `fake_kingston`", seeds, donut | emulated | good)
+    for name in arguments.only:
+        measure(1 if arguments.quick else 10, *studies(arguments.folder)[name]())
 
 
 if __name__ == "__main__":

@@ -333,7 +333,7 @@ def test_the_command_and_a_profile_take_it(tmp_path, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"shots": 90}, {"backend": "aer"}, {"backend": QulacsBackend()}], ids=str
+    "options", [{}, {"shots": 90}, {"backend": "aer"}, {"backend": QulacsBackend()}]
 )
 def test_it_is_refused_without_noise(options):
     with pytest.raises(InputError, match="zne= has no effect on"):
