@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from accuracy import on_sampled_qujax
 from tasks import FOLDER_HELP, scikit_learn_split, spread, task
 from timing import header, row
 
 import qexec
 
 NEWTON = {"optimizer": "gauss-newton", "max_jobs": 30}
+SAMPLED = {"shots": 4}
+"""Drawn on qujax, at the number that Aer would get by default."""
 DEVICE = {"backend": "ibmq", "device": "fake_kingston", "tiles": "auto", "max_qpu_seconds": 200}
 
 
@@ -39,7 +40,7 @@ def studies(folder: Path) -> dict[str, Callable[[], tuple]]:
 
     def untuned(name: str) -> tuple:
         given = not_tuned_on(name)
-        return name.replace("_", " ").capitalize(), on_sampled_qujax(given | aer | NEWTON), given
+        return name.replace("_", " ").capitalize(), given | NEWTON | SAMPLED, given
 
     def fine_tuning(name: str, options: dict) -> tuple:
         return name, donut | {"init": qexec.train("donut").model} | options
@@ -48,7 +49,7 @@ def studies(folder: Path) -> dict[str, Callable[[], tuple]]:
         "donut": lambda: ("Donut on Aer, 3 M shots", donut | aer | capped),
         "hamming": lambda: (
             "The same with `--cost hamming`",
-            on_sampled_qujax(donut | aer | capped | {"cost": "hamming"}),
+            donut | capped | SAMPLED | {"cost": "hamming"},
         ),
         "mc": lambda: (
             "MC on Aer, 0.5 M shots",

@@ -155,7 +155,7 @@ def test_a_mistyped_path_is_no_download(given, tmp_path, monkeypatch):
         b"cat 1 2\ndog 3 4e0",
         b"3 2\nCat 9 9 \ncat 1 2 \n\nDOG 3 4 \n",
         b"\xef\xbb\xbfcat\t1\t2\r\n\xff 0 0\r\ndog house 7 7\r\ndog\t3\t4\r\ndog\t5\t5\r\n",
-        gzip.compress(b"dog 3 4\ncat 1 2\n"),
+        gzip.compress(b"dog 3 4\ncat 1 2\n", mtime=0),
     ],
 )
 def test_vector_files_are_read(content, tmp_path):
