@@ -20,7 +20,7 @@ from numba.core.event import install_recorder
 from pytket import Circuit
 
 import qexec
-from qexec.backends import aer
+from qexec.backends import aer, aer_shots
 from qexec.circuits import memo
 from qexec.circuits.template import Gate, Template
 from qexec.simulation import compiled, native
@@ -158,7 +158,9 @@ def test_a_forked_pool_works_or_says_what_to_do(tmp_path):
 def test_a_second_process_compiles_nothing_and_needs_no_jax():
     qexec.run(Circuit(1).H(0))
     body = "likeliest(EXACT), train(EXACT), likeliest({'shots': 9})"
-    script = f"{PRELUDE}print({body}, 'jax' in sys.modules)"
+    # One step does not beat a guess, and qexec says so.
+    quiet = "import warnings; warnings.filterwarnings('ignore', 'The model does no better')\n"
+    script = f"{PRELUDE}{quiet}print({body}, 'jax' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("3 1 3 False\n", "")
 
@@ -252,13 +254,14 @@ def test_old_circuits_and_their_compiled_code_are_released(small_caches, dynamic
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_aer_releases_old_circuits(small_caches, monkeypatch, dynamic):
-    sent, run = [], aer._run
+    sent, run = [], aer.run_rows
 
     def watched(circuit, *arguments, **options):
         sent.append(weakref.ref(circuit))
         return run(circuit, *arguments, **options)
 
-    monkeypatch.setattr(aer, "_run", watched)
+    for module in (aer, aer_shots):
+        monkeypatch.setattr(module, "run_rows", watched)
     template = run_distinct(qexec.backend("aer"), 5, dynamic)
     gc.collect()
     assert [template(), sent[0]()] == [None, None]

@@ -122,7 +122,7 @@ def test_a_model_keeps_a_bounded_number_of_the_shapes_that_it_has_read(ansatz, m
     if ansatz == "iqp":
         pytest.importorskip("lambeq", reason="needs the lambeq extra")
     for module in (sentence_circuits, spider):
-        monkeypatch.setattr(module, "Recent", lambda mebibytes: Recent(mebibytes=1))
+        monkeypatch.setattr(module, "Recent", lambda _, size: Recent(1, size))
     model = qexec.train(["a", "b"], [0, 1], reader="spiders", ansatz=ansatz, steps=0).model
     texts = [" ".join("a" * words) for words in range(1, 25 if ansatz == "iqp" else 101)]
     before = model.model.encode(model.read(texts, labelled=False)).rows

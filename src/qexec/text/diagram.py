@@ -49,7 +49,13 @@ class Wiring(NamedTuple):
     output_type: Type
 
 
-@recalled(32, size=lambda found: 2 * BYTES_PER_BOX * (len(found.nodes) + 1))
+def _n_bytes(found: Wiring) -> int:
+    """An estimate, since walking every object costs more than wiring them. Names are the user's."""
+    names = {atom.name for node in found.nodes for atom in node.box.cod}
+    return 2 * BYTES_PER_BOX * (len(found.nodes) + 1) + sum(map(len, names))
+
+
+@recalled(32, size=_n_bytes)
 def wiring(shape: Shape) -> Wiring:
     """Which wires each box of a shape joins, and which stay open."""
     fresh, words = count(), count()
