@@ -26,6 +26,8 @@ Gradient = Callable[[], np.ndarray]
 # PennyLane simulates every qubit at once, and keeps each state for its backward pass.
 MOST_PENNYLANE_QUBITS = 22
 PEER_ROWS = 3
+# lambeq's models divide by this where less survives, and their answer is then wrong.
+LAMBEQ_LEAST_SURVIVAL = 1e-9
 
 
 def by_qexec(circuits, symbols, weights, wrong) -> Gradient:
@@ -94,10 +96,20 @@ def problem(circuits):
     return circuits, symbols, weights, np.eye(2)[np.arange(len(circuits)) % 2] / len(circuits)
 
 
+def problem_for_peers(circuits):
+    """The first few neighbouring sentences on which lambeq's models are right."""
+    for start in range(len(circuits)):
+        few, symbols, weights, _ = given = problem(circuits[start : start + PEER_ROWS])
+        states = (circuit.lambdify(*symbols)(*weights).eval() for circuit in few)
+        if all(np.sum(np.abs(state) ** 2) > LAMBEQ_LEAST_SURVIVAL for state in states):
+            return given
+    raise SystemExit("Too little of these sentences survives for lambeq's models.")
+
+
 def compare_gradients(what: str, circuits) -> None:
     """Rows under `header("Sentences", "Model", "Cold", "Warm", "Cold ratio", "Warm ratio")`."""
     _, cold, warm = timed(by_qexec, *problem(circuits))
-    given = problem(circuits[:PEER_ROWS])
+    given = problem_for_peers(circuits)
     ours, scale = by_qexec(*given)(), len(circuits) / len(given[0])
     row(what, "qexec", duration(cold), duration(warm), "", "")
     peers = {
