@@ -42,9 +42,7 @@ class Reader:
         if self.name not in READERS and not (self.name == OWN_READER and self.model):
             names = ", ".join(("sequence", "tree", *READERS))
             if self.name in ("sequence", "tree"):
-                raise InputError(
-                    f"--reader {self.name} takes no weights from lambeq."
-                )
+                raise InputError(f"--reader {self.name} takes no weights from lambeq.")
             raise InputError(f"Unknown reader {self.name!r}. Choose from: {names}.")
 
     def read(self, inputs: Sequence[Any]) -> list[Diagram | InputError]:
@@ -133,9 +131,7 @@ def _unrewritten(data: Dataset, options: ModelKeywords) -> Reader:
     if options.get("lexicon") is not None and name != "pregroup":
         raise InputError(f"The {name} reader uses no lexicon. Leave out --lexicon or --reader.")
     if options.get("reader_model") is not None and name not in _PARSERS:
-        raise InputError(
-            f"The {name} reader uses no --reader-model. spacy, tree and bobcat do."
-        )
+        raise InputError(f"The {name} reader uses no --reader-model. spacy, tree and bobcat do.")
     if name == "pregroup":
         bare = attempt(lambda tokens: unpunctuated(tokens, ()), sentences)
         tokens = (token for row in bare if not isinstance(row, InputError) for token in row)
