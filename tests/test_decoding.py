@@ -102,7 +102,8 @@ def test_a_model_of_version_1_keeps_its_map_when_fine_tuned_and_saved_again(tmp_
     expected = json.loads((stored / "expected.json").read_text())
     inputs, out = expected["inputs"], tmp_path / "run"
     labels = np.resize(["blue", "green", "red"], len(inputs))
-    qexec.train(inputs, labels, init=stored, steps=0, holdout=0, out=out)
+    with pytest.warns(qexec.QexecWarning, match="was trained on the Brier cost"):
+        qexec.train(inputs, labels, init=stored, steps=0, holdout=0, out=out)
     found = qexec.load(out).predict_proba(inputs)
     np.testing.assert_allclose(found, expected["probabilities"], atol=1e-5)
 

@@ -132,6 +132,14 @@ def test_a_model_keeps_a_bounded_number_of_the_shapes_that_it_has_read(ansatz, m
     np.testing.assert_equal(after, before)
 
 
+@pytest.mark.parametrize("reader", ["sequence", "tree"])
+def test_a_word_model_pickles_after_it_has_read_sentences(reader):
+    texts = ["good meal", "bad meal", "very good", "very bad"]
+    model = qexec.train(texts, [1, 0, 1, 0], reader=reader, steps=20, holdout=0).model
+    expected = model.predict_proba(texts)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(texts), expected)
+
+
 def test_a_cache_keeps_its_latest_results_however_large():
     made, cache = [], Recent(1, size=lambda _: 1 << 30, always_kept=2)
     for key in "ababcab":

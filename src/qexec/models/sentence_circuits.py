@@ -7,6 +7,7 @@ with no offset. With a parser, a word also has a meaning that all its types shar
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -167,7 +168,7 @@ class SentenceModel(QuantumModel):
 
     @cached_property
     def _circuits(self) -> Recent:
-        return Recent(128, lambda circuit: circuit.template.memo.n_bytes)
+        return Recent(128, attrgetter("template.memo.n_bytes"))
 
     def _circuit(self, shape: Shape) -> SentenceCircuit:
         circuit = self._circuits.recall(shape, lambda: assemble(shape, self.ansatz, self.keep_cups))

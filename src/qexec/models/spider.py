@@ -173,7 +173,7 @@ class SpiderModel(Model):
 
     @cached_property
     def _networks(self) -> Recent:
-        return Recent(128, lambda net: _BYTES_PER_SLOT * len(net.layout.slots))
+        return Recent(128, _n_bytes)
 
     def _network(self, shape: Shape) -> Network:
         check_output(shape, self.outputs)
@@ -219,6 +219,10 @@ class SpiderModel(Model):
         fits = [model.dimension(atom) for atom in outputs[0]] == [stored.n_classes]
         require(fits, "n_classes is not the dimension of the output type")
         return model
+
+
+def _n_bytes(net: Network) -> int:
+    return _BYTES_PER_SLOT * len(net.layout.slots)
 
 
 def _arrays(net: Network, length: int) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ A word's angles are its own offsets, plus its stem's, plus a linear map of any p
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -172,7 +173,7 @@ class WordModel(QuantumModel):
 
     @cached_property
     def _circuits(self) -> Recent:
-        return Recent(128, lambda circuit: circuit.template.memo.n_bytes)
+        return Recent(128, attrgetter("template.memo.n_bytes"))
 
     def circuit(self, outlines: tuple[Outline, ...]) -> WordCircuit:
         circuit: WordCircuit = self._circuits.recall(

@@ -28,6 +28,7 @@ class Recent:
 
     `size` gives a result's bytes. Without it, the key and the result are measured. The latest
     `always_kept` results stay however large they are, because the largest gain most from it.
+    A model's cache is pickled with it, so its `size` cannot be a lambda.
     """
 
     def __init__(

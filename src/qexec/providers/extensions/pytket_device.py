@@ -62,7 +62,7 @@ class PytketDevice(Device):
             executed_shots=lambda shots: max(shots, extension.least_shots),
         )
         self._checked: WeakSet[Template] = WeakSet()
-        self._unfolded = Recent(256, lambda circuit: _BYTES_PER_GATE * (circuit.n_gates + 8))
+        self._unfolded = Recent(256, _n_bytes)
         # A handle that does not persist might name another circuit in another instance.
         self._owner = "" if backend.persistent_handles else secrets.token_hex(4)
 
@@ -200,3 +200,7 @@ def _device_name(backend: Backend) -> str | None:
     with suppress(NotImplementedError):
         return backend.backend_info.device_name if backend.backend_info else None
     return None
+
+
+def _n_bytes(circuit: Circuit) -> int:
+    return _BYTES_PER_GATE * (circuit.n_gates + 8)
