@@ -1,10 +1,11 @@
 """Amplifying the noise of a circuit that an extension has already compiled."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from pytket.circuit import Circuit, Conditional, Op, OpType
+from pytket.circuit import Circuit, Op, OpType
 
-from qexec.circuits.convert import empty_circuit
+from qexec.providers.extensions.rewriting import Step, rewritten
 
 # Each is inverted by half-turns about Z on its qubits: on both sides of it, or on one.
 _Z_AROUND, _Z_BEFORE = {OpType.SX, OpType.SXdg, OpType.V, OpType.Vdg}, {OpType.ZZMax}
@@ -13,24 +14,18 @@ _LEFT_ALONE = {OpType.Measure, OpType.Reset, OpType.Rz, OpType.Phase}
 
 def folded(circuit: Circuit, factor: int, fenced: bool) -> Circuit:
     """Each gate is undone and done again. Barriers keep a service from cancelling them."""
-    result = empty_circuit(circuit.qubits, circuit.bits)
-    for command in circuit.get_commands():
-        op, units, condition = command.op, command.args, dict[str, Any]()
-        if op.type == OpType.Barrier:
-            result.add_barrier(units)
-            continue
-        if isinstance(op, Conditional):
-            condition = {"condition_bits": units[: op.width], "condition_value": op.value}
-            units, op = units[op.width :], op.op
-        result.add_gate(op, units, **condition)
+
+    def steps_for(op: Op, units: list[Any]) -> Iterator[Step]:
+        yield op, units
         inverse = _inverse(op) if factor > 1 else []
         for parts in (inverse, [op]) * (factor // 2 if inverse else 0):
             if fenced:
-                result.add_barrier(units)
+                yield None, units
             for part in parts:
                 for own in [units] if part.n_qubits == len(units) else zip(units):
-                    result.add_gate(part, list(own), **condition)
-    return result
+                    yield part, list(own)
+
+    return rewritten(circuit, steps_for)
 
 
 def _inverse(op: Op) -> list[Op]:

@@ -1,17 +1,19 @@
 """pytket-qiskit's simulators, compiled for so that their noise acts."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from pytket.backends.resulthandle import ResultHandle
-from pytket.circuit import Circuit, Conditional, Node, Op, OpType
+from pytket.circuit import Circuit, Node, Op, OpType
 from pytket.extensions.qiskit.qiskit_convert import _gate_str_2_optype
 from pytket.passes import AutoRebase, RebaseCustom, RoutingPass
 from pytket.predicates import ConnectivityPredicate
+from pytket.unit_id import UnitType
 
-from qexec.circuits.convert import empty_circuit
 from qexec.circuits.to_qiskit import converted
 from qexec.errors import InputError
+from qexec.providers.extensions.rewriting import Step, rewritten
 from qexec.providers.extensions.simulators import Simulator
 
 _SYMMETRIC = {OpType.CZ, OpType.ZZPhase, OpType.XXPhase}
@@ -78,22 +80,13 @@ class Aer(Simulator):
             if not ConnectivityPredicate(layout).verify(circuit):
                 RoutingPass(layout).apply(circuit)
                 _rebase(circuit, self._kept, self._turn)
-        return self._on_noisy_gates(circuit)
+        return rewritten(circuit, self._on_noisy_gates)
 
-    def _on_noisy_gates(self, circuit: Circuit) -> Circuit:
-        result = empty_circuit(circuit.qubits, circuit.bits)
-        for command in circuit.get_commands():
-            op, units, condition = command.op, command.args, dict[str, Any]()
-            if op.type == OpType.Barrier:
-                result.add_barrier(units)
-                continue
-            if isinstance(op, Conditional):
-                condition = {"condition_bits": units[: op.width], "condition_value": op.value}
-                units, op = units[op.width :], op.op
-            for part, places in self._noisy_form(op, [qubit.index[0] for qubit in command.qubits]):
-                self._check_name(part)
-                result.add_gate(part, [units[at] for at in places] or units, **condition)
-        return result
+    def _on_noisy_gates(self, op: Op, units: list[Any]) -> Iterator[Step]:
+        qubits = [unit.index[0] for unit in units if unit.type == UnitType.qubit]
+        for part, places in self._noisy_form(op, qubits):
+            self._check_name(part)
+            yield part, [units[at] for at in places] or units
 
     def _noisy_form(self, op: Op, qubits: list[int]) -> list[tuple[Op, list[int]]]:
         """`op` by way of a gate that has noise on its qubits. No places means those of `op`."""
